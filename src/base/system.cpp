@@ -1,0 +1,69 @@
+#include "base/system.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache {
+namespace {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path, std::size_t limit) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  if (!file) refuse("cannot read {}: {}", path.string(), last_error());
+  std::string bytes;
+  std::array<char, 65536> block{};
+  while (const std::size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    bytes.append(block.data(), count);
+    if (bytes.size() > limit) {
+      refuse("{} is larger than the limit of {}", path.string(), format_bytes(static_cast<double>(limit)));
+    }
+  }
+  if (std::ferror(file.get()) != 0) refuse("cannot read {}: {}", path.string(), last_error());
+  return bytes;
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  const std::string draft = fmt::format("{}.{}.part", path.string(), getpid());
+  const File file(std::fopen(draft.c_str(), "wbe"));
+  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() || std::fflush(file.get()) != 0 ||
+      std::rename(draft.c_str(), path.c_str()) != 0) {
+    const std::string cause = last_error();
+    unlink(draft.c_str());
+    fail(ErrorKind::Storage, "cannot write {}: {}", path.string(), cause);
+  }
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+TemporaryFolder::TemporaryFolder() {
+  const std::string parent = environment("TMPDIR");
+  std::string pattern = (parent.empty() ? "/tmp" : parent) + "/fusion-cache-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) fail(ErrorKind::Storage, "cannot create {}: {}", pattern, last_error());
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace fusion_cache

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fusion_cache {
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+std::vector<std::string> split(std::string_view text, char separator);
+std::string replace_all(std::string text, std::string_view from, std::string_view to);
+std::string lowercase(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+/// "1 trial", "2 trials".
+std::string counted(std::size_t count, std::string_view noun);
+
+/// "; did you mean 'x'?" where one of `known` is a likely correction of `word`, else nothing.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+/// The number that `text` spells, whole and in any locale.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+/// "12.3 us", "4.56 ms".
+std::string format_duration(double nanoseconds);
+/// "12.3 kB", "4.56 GB".
+std::string format_bytes(double bytes);
+
+}  // namespace fusion_cache

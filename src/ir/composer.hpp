@@ -1,0 +1,86 @@
+#pragma once
+
+#include "ir/graph.hpp"
+#include "ir/signature.hpp"
+
+namespace fusion_cache::ir {
+
+/// A value being composed. A literal one is made only of literals and dimensions, and has no type of its own yet: it
+/// takes that of the operand that it meets.
+struct Operand {
+  NodeId id = 0;
+  bool is_literal = false;
+};
+
+/// One item of `x[...]`.
+struct Subscript {
+  enum class Kind : std::uint8_t { Range, Index, NewAxis, Ellipsis };
+  Kind kind = Kind::Range;
+  std::optional<Size> start = {};  ///< also the index
+  std::optional<Size> stop = {};
+  std::int64_t step = 1;
+};
+
+/// Axes as NumPy takes them: negative ones count from the end, and nothing means all.
+using Axes = std::optional<std::vector<std::int64_t>>;
+
+struct NamedDescriptor {
+  Descriptor descriptor;
+  Names names;
+};
+
+/// NumPy's conventions on top of a `Graph`. The `.fuse` reader and the C++ builder both compose through it, so the same
+/// fusion gets the same ID from either.
+class Composer {
+ public:
+  explicit Composer(std::string name) : names_{std::move(name)} {}
+
+  /// The same name gives the same dimension.
+  Size dimension(const std::string& name);
+  Operand tensor(const std::string& name, DType type, const Shape& shape);
+  Operand scalar(const std::string& name, DType type, const std::optional<Scalar>& default_value);
+  Operand literal(const Scalar& value);
+  Operand literal(const Size& size);
+
+  /// An elementwise operation, a product or a normalisation.
+  Operand apply(const Operation& row, std::vector<Operand> operands);
+  Operand cast(Operand value, DType type);
+  /// A reduction, `softmax` or `log_softmax`.
+  Operand reduce(Op op, Operand value, const Axes& axes, bool keepdims);
+
+  Operand arange(const Size& start, const Size& stop, std::int64_t step);
+  Operand subscript(Operand value, const std::vector<Subscript>& items);
+  Operand transpose(Operand value, const Axes& order);
+  /// One size may be -1.
+  Operand reshape(Operand value, Shape shape);
+  Operand broadcast_to(Operand value, const Shape& shape);
+  Operand concat(std::vector<Operand> parts, std::int64_t axis);
+  Operand take(Operand table, Operand indices, std::optional<std::int64_t> axis);
+
+  [[nodiscard]] const Node& node(Operand value) const { return graph_[value.id]; }
+  /// The type that the value has, or that it would take if it met no other.
+  [[nodiscard]] DType type_of(Operand value) const;
+  /// Counted from the start. Refuses one that the value lacks.
+  [[nodiscard]] std::size_t axis_of(Operand value, std::int64_t axis) const;
+  [[nodiscard]] std::optional<Size> as_size(Operand value) const;
+  [[nodiscard]] std::optional<Scalar> as_constant(Operand value) const;
+
+  NamedDescriptor finish(const std::vector<std::pair<std::string, Operand>>& outputs);
+
+ private:
+  void declare(const std::string& name, std::optional<Number> default_value);
+  NodeId settled(Operand value) { return value.is_literal ? adopt(value.id, type_of(value)) : value.id; }
+  NodeId adopt(NodeId literal, DType type, int depth = 0);
+  NodeId adopt_constant(const Node& constant, DType type);
+  /// Gives the literals among the operands from `first` on the type of the others. True where all are literals.
+  bool meet(std::vector<Operand>& operands, std::size_t first, bool needs_floats);
+  std::optional<Operand> fold(const Operation& row, const std::vector<Operand>& operands);
+  std::optional<Operand> fold_sizes(Op op, const std::vector<Operand>& operands);
+  NodeId slice(NodeId value, std::size_t axis, const Subscript& range);
+
+  Graph graph_;
+  Names names_;
+  std::map<std::pair<NodeId, DType>, NodeId> adopted_;
+};
+
+}  // namespace fusion_cache::ir

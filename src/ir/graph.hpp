@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "ir/descriptor.hpp"
+
+namespace fusion_cache::ir {
+
+/// A descriptor under construction. Each node is type-checked as it is added, and equal nodes are one.
+class Graph {
+ public:
+  struct Finished {
+    Descriptor descriptor;
+    std::vector<std::uint32_t> symbols;  ///< for each of the descriptor's symbols, its number in the graph
+  };
+
+  /// Refuses a node whose operands or attributes do not fit its operation.
+  NodeId add(Node node);
+  NodeId add(Op op, std::vector<NodeId> operands, std::vector<std::int64_t> integers = {}, Shape sizes = {});
+  NodeId tensor(DType type, Shape shape);
+  NodeId scalar(DType type);
+  /// A float is rounded to its arithmetic type.
+  NodeId constant(Number value, DType type);
+  NodeId size_value(const Size& size, DType type);
+  NodeId cast(NodeId value, DType type);
+  NodeId reshape(NodeId value, const Shape& shape);
+  NodeId broadcast_to(NodeId value, const Shape& shape);
+
+  /// The reference is valid until the next node is added.
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
+
+  /// The canonical form of what these outputs need.
+  [[nodiscard]] Finished finish(const std::vector<NodeId>& outputs) const;
+
+  /// Names for the symbols in messages.
+  std::vector<std::string> symbol_names;
+
+ private:
+  using Key = std::tuple<Op, DType, std::vector<NodeId>, std::vector<std::int64_t>, Shape>;
+
+  [[nodiscard]] std::vector<NodeId> canonical_order(const std::vector<NodeId>& outputs) const;
+
+  std::vector<Node> nodes_;
+  std::vector<NodeId> parameters_;
+  std::map<Key, NodeId> known_;
+};
+
+}  // namespace fusion_cache::ir

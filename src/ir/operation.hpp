@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "ir/number.hpp"
+
+namespace fusion_cache::ir {
+
+/// The numbers are stored, are part of every fusion ID, and never change. An elementwise operation that no code refers
+/// to needs no name here: its row in the table gives its number.
+enum class Op : std::uint16_t {
+  Tensor = 1,
+  Scalar = 2,
+  Constant = 3,
+  SizeValue = 4,
+  Arange = 5,
+
+  Slice = 20,
+  Transpose = 21,
+  Reshape = 22,
+  BroadcastTo = 23,
+  Concat = 24,
+  Take = 25,
+
+  Sum = 40,
+  Prod = 41,
+  Mean = 42,
+  Var = 43,
+  Min = 44,
+  Max = 45,
+  Any = 46,
+  All = 47,
+  ArgMin = 48,
+  ArgMax = 49,
+  LogSumExp = 50,
+  Peak = 51,  ///< The planner's: the greatest value, NaN aside, clamped to the finite range.
+
+  Softmax = 60,
+  LogSoftmax = 61,
+  LayerNorm = 62,
+  RmsNorm = 63,
+
+  MatMul = 80,
+  Product = 81,  ///< The planner's: `MatMul` whose result is in the arithmetic type.
+
+  Cast = 100,
+  Where = 101,
+  Add = 102,
+  Subtract = 103,
+  Multiply = 104,
+  Divide = 105,
+  FloorDivide = 106,
+  Remainder = 107,
+  Power = 108,
+  Negative = 109,
+  Sqrt = 110,
+  Rsqrt = 111,
+  Exp = 112,
+  Log = 113,
+  Gelu = 161,
+};
+
+enum class Category : std::uint8_t { Source, View, Reduction, RowFunction, Product, Elementwise };
+
+/// The element types that an operation takes, as a bit set.
+enum Accepts : std::uint8_t {
+  kFloats = 1,
+  kIntegers = 2,
+  kBools = 4,
+  kNumbers = kFloats | kIntegers,
+  kBits = kIntegers | kBools,
+  kAnyType = kNumbers | kBools,
+};
+
+/// An elementwise operation on one class of types.
+///
+/// `code` is an OpenCL C expression of the operands `$0`, `$1` and `$2`, which are scalars or vectors of the type `$T`.
+/// `$U` is the unsigned type of that size, and `@name` is a function of codegen/functions.cpp.
+template <class T>
+struct Meaning {
+  T (*compute)(T, T, T) = nullptr;
+  std::string_view code = {};
+};
+
+/// One row of the table that the parser, printer, type rules, reference, generator and tests all read.
+struct Operation {
+  Op op;
+  std::string_view name;  ///< its function in the language, or its operator
+  Category category;
+  int arity;  ///< -1 for any number of operands
+  Accepts accepts;
+  Meaning<double> on_floats = {};
+  Meaning<Wide> on_integers = {};
+  int cost = 1;  ///< rough instructions for one element
+  bool gives_bool = false;
+  bool internal = false;  ///< made only by the planner
+
+  [[nodiscard]] bool takes(DType type) const {
+    return (accepts & (is_float(type) ? kFloats : type == DType::Bool ? kBools : kIntegers)) != 0;
+  }
+  [[nodiscard]] bool is_operator() const { return name.front() < 'a' || name.front() > 'z'; }
+};
+
+std::span<const Operation> operations();
+/// Refuses a number that is not in the table.
+const Operation& operation(Op op);
+/// The operation with this name or operator, or null. `arity` tells unary from binary minus.
+const Operation* find_operation(std::string_view name, std::optional<int> arity = {});
+
+inline bool is_elementwise(Op op) { return op >= Op::Cast; }
+inline bool is_reduction(Op op) { return operation(op).category == Category::Reduction; }
+
+/// An elementwise operation other than `Cast` and `Where` on operands of `type`. A float result is not rounded.
+Number compute(const Operation& row, DType type, Number a, Number b = {}, Number c = {});
+
+}  // namespace fusion_cache::ir
