@@ -1,0 +1,161 @@
+// The operations that read whole rows: reductions, softmax and the normalisations.
+
+#include "reference/evaluator.hpp"
+
+namespace fusion_cache::reference {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+
+bool is_normalisation(Op op) { return op == Op::LayerNorm || op == Op::RmsNorm; }
+
+Estimate clamped_to_finite(Estimate value, DType type) {
+  const double greatest = type == DType::F64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  value.value = ir::Number::of_real(std::fmin(std::fmax(value.value.real(), -greatest), greatest));
+  return value;
+}
+
+}  // namespace
+
+Evaluator::Row Evaluator::row_of(const Node& node, std::int64_t index, bool index_is_of_operand) const {
+  const Extents& shape = states_[node.operands[0]].shape;
+  Row row{node.operands[0], 0, 1, {}, {}};
+  std::int64_t stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
+    const bool is_reduced = is_normalisation(node.op) ? axis + 1 == shape.size() : node.reduces(axis);
+    if (is_reduced) {
+      row.extents.push_back(shape[axis]);
+      row.strides.push_back(stride);
+      row.count *= shape[axis];
+    } else {
+      row.first += index % shape[axis] * stride;
+    }
+    if (!is_reduced || index_is_of_operand) index /= shape[axis];
+  }
+  return row;
+}
+
+Estimate Evaluator::at(const Row& row, std::int64_t position) {
+  std::int64_t index = row.first;
+  for (std::size_t i = 0; i + 1 < row.extents.size(); position /= row.extents[i++]) {
+    index += position % row.extents[i] * row.strides[i];
+  }
+  return at(row.operand, row.strides.empty() ? index : index + position * row.strides.back());
+}
+
+Estimate Evaluator::extreme(const Row& row, bool greatest, bool wants_position) {
+  const DType type = descriptor_.nodes[row.operand].type;
+  const auto key = [&](const Estimate& x) {
+    const auto value =
+        ir::is_float(type) ? static_cast<long double>(x.value.real()) : static_cast<long double>(x.value.integer(type));
+    return greatest ? value : -value;
+  };
+  Estimate best = at(row, 0);
+  std::int64_t position = 0;
+  double error = best.error;
+  long double runner_up = -HUGE_VALL;
+  for (std::int64_t i = 1; i < row.count; ++i) {
+    const Estimate next = at(row, i);
+    error = std::max(error, next.error);
+    const bool wins = !std::isnan(key(best)) && !(key(next) <= key(best));
+    runner_up = std::fmax(runner_up, key(wins ? best : next));
+    if (wins) {
+      best = next;
+      position = i;
+    }
+  }
+  if (!wants_position) return {best.value, error};
+  return {{position}, std::isinf(error) || (error > 0 && key(best) - runner_up <= 2 * error) ? HUGE_VAL : 0};
+}
+
+Estimate Evaluator::mean(const Row& row, const std::function<Estimate(const Estimate&)>& term) {
+  const DType type = descriptor_.nodes[row.operand].type;
+  Total total(type);
+  for (std::int64_t i = 0; i < row.count; ++i) total.add(term(at(row, i)));
+  return apply(Op::Divide, type, total.result(), Estimate::exactly(static_cast<double>(row.count)));
+}
+
+Evaluator::Statistics Evaluator::statistics(NodeId id, const Row& row) {
+  if (const auto known = states_[id].rows.find(row.first); known != states_[id].rows.end()) return known->second;
+  const Node& node = descriptor_.nodes[id];
+  Statistics result;
+  const auto centred = [&](const Estimate& x) { return apply(Op::Subtract, node.type, x, result.centre); };
+  if (node.op == Op::Var || is_normalisation(node.op)) {
+    if (node.op != Op::RmsNorm) result.centre = mean(row, [](const Estimate& x) { return x; });
+    result.spread =
+        mean(row, [&](const Estimate& x) { return apply(Op::Multiply, node.type, centred(x), centred(x)); });
+  } else {
+    result.centre = Estimate::exactly(-HUGE_VAL);
+    double error = 0;
+    for (std::int64_t i = 0; i < row.count; ++i) {
+      const Estimate x = at(row, i);
+      result.centre = Estimate::exactly(std::fmax(result.centre.value.real(), x.value.real()));
+      error = std::max(error, x.error);
+    }
+    result.centre = clamped_to_finite(result.centre, node.type);
+    Total total(node.type);
+    for (std::int64_t i = 0; i < row.count && node.op != Op::Peak; ++i)
+      total.add(apply(Op::Exp, node.type, centred(at(row, i))));
+    result.spread = total.result();
+    // Any shift gives the same softmax, so its error counts only where it is the result.
+    if (node.op == Op::Peak) result.centre.error = error;
+  }
+  return states_[id].rows[row.first] = result;
+}
+
+Estimate Evaluator::reduction(NodeId id, std::int64_t index) {
+  const Node& node = descriptor_.nodes[id];
+  const Row row = row_of(node, index, false);
+  switch (node.op) {
+    case Op::Mean: return mean(row, [](const Estimate& x) { return x; });
+    case Op::Var: return statistics(id, row).spread;
+    case Op::Peak: return statistics(id, row).centre;
+    case Op::LogSumExp: {
+      const Statistics s = statistics(id, row);
+      return apply(Op::Add, node.type, apply(Op::Log, node.type, s.spread), s.centre);
+    }
+    case Op::Min:
+    case Op::Max: return extreme(row, node.op == Op::Max, false);
+    case Op::ArgMin:
+    case Op::ArgMax: return extreme(row, node.op == Op::ArgMax, true);
+    default: break;
+  }
+  if (node.op == Op::Sum && ir::is_float(node.type)) {
+    Total total(node.type);
+    for (std::int64_t i = 0; i < row.count; ++i) total.add(at(row, i));
+    return total.result();
+  }
+  // On bool, wrapping to the type makes a sum `any` and a product `all`.
+  const bool multiplies = node.op == Op::Prod || node.op == Op::All;
+  const DType from = descriptor_.operand(node).type;
+  const DType work = node.type == DType::Bool ? DType::I64 : ir::arithmetic_type(node.type);
+  Estimate result = cast({{multiplies ? 1 : 0}}, DType::I64, work);
+  for (std::int64_t i = 0; i < row.count; ++i) {
+    const Estimate x = ir::is_float(node.type) ? at(row, i) : cast(at(row, i), from, node.type);
+    result = apply(multiplies ? Op::Multiply : Op::Add, work, result, x);
+    // Another order of multiplication rounds where this one does not.
+    if (ir::is_float(work) && std::isfinite(result.value.real())) {
+      result.error += std::abs(result.value.real()) * (work == DType::F64 ? 0x1p-52 : 0x1p-23);
+    }
+  }
+  return node.type == DType::Bool ? cast(result, work, node.type) : result;
+}
+
+Estimate Evaluator::row_function(NodeId id, std::int64_t index) {
+  const Node& node = descriptor_.nodes[id];
+  const Extents& shape = states_[id].shape;
+  const auto operand = [&](std::size_t which) { return broadcast_at(node.operands[which], shape, index); };
+  const auto calculate = [&](Op op, const Estimate& a, const Estimate& b = {}) { return apply(op, node.type, a, b); };
+  const Statistics s =
+      statistics(id, row_of(node, broadcast_index(states_[node.operands[0]].shape, shape, index), true));
+  const Estimate centred = calculate(Op::Subtract, operand(0), s.centre);
+  if (node.op == Op::Softmax) return calculate(Op::Divide, calculate(Op::Exp, centred), s.spread);
+  if (node.op == Op::LogSoftmax) return calculate(Op::Subtract, centred, calculate(Op::Log, s.spread));
+  const Estimate deviation = calculate(Op::Sqrt, calculate(Op::Add, s.spread, operand(node.operands.size() - 1)));
+  const Estimate scaled = calculate(Op::Multiply, calculate(Op::Divide, centred, deviation), operand(1));
+  return node.op == Op::LayerNorm ? calculate(Op::Add, scaled, operand(2)) : scaled;
+}
+
+}  // namespace fusion_cache::reference
