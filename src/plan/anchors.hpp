@@ -1,0 +1,20 @@
+#pragma once
+
+#include "plan/variant.hpp"
+
+namespace fusion_cache::plan {
+
+/// Every OpenCL device takes 1024 bytes of arguments. The rest is left for sizes and scratch memory.
+inline constexpr std::size_t kMaxArgumentBytes = 800;
+
+/// What passing the value to a kernel can take: a pointer, an offset and its strides.
+inline std::size_t argument_bytes(const ir::Node& node) {
+  return node.op == ir::Op::Scalar ? 8 : 16 + 8 * node.shape.size();
+}
+
+/// For each node of a simplified descriptor, whether it is an anchor: computed in one kernel, and read from memory by
+/// any other. All other values are computed again wherever they are needed. Anchors are the outputs, the reductions and
+/// the products, and whatever costs more to repeat than to store.
+std::vector<bool> choose_anchors(const ir::Descriptor& descriptor, const Variant& variant);
+
+}  // namespace fusion_cache::plan

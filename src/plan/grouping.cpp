@@ -1,0 +1,95 @@
+#include "plan/grouping.hpp"
+
+#include <set>
+
+#include "base/collections.hpp"
+#include "plan/anchors.hpp"
+#include "plan/nest.hpp"
+
+namespace fusion_cache::plan {
+namespace {
+
+using ir::NodeId;
+
+// These bound a kernel's compile time, and keep the cost of planning linear in the size of the fusion.
+constexpr std::size_t kMaxKernelNodes = 500;
+constexpr std::size_t kMaxKernelAnchors = 24;
+constexpr std::size_t kNeighboursTried = 3;
+
+}  // namespace
+
+Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant)
+    : descriptor_(descriptor), is_anchor_(choose_anchors(descriptor, variant)), group_of_(descriptor.nodes.size()) {
+  for (NodeId id = 0; id < descriptor.nodes.size(); ++id) {
+    if (is_anchor_[id]) place(id);
+  }
+}
+
+Grouping::Reach Grouping::reach(const std::vector<NodeId>& members, const std::vector<NodeId>& outputs) const {
+  Reach found;
+  std::set<NodeId> seen;
+  const auto visit = [&](const auto& self, NodeId id) -> void {
+    if (!seen.insert(id).second) return;
+    if (descriptor_.nodes[id].is_parameter() || (is_anchor_[id] && !contains(members, id)))
+      return found.reads.push_back(id);
+    for (const NodeId operand : descriptor_.nodes[id].operands) self(self, operand);
+    found.computed.push_back(id);
+  };
+  for (const NodeId id : outputs) visit(visit, id);
+  return found;
+}
+
+Extract Grouping::extract(const std::vector<NodeId>& members, const std::vector<NodeId>& outputs) const {
+  const Reach found = reach(members, outputs);
+  ir::Graph graph;
+  std::map<NodeId, NodeId> copies;
+  const auto copy_of = [&](NodeId id) { return copies.at(id); };
+  for (const NodeId id : found.reads) {
+    const ir::Node& node = descriptor_.nodes[id];
+    copies[id] = node.op == ir::Op::Scalar ? graph.scalar(node.type) : graph.tensor(node.type, node.shape);
+  }
+  for (const NodeId id : found.computed) {
+    ir::Node node = descriptor_.nodes[id];
+    node.operands = mapped(node.operands, copy_of);
+    copies[id] = graph.add(std::move(node));
+  }
+  return {graph.finish(mapped(outputs, copy_of)), found.reads};
+}
+
+bool Grouping::try_joining(NodeId anchor, std::size_t group) {
+  std::vector<NodeId> members = groups_[group].anchors;
+  members.push_back(anchor);
+  const Reach found = reach(members, members);
+  std::size_t bytes = 0;
+  for (const NodeId id : found.reads) bytes += argument_bytes(descriptor_.nodes[id]);
+  for (const NodeId id : members) bytes += argument_bytes(descriptor_.nodes[id]);
+  if (members.size() > kMaxKernelAnchors || found.computed.size() > kMaxKernelNodes || bytes > kMaxArgumentBytes)
+    return false;
+  // Lowering is the one judge of what a kernel can be.
+  if (!lower(extract(members, members).kernel.descriptor, true)) return false;
+  groups_[group] = {members, found.reads};
+  group_of_[anchor] = group;
+  return true;
+}
+
+/// An anchor may join the last group that it depends on, or any later one, without making a cycle.
+void Grouping::place(NodeId anchor) {
+  const std::vector<NodeId> reads = reach({anchor}, {anchor}).reads;
+  std::optional<std::size_t> producer;
+  for (const NodeId id : reads) {
+    if (is_anchor_[id]) producer = std::max(producer.value_or(0), group_of_[id]);
+  }
+  const auto is_product = [&](NodeId id) { return descriptor_.nodes[id].op == ir::Op::Product; };
+  if (!is_product(anchor)) {
+    if (producer && try_joining(anchor, *producer)) return;
+    const std::size_t first =
+        std::max(producer ? *producer + 1 : 0, groups_.size() - std::min(groups_.size(), kNeighboursTried));
+    for (std::size_t group = groups_.size(); group-- > first;) {
+      if (!is_product(groups_[group].anchors[0]) && try_joining(anchor, group)) return;
+    }
+  }
+  group_of_[anchor] = groups_.size();
+  groups_.push_back({{anchor}, reads});
+}
+
+}  // namespace fusion_cache::plan

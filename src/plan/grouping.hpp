@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ir/graph.hpp"
+#include "plan/variant.hpp"
+
+namespace fusion_cache::plan {
+
+/// Anchors that one kernel computes.
+struct Group {
+  std::vector<ir::NodeId> anchors;
+  std::vector<ir::NodeId> reads;  ///< the parameters, and the anchors of other groups, that it needs
+};
+
+/// A group as a descriptor of its own.
+struct Extract {
+  ir::Graph::Finished kernel;
+  std::vector<ir::NodeId> reads;  ///< for each of the kernel's parameters
+};
+
+/// Gathers the anchors of a simplified descriptor into as few kernels as it can, in the order in which they run.
+class Grouping {
+ public:
+  Grouping(const ir::Descriptor& descriptor, const Variant& variant);
+
+  [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
+  /// The kernel that stores `outputs`, given that it may compute all of `members`.
+  [[nodiscard]] Extract extract(const std::vector<ir::NodeId>& members, const std::vector<ir::NodeId>& outputs) const;
+
+ private:
+  struct Reach {
+    std::vector<ir::NodeId> computed;  // operands first
+    std::vector<ir::NodeId> reads;
+  };
+
+  [[nodiscard]] Reach reach(const std::vector<ir::NodeId>& members, const std::vector<ir::NodeId>& outputs) const;
+  void place(ir::NodeId anchor);
+  bool try_joining(ir::NodeId anchor, std::size_t group);
+
+  const ir::Descriptor& descriptor_;
+  std::vector<bool> is_anchor_;
+  std::vector<std::size_t> group_of_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace fusion_cache::plan

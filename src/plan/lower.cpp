@@ -1,0 +1,315 @@
+// Pushes coordinates from the outputs down through the views, so that only loads are left to know about them.
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/collections.hpp"
+#include "ir/typing.hpp"
+#include "plan/nest.hpp"
+
+namespace fusion_cache::plan {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::Shape;
+using ir::Size;
+using Kind = Value::Kind;
+
+constexpr std::size_t kMaxVisits = 2000;
+/// Up to this many elements apart, the parts of a concat are read side by side, in the hope of sharing their loads.
+constexpr std::int64_t kShortPart = 256;
+
+/// Thrown where the descriptor turns out to need a second kernel.
+struct NotOneKernel {};
+
+Coordinates broadcast_coordinates(const Coordinates& at, const Shape& shape) {
+  Coordinates own = part_of(at, at.size() - shape.size(), at.size());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) own[axis] = {};
+  }
+  return own;
+}
+
+/// Only the axes that differ are flattened, which keeps the rest simple.
+Coordinates reshape_coordinates(const Coordinates& at, const Shape& shape, const Shape& to) {
+  Coordinates result;
+  std::size_t first = 0;
+  const auto convert_up_to = [&](std::size_t end, std::size_t to_end) {
+    append(result,
+           unflatten(flatten(part_of(at, first, end), part_of(shape, first, end)), part_of(to, result.size(), to_end)));
+    first = end;
+  };
+  for (std::size_t end = 1; end < shape.size(); ++end) {
+    const Size count = element_count(part_of(shape, first, end));
+    for (std::size_t to_end = result.size() + 1; to_end < to.size(); ++to_end) {
+      if (count != element_count(part_of(to, result.size(), to_end))) continue;
+      convert_up_to(end, to_end);
+      break;
+    }
+  }
+  convert_up_to(shape.size(), to.size());
+  return result;
+}
+
+class Lowering {
+ public:
+  Lowering(const ir::Descriptor& kernel, bool dense, const std::optional<Index>& element)
+      : kernel_(kernel), dense_(dense), next_symbol_(kernel.symbol_count) {
+    const Domain& domain = nest_.domain = Domain::of(kernel);
+    batch_ = Index::variable(Variable::Batch, domain.batches);
+    row_ = element.value_or(Index::variable(Variable::Row, domain.rows));
+    column_ = Index::variable(Variable::Column, domain.columns);
+    for (const Node& parameter : std::span(kernel.nodes).first(kernel.parameter_count)) {
+      arguments_.push_back(parameter.op == Op::Tensor ? nest_.tensors.size() : nest_.scalars.size());
+      if (parameter.op == Op::Tensor) declare_tensor(parameter);
+      if (parameter.op == Op::Scalar) nest_.scalars.push_back(parameter.type);
+    }
+    nest_.input_count = nest_.tensors.size();
+    for (const NodeId id : kernel.outputs) declare_tensor(kernel.nodes[id]);
+  }
+
+  Nest run() {
+    const Domain& domain = nest_.domain;
+    follow_results();
+    for (const NodeId id : kernel_.outputs) {
+      const Node& node = kernel_.nodes[id];
+      const Size count = element_count(node.shape);
+      const bool per_row = domain.kind == Domain::Kind::Reduce && count == domain.rows;
+      if (!per_row && count != domain.batches * domain.rows * domain.columns) throw NotOneKernel{};
+      const Coordinates at = unflatten(positions_.contains(id) ? positions_.at(id)
+                                       : per_row               ? row_
+                                                               : element_,
+                                       node.shape);
+      const std::size_t tensor = nest_.input_count + nest_.stores.size();
+      nest_.stores.push_back({tensor, value_of(id, place(at)), address(tensor, at), per_row});
+    }
+    return std::move(nest_);
+  }
+
+ private:
+  /// Equal coordinates share a number.
+  using Place = std::size_t;
+
+  void declare_tensor(const Node& node) {
+    nest_.tensors.push_back(node.type);
+    strides_.push_back(dense_ ? dense_strides(node.shape)
+                              : mapped(node.shape, [&](const Size&) { return Size::symbol(next_symbol_++); }));
+  }
+
+  [[nodiscard]] Index address(std::size_t tensor, const Coordinates& at) const {
+    Index sum;
+    for (std::size_t axis = 0; axis < at.size(); ++axis) sum = sum + at[axis] * strides_[tensor][axis];
+    return sum;
+  }
+
+  /// Finds where each element of a reduction or a product ends up, so that an output after a transpose is stored there.
+  void follow_results() {
+    element_ = (batch_ * nest_.domain.rows + row_) * nest_.domain.columns + column_;
+    bool has_result = false;
+    for (NodeId id = 0; id < kernel_.nodes.size(); ++id) {
+      const Node& node = kernel_.nodes[id];
+      if (node.op == Op::Product || ir::is_reduction(node.op)) {
+        const Index element = node.op == Op::Product ? element_ : reduced_element(node);
+        // Reductions share a kernel only if they walk their operands alike.
+        const bool is_alone = node.op == Op::Product || nest_.domain.kind == Domain::Kind::Product;
+        if (has_result && (is_alone || element != element_)) throw NotOneKernel{};
+        has_result = true;
+        element_ = element;
+        positions_[id] = node.op == Op::Product ? element_ : row_;
+      } else if (ir::is_elementwise(node.op) || node.op == Op::Reshape || node.op == Op::Transpose) {
+        follow(id);
+      }
+    }
+  }
+
+  void follow(NodeId id) {
+    const Node& node = kernel_.nodes[id];
+    for (const NodeId operand : node.operands) {
+      const Shape& shape = kernel_.nodes[operand].shape;
+      if (!positions_.contains(operand) || element_count(shape) != element_count(node.shape)) continue;
+      Index position = positions_.at(operand);
+      if (node.op == Op::Transpose) {
+        const Coordinates at = unflatten(position, shape);
+        position = flatten(mapped(node.integers, [&](std::int64_t axis) { return at[static_cast<std::size_t>(axis)]; }),
+                           node.shape);
+      }
+      positions_[id] = position;
+      return;
+    }
+  }
+
+  [[nodiscard]] Coordinates reduced_coordinates(const Node& reduction) const {
+    const Shape& shape = kernel_.operand(reduction).shape;
+    const Coordinates kept = unflatten(row_, kept_extents(reduction, shape));
+    const Coordinates reduced = unflatten(column_, reduced_extents(reduction, shape));
+    Coordinates at;
+    for (std::size_t axis = 0, next = 0; axis < shape.size(); ++axis) {
+      at.push_back(reduction.reduces(axis) ? reduced[next++] : kept[axis - next]);
+    }
+    return at;
+  }
+
+  [[nodiscard]] Index reduced_element(const Node& reduction) const {
+    const Shape& shape = kernel_.operand(reduction).shape;
+    if (element_count(reduction.shape) != nest_.domain.rows ||
+        element_count(reduced_extents(reduction, shape)) != nest_.domain.columns) {
+      throw NotOneKernel{};
+    }
+    return flatten(reduced_coordinates(reduction), shape);
+  }
+
+  Place place(const Coordinates& at) {
+    std::string key;
+    for (const Index& index : at) key += index.key() + ";";
+    const auto [entry, is_new] = place_numbers_.emplace(key, places_.size());
+    if (is_new) places_.push_back(at);
+    return entry->second;
+  }
+
+  ValueId add(Value value) {
+    append(value.operands, value.index.lookups());
+    std::string key = fmt::format("{} {} {} {} {} {} {}", static_cast<int>(value.kind), name_of(value.type),
+                                  static_cast<int>(value.op), value.argument, value.constant.bits, value.index.key(),
+                                  value.size.to_string());
+    value.variables |= value.index.variables();
+    for (const ValueId operand : value.operands) {
+      key += fmt::format(" {}", operand);
+      if (value.kind != Kind::Reduce && value.kind != Kind::Product) value.variables |= nest_.values[operand].variables;
+    }
+    const auto [entry, is_new] = value_numbers_.emplace(key, static_cast<ValueId>(nest_.values.size()));
+    if (is_new) nest_.values.push_back(std::move(value));
+    return entry->second;
+  }
+
+  ValueId value_of(NodeId id, Place where) {
+    if (const auto known = visited_.find({id, where}); known != visited_.end()) return known->second;
+    if (visited_.size() > kMaxVisits) throw NotOneKernel{};
+    const Node& node = kernel_.nodes[id];
+    if (!ir::is_elementwise(node.op)) return visited_[{id, where}] = structural(id, Coordinates(places_[where]));
+    const auto operands = mapped(node.operands, [&](NodeId operand) {
+      const Shape& shape = kernel_.nodes[operand].shape;
+      return value_of(operand, shape == node.shape ? where : place(broadcast_coordinates(places_[where], shape)));
+    });
+    return visited_[{id, where}] = add({Kind::Apply, node.type, node.op, operands});
+  }
+
+  ValueId structural(NodeId id, const Coordinates& at) {
+    const Node& node = kernel_.nodes[id];
+    switch (node.op) {
+      case Op::Tensor:
+        return add(
+            {.kind = Kind::Load, .type = node.type, .argument = arguments_[id], .index = address(arguments_[id], at)});
+      case Op::Scalar: return add({.kind = Kind::Scalar, .type = node.type, .argument = arguments_[id]});
+      case Op::Constant: return add({.kind = Kind::Constant, .type = node.type, .constant = node.constant()});
+      case Op::SizeValue: return add({.kind = Kind::Size, .type = node.type, .size = node.sizes[0]});
+      case Op::Arange: return add({.kind = Kind::Position, .type = node.type, .index = at[0]});
+      case Op::Concat: return concat(node, at);
+      default: break;
+    }
+    if (ir::operation(node.op).category == ir::Category::View)
+      return value_of(node.operands[0], place(through_view(node, at)));
+    if (!positions_.contains(id) || flatten(at, node.shape) != positions_.at(id)) throw NotOneKernel{};
+    if (node.op == Op::Product) return product(node);
+    return add({.kind = Kind::Reduce,
+                .type = node.type,
+                .op = node.op,
+                .operands = {value_of(node.operands[0], place(reduced_coordinates(node)))},
+                .variables = only(Variable::Row)});
+  }
+
+  Coordinates through_view(const Node& node, const Coordinates& at) {
+    const Shape& shape = kernel_.operand(node).shape;
+    if (node.op == Op::Reshape) return reshape_coordinates(at, node.shape, shape);
+    if (node.op == Op::BroadcastTo) return broadcast_coordinates(at, shape);
+    Coordinates from = at;
+    if (node.op == Op::Transpose) {
+      for (std::size_t axis = 0; axis < at.size(); ++axis)
+        from[static_cast<std::size_t>(node.integers[axis])] = at[axis];
+      return from;
+    }
+    const std::size_t axis = node.axis();
+    if (node.op == Op::Slice) {
+      const ir::SliceRange range = slice_range(node, shape[axis]);
+      from[axis] = at[axis] * range.step + Index(range.first);
+      return from;
+    }
+    const std::size_t end = axis + kernel_.operand(node, 1).shape.size();
+    const ValueId wanted = value_of(node.operands[1], place(part_of(at, axis, end)));
+    const ValueId clamped = add({.kind = Kind::Clamp, .type = DType::I64, .operands = {wanted}, .size = shape[axis]});
+    from.resize(axis);
+    from.push_back(Index::lookup(clamped, nest_.values[clamped].variables, shape[axis]));
+    append(from, part_of(at, end, at.size()));
+    return from;
+  }
+
+  /// Every part is read, at a position that is safe, and the right one is selected.
+  ValueId concat(const Node& node, const Coordinates& at) {
+    const std::size_t axis = node.axis();
+    const Shape& first = kernel_.operand(node).shape;
+    const Size block = element_count(std::span(first).subspan(axis));
+    const bool side_by_side =
+        block.is_constant() && block.constant() <= kShortPart &&
+        std::ranges::all_of(node.operands, [&](NodeId part) { return kernel_.nodes[part].shape == first; });
+    std::optional<ValueId> result;
+    Size start;
+    for (const NodeId part : node.operands) {
+      const Size& length = kernel_.nodes[part].shape[axis];
+      const Index offset = at[axis] + Index(start * -1);
+      Coordinates from = at;
+      from[axis] = side_by_side ? at[axis] % length : Index::within(offset, length);
+      const ValueId value = value_of(part, place(from));
+      if (result) {
+        const ValueId inside = add({.kind = Kind::Inside, .type = DType::Bool, .index = offset, .size = length});
+        result = add({Kind::Apply, node.type, Op::Where, {inside, value, *result}});
+      } else {
+        result = value;
+      }
+      start = start + length;
+    }
+    return *result;
+  }
+
+  ValueId product(const Node& node) {
+    const Index depth = Index::variable(Variable::Depth, nest_.domain.depth);
+    const auto factor = [&](std::size_t which, const Coordinates& in_matrix) {
+      Coordinates at = unflatten(batch_, part_of(node.shape, 0, node.shape.size() - 2));
+      append(at, in_matrix);
+      return value_of(node.operands[which], place(broadcast_coordinates(at, kernel_.operand(node, which).shape)));
+    };
+    return add({.kind = Kind::Product,
+                .type = node.type,
+                .operands = {factor(0, {row_, depth}), factor(1, {depth, column_})},
+                .variables = only(Variable::Batch) | only(Variable::Row) | only(Variable::Column)});
+  }
+
+  const ir::Descriptor& kernel_;
+  bool dense_;
+  std::size_t next_symbol_;
+  Nest nest_;
+  Index batch_;
+  Index row_;
+  Index column_;
+  Index element_;  // the position in a tensor that has an element for each point of the domain
+  std::vector<std::size_t> arguments_;
+  std::vector<Shape> strides_;
+  std::map<NodeId, Index> positions_;
+  std::vector<Coordinates> places_;
+  std::map<std::string, Place> place_numbers_;
+  std::map<std::string, ValueId> value_numbers_;
+  std::map<std::pair<NodeId, Place>, ValueId> visited_;
+};
+
+}  // namespace
+
+std::optional<Nest> lower(const ir::Descriptor& kernel, bool dense, const std::optional<Index>& element) {
+  try {
+    return Lowering(kernel, dense, element).run();
+  } catch (const NotOneKernel&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace fusion_cache::plan

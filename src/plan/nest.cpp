@@ -1,0 +1,62 @@
+#include "plan/nest.hpp"
+
+#include "base/collections.hpp"
+#include "ir/typing.hpp"
+
+namespace fusion_cache::plan {
+
+Domain Domain::of(const ir::Descriptor& kernel) {
+  for (const ir::Node& node : kernel.nodes) {
+    if (node.op == ir::Op::Product) {
+      const std::span<const ir::Size> shape = node.shape;
+      return {Kind::Product, element_count(shape.first(shape.size() - 2)), shape[shape.size() - 2], shape.back(),
+              kernel.operand(node).shape.back()};
+    }
+    if (ir::is_reduction(node.op)) {
+      return {Kind::Reduce, 1, element_count(node.shape),
+              element_count(reduced_extents(node, kernel.operand(node).shape))};
+    }
+  }
+  return {Kind::Map, 1, element_count(kernel.output(0).shape)};
+}
+
+std::vector<ValueId> Nest::all(Value::Kind kind) const {
+  std::vector<ValueId> found;
+  for (ValueId id = 0; id < values.size(); ++id) {
+    if (values[id].kind == kind) found.push_back(id);
+  }
+  return found;
+}
+
+std::vector<ValueId> Nest::needed_for(const std::vector<ValueId>& roots,
+                                      const std::function<bool(ValueId)>& is_given) const {
+  std::vector<bool> is_needed(values.size());
+  for (const ValueId root : roots) is_needed[root] = true;
+  std::vector<ValueId> needed;
+  for (auto id = static_cast<ValueId>(values.size()); id-- > 0;) {
+    if (!is_needed[id]) continue;
+    needed.push_back(id);
+    if (is_given && is_given(id)) continue;
+    for (const ValueId operand : values[id].operands) is_needed[operand] = true;
+  }
+  std::reverse(needed.begin(), needed.end());
+  return needed;
+}
+
+bool Nest::allows_in_place(std::size_t input, std::size_t output) const {
+  const Store& store = stores[output];
+  // One work-item stores a row's result, while its team may still be reading what the columns need.
+  std::vector<ValueId> shared_roots = all(Value::Kind::Product);
+  if (store.per_row) {
+    append(shared_roots, all(Value::Kind::Reduce));
+    for (const Store& other : stores) {
+      if (!other.per_row) shared_roots.push_back(other.value);
+    }
+  }
+  const std::vector<ValueId> shared = needed_for(shared_roots);
+  return std::ranges::all_of(all(Value::Kind::Load), [&](ValueId id) {
+    return values[id].argument != input || (values[id].index == store.address && !contains(shared, id));
+  });
+}
+
+}  // namespace fusion_cache::plan

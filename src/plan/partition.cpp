@@ -1,0 +1,115 @@
+#include "plan/partition.hpp"
+
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "plan/grouping.hpp"
+#include "plan/nest.hpp"
+#include "plan/simplify.hpp"
+
+namespace fusion_cache::plan {
+namespace {
+
+using ir::NodeId;
+
+Variant restricted(const Variant& variant, const std::vector<std::uint32_t>& dimensions) {
+  return {mapped(dimensions, [&](std::uint32_t dimension) { return variant.dimensions[dimension]; }), variant.dense};
+}
+
+/// Gives each group its memory, and works out which outputs may overwrite which inputs.
+class Wirer {
+ public:
+  Wirer(const ir::Descriptor& fusion, const Variant& variant)
+      : variant_(variant),
+        simple_(simplify(fusion, variant)),
+        grouping_(simple_.descriptor, restricted(variant, simple_.symbols)) {
+    std::uint32_t scalars = 0;
+    for (NodeId id = 0; id < fusion.parameter_count; ++id)
+      slots_[id] = fusion.nodes[id].op == ir::Op::Tensor ? inputs_++ : scalars++;
+    first_temporary_ = inputs_ + static_cast<std::uint32_t>(fusion.outputs.size());
+    for (std::uint32_t i = 0; i < fusion.outputs.size(); ++i) outputs_of_[simple_.descriptor.outputs[i]].push_back(i);
+    for (std::size_t group = 0; group < grouping_.groups().size(); ++group) {
+      for (const NodeId id : grouping_.groups()[group].reads) last_reader_[id] = group;
+    }
+    result_.in_place.resize(fusion.outputs.size());
+  }
+
+  Partition run() {
+    for (std::size_t group = 0; group < grouping_.groups().size(); ++group) add_kernel(group);
+    return std::move(result_);
+  }
+
+ private:
+  std::uint32_t take_temporary(const ir::Node& node) {
+    const ir::Size bytes =
+        (element_count(node.shape) * ir::bytes_of(node.type)).substitute(mapped(simple_.symbols, ir::Size::symbol));
+    if (const auto dead = dead_.extract(bytes)) return dead.mapped();
+    result_.temporaries.push_back(bytes);
+    return first_temporary_ + static_cast<std::uint32_t>(result_.temporaries.size() - 1);
+  }
+
+  void add_kernel(std::size_t position) {
+    const Group& group = grouping_.groups()[position];
+    std::vector<NodeId> stored;
+    std::vector<std::uint32_t> targets;
+    for (const NodeId id : group.anchors) {
+      const std::size_t before = targets.size();
+      for (const std::uint32_t output : outputs_of_[id]) targets.push_back(inputs_ + output);
+      if (targets.size() == before && last_reader_.contains(id))
+        targets.push_back(take_temporary(simple_.descriptor.nodes[id]));
+      if (targets.size() > before) slots_[id] = targets[before];
+      stored.resize(targets.size(), id);
+    }
+
+    auto [kernel, reads] = grouping_.extract(group.anchors, stored);
+    Wiring wiring;
+    wiring.dimensions = mapped(kernel.symbols, [&](std::uint32_t symbol) { return simple_.symbols[symbol]; });
+    for (const NodeId id : reads) {
+      const bool is_scalar = simple_.descriptor.nodes[id].op == ir::Op::Scalar;
+      const std::uint32_t slot = slots_.at(id);
+      (is_scalar ? wiring.scalars : wiring.tensors).push_back(slot);
+      if (!is_scalar && slot >= first_temporary_ && last_reader_.at(id) == position) {
+        dead_.emplace(result_.temporaries[slot - first_temporary_], slot);
+      }
+    }
+    note_in_place(position, kernel.descriptor, wiring.tensors, targets);
+    append(wiring.tensors, targets);
+
+    Variant own = restricted(variant_, wiring.dimensions);
+    own.dense =
+        own.dense || std::ranges::all_of(wiring.tensors, [&](std::uint32_t slot) { return slot >= first_temporary_; });
+    result_.kernels.push_back({std::move(kernel.descriptor), std::move(own), std::move(wiring)});
+  }
+
+  void note_in_place(std::size_t position, const ir::Descriptor& kernel, const std::vector<std::uint32_t>& sources,
+                     const std::vector<std::uint32_t>& targets) {
+    const std::optional<Nest> nest = lower(kernel, true);
+    if (!nest) refuse("internal error: the planner made a kernel that it cannot lower");
+    const std::vector<ir::Node>& nodes = simple_.descriptor.nodes;
+    for (std::size_t store = 0; store < targets.size(); ++store) {
+      if (targets[store] >= first_temporary_) continue;
+      for (NodeId id = 0; id < simple_.descriptor.parameter_count; ++id) {
+        if (nodes[id].op != ir::Op::Tensor || (last_reader_.contains(id) && last_reader_.at(id) > position)) continue;
+        const std::size_t source = position_of(sources, slots_.at(id));
+        if (source == sources.size() || nest->allows_in_place(source, store))
+          result_.in_place[targets[store] - inputs_].push_back(slots_.at(id));
+      }
+    }
+  }
+
+  const Variant& variant_;
+  ir::Graph::Finished simple_;
+  Grouping grouping_;
+  std::uint32_t inputs_ = 0;
+  std::uint32_t first_temporary_ = 0;
+  std::map<NodeId, std::uint32_t> slots_;
+  std::map<NodeId, std::vector<std::uint32_t>> outputs_of_;
+  std::map<NodeId, std::size_t> last_reader_;
+  std::multimap<ir::Size, std::uint32_t> dead_;
+  Partition result_;
+};
+
+}  // namespace
+
+Partition partition(const ir::Descriptor& fusion, const Variant& variant) { return Wirer(fusion, variant).run(); }
+
+}  // namespace fusion_cache::plan

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "plan/variant.hpp"
+
+namespace fusion_cache::plan {
+
+/// Which of a fusion's things a kernel's own are. A fusion's tensors are its inputs, its outputs, then its temporaries.
+struct Wiring {
+  std::vector<std::uint32_t> dimensions;
+  std::vector<std::uint32_t> tensors;
+  std::vector<std::uint32_t> scalars;
+  static void fields(auto& self, auto& archive) { archive(self.dimensions, self.tensors, self.scalars); }
+};
+
+/// A kernel is a descriptor in its own right, so fusions that contain the same one share its tuning and its binary.
+struct Kernel {
+  ir::Descriptor descriptor;
+  Variant variant;
+  Wiring wiring;
+};
+
+struct Partition {
+  std::vector<Kernel> kernels;
+  /// In bytes. One that is dead is used again.
+  std::vector<ir::Size> temporaries;
+  /// For each output, the inputs whose very view it may be.
+  std::vector<std::vector<std::uint32_t>> in_place;
+};
+
+/// Cuts a fusion into kernels, in the order in which they run.
+Partition partition(const ir::Descriptor& fusion, const Variant& variant);
+
+}  // namespace fusion_cache::plan
