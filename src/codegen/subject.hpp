@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/program.hpp"
+#include "codegen/target.hpp"
+#include "plan/nest.hpp"
+#include "plan/variant.hpp"
+
+namespace fusion_cache::codegen {
+
+/// One point of a kernel's search space.
+struct Config {
+  std::string family;
+  std::map<std::string, std::int64_t, std::less<>> values;
+  /// How far the family's rules of thumb put it from the best. The default has the least.
+  double penalty = 0;
+
+  std::int64_t operator[](std::string_view name) const { return values.find(name)->second; }
+  /// "family=stream group=256 vector=4".
+  [[nodiscard]] std::string text() const;
+};
+
+using Choices = std::vector<std::int64_t>;
+
+/// Each combination of the choices to which `judge` gives a penalty.
+std::vector<Config> enumerate(const std::string& family, const std::vector<std::pair<std::string, Choices>>& parameters,
+                              const std::function<std::optional<double>(const Config&)>& judge);
+
+Choices powers_of_two(std::int64_t first, std::int64_t last);
+/// How many doublings lie between the two.
+double octaves(std::int64_t a, std::int64_t b);
+/// How many doublings `value` lacks to reach `wanted`.
+double shortfall(std::int64_t value, std::int64_t wanted);
+
+/// A kernel to generate, and the device that it is for.
+struct Subject {
+  Subject(ir::Descriptor kernel, plan::Variant assumptions, const Target& device);
+
+  ir::Descriptor descriptor;
+  plan::Variant variant;
+  Target target;
+  plan::Nest nest;
+  /// As if the tensors were contiguous, which is the best guess at where strided ones are dense.
+  plan::Nest dense_nest;
+  DType index_type;
+
+  [[nodiscard]] const plan::Domain& domain() const { return nest.domain; }
+  [[nodiscard]] bool divides(std::int64_t power_of_two, const ir::Size& size) const {
+    return variant.alignment(size) >= power_of_two;
+  }
+  /// Whether an axis can be walked in vectors: on a GPU they must fit exactly, and on a CPU the last one overlaps.
+  [[nodiscard]] bool can_vectorise(const ir::Size& extent, std::int64_t width) const;
+  /// The vector width that should suit the kernel's tensors.
+  [[nodiscard]] std::int64_t natural_width() const;
+};
+
+/// Whether consecutive values of the variable mostly give consecutive addresses.
+bool is_consecutive(const plan::Index& address, plan::Variable variable);
+
+}  // namespace fusion_cache::codegen
