@@ -1,0 +1,138 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+#include "formats/fuse_file.hpp"
+
+namespace fusion_cache::formats {
+namespace {
+
+using ir::Category;
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+
+class Printer {
+ public:
+  Printer(const ir::Descriptor& descriptor, const ir::Names& names)
+      : descriptor_(descriptor), names_(names), variables_(names.parameters) {
+    for (const auto* list : {&names.parameters, &names.outputs, &names.dimensions})
+      taken_.insert(list->begin(), list->end());
+    variables_.resize(descriptor.nodes.size());
+  }
+
+  std::string run() {
+    std::vector<std::string> parameters;
+    for (NodeId id = 0; id < descriptor_.parameter_count; ++id) parameters.push_back(parameter(id));
+    std::string text = fmt::format("def {}({}):\n", names_.fusion, join(parameters));
+
+    std::vector<std::string> late_names;
+    std::vector<std::string> late_values;
+    for (std::size_t i = 0; i < descriptor_.outputs.size(); ++i) {
+      const NodeId id = descriptor_.outputs[i];
+      // An output that reuses a parameter's name must wait until the parameter has been read.
+      if (variables_[id].empty() && !is_inline(id) && !contains(names_.parameters, names_.outputs[i]))
+        variables_[id] = names_.outputs[i];
+    }
+    for (NodeId id = descriptor_.parameter_count; id < descriptor_.nodes.size(); ++id) {
+      if (is_inline(id)) continue;
+      if (variables_[id].empty()) variables_[id] = fresh_name();
+      text += fmt::format("    {} = {}\n", variables_[id], expression(descriptor_.nodes[id]));
+    }
+    for (std::size_t i = 0; i < descriptor_.outputs.size(); ++i) {
+      if (variables_[descriptor_.outputs[i]] == names_.outputs[i]) continue;
+      late_names.push_back(names_.outputs[i]);
+      late_values.push_back(value(descriptor_.outputs[i], false));
+    }
+    if (!late_names.empty()) text += fmt::format("    {} = {}\n", join(late_names), join(late_values));
+    return text + fmt::format("    return {}\n", join(names_.outputs));
+  }
+
+ private:
+  [[nodiscard]] bool is_inline(NodeId id) const {
+    return descriptor_.nodes[id].op == Op::Constant || descriptor_.nodes[id].op == Op::SizeValue;
+  }
+
+  std::string fresh_name() {
+    for (;;) {
+      std::string name = fmt::format("t{}", counter_++);
+      if (!taken_.contains(name)) return name;
+    }
+  }
+
+  [[nodiscard]] std::string size(const ir::Size& size) const { return size.unclamped().to_string(names_.dimensions); }
+
+  [[nodiscard]] std::string parameter(NodeId id) const {
+    const Node& node = descriptor_.nodes[id];
+    std::string text = fmt::format("{}: {}", variables_[id], name_of(node.type));
+    if (node.op == Op::Tensor) return text + (node.shape.empty() ? "[()]" : to_string(node.shape, names_.dimensions));
+    return names_.defaults[id] ? text + " = " + to_string(*names_.defaults[id], node.type) : text;
+  }
+
+  /// A literal is left bare where it will meet an operand of its type, or where a cast would round it.
+  [[nodiscard]] std::string value(NodeId id, bool meets_its_type) const {
+    if (!is_inline(id)) return variables_[id];
+    const Node& node = descriptor_.nodes[id];
+    const bool is_constant = node.op == Op::Constant;
+    const std::string text = is_constant ? to_string(node.constant(), node.type) : size(node.sizes[0]);
+    const bool cast_rounds = ir::is_narrow_float(node.type) &&
+                             (!is_constant || convert(node.constant(), node.type, node.type) != node.constant());
+    if (!meets_its_type && !cast_rounds) return fmt::format("cast({}, {})", text, name_of(node.type));
+    return text.find_first_of(" ") != std::string::npos || text.starts_with('-') ? "(" + text + ")" : text;
+  }
+
+  [[nodiscard]] std::vector<std::string> operands(const Node& node) const {
+    const auto values = std::span(node.operands).subspan(node.op == Op::Where ? 1 : 0);
+    return mapped(node.operands, [&](const NodeId& id) {
+      const bool meets = &id >= values.data() && node.op != Op::Take && std::ranges::any_of(values, [&](NodeId other) {
+        return !is_inline(other) && descriptor_.nodes[other].type == descriptor_.nodes[id].type;
+      });
+      return value(id, meets);
+    });
+  }
+
+  [[nodiscard]] std::string slice(const Node& node) const {
+    std::vector<std::string> items(node.axis(), ":");
+    const auto bound = [&](std::size_t which) { return node.integers[2 + which] != 0 ? size(node.sizes[which]) : ""; };
+    items.push_back(bound(0) + ":" + bound(1) + (node.integers[1] == 1 ? "" : fmt::format(":{}", node.integers[1])));
+    return fmt::format("{}[{}]", operands(node)[0], join(items));
+  }
+
+  [[nodiscard]] std::string expression(const Node& node) const {
+    const ir::Operation& row = ir::operation(node.op);
+    if (node.op == Op::Slice) return slice(node);
+    std::vector<std::string> arguments = operands(node);
+    if (row.is_operator()) {
+      return row.arity == 1 ? fmt::format("{}{}", row.name, arguments[0])
+                            : fmt::format("{} {} {}", arguments[0], row.name, arguments[1]);
+    }
+    if (node.op == Op::Concat) arguments = {"[" + join(arguments) + "]"};
+    if (node.op == Op::Concat || node.op == Op::Take) arguments.push_back(fmt::format("axis={}", node.axis()));
+    if (node.op == Op::Arange) arguments.push_back(size(node.sizes[0]));
+    if (node.op == Op::Cast) arguments.emplace_back(name_of(node.type));
+    if (node.op == Op::Transpose) arguments.push_back(ir::to_string(node.integers));
+    if (node.op == Op::Reshape || node.op == Op::BroadcastTo)
+      arguments.push_back(to_string(node.sizes, names_.dimensions));
+    if (row.category == Category::Reduction || (row.category == Category::RowFunction && row.arity == 1)) {
+      arguments.push_back("axis=" + ir::to_string(std::span(node.integers).subspan(1)));
+      if (node.keepdims()) arguments.emplace_back("keepdims=True");
+    }
+    return fmt::format("{}({})", row.name, join(arguments));
+  }
+
+  const ir::Descriptor& descriptor_;
+  const ir::Names& names_;
+  std::vector<std::string> variables_;
+  std::set<std::string> taken_;
+  int counter_ = 0;
+};
+
+}  // namespace
+
+std::string print_fuse(const ir::Descriptor& descriptor, const ir::Names& names) {
+  return Printer(descriptor, names).run();
+}
+
+}  // namespace fusion_cache::formats

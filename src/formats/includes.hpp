@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "codegen/program.hpp"
+
+namespace fusion_cache::formats {
+
+/// The source with the text of each included file in place, and the options without their `-I` folders. That makes the
+/// files part of any key, and lets another machine build it. Files are sought beside their includer (`folder`, for the
+/// source itself), then in the `-I` folders and the working one.
+///
+/// Nothing where the text does not decide the code: it includes a macro, or uses the date or time.
+std::optional<codegen::Source> self_contained(const codegen::Source& source, const std::filesystem::path& folder);
+
+}  // namespace fusion_cache::formats

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "codegen/program.hpp"
+#include "ir/signature.hpp"
+#include "search/space.hpp"
+
+namespace fusion_cache::formats {
+
+/// A hand-written kernel with its tuning space, as plain values. Its encoding is its ID.
+struct OwnKernel {
+  struct Parameter {
+    std::string name;
+    std::vector<std::string> values;  ///< the preferred default first
+    static void fields(auto& self, auto& archive) { archive(self.name, self.values); }
+  };
+
+  struct Argument {
+    /// The numbers are stored and never change.
+    enum class Role : std::uint8_t { Input = 1, Output = 2, InOut = 3, Scalar = 4, Size = 5, Local = 6 };
+    Role role{};
+    std::string name = {};
+    DType type{};
+    std::vector<std::string> sizes = {};  ///< a buffer's shape, or the one expression of a size or of local memory
+    std::string sample = {};              ///< elements for the tuner to repeat; a scalar's default
+    std::string expected = {};            ///< what an output must hold, repeated; it replaces any other reference
+
+    [[nodiscard]] bool is_written() const { return role == Role::Output || role == Role::InOut; }
+    static void fields(auto& self, auto& archive) {
+      archive(self.role, self.name, self.type, self.sizes, self.sample, self.expected);
+    }
+  };
+
+  struct Entry {
+    std::string name;
+    codegen::Source source;  ///< self-contained
+    std::vector<std::string> global = {};
+    std::vector<std::string> local = {};
+    static void fields(auto& self, auto& archive) { archive(self.name, self.source, self.global, self.local); }
+  };
+
+  Entry entry;
+  std::vector<Parameter> parameters = {};
+  std::vector<std::string> constraints = {};
+  std::vector<Argument> arguments = {};
+  std::optional<Entry> reference = {};
+  double tolerance = 1e-4;
+
+  /// Also refuses a description that is incomplete or malformed.
+  [[nodiscard]] ir::Signature signature() const;
+  /// For each dimension, whether a constraint mentions it.
+  [[nodiscard]] std::vector<bool> constrained_dimensions() const;
+  /// The legal configurations at these sizes. The first is the default.
+  [[nodiscard]] search::Space space(std::span<const std::int64_t> sizes) const;
+  /// `which` is `entry` or the reference.
+  [[nodiscard]] codegen::Program program(const Entry& which, const std::string& config) const;
+
+  static void fields(auto& self, auto& archive) {
+    archive(self.entry, self.parameters, self.constraints, self.arguments, self.reference, self.tolerance);
+  }
+};
+
+/// The source with its includes in place. Refuses one that cannot be keyed.
+codegen::Source keyable_source(const std::string& kernel_name, const codegen::Source& source,
+                               const std::string& folder);
+
+}  // namespace fusion_cache::formats
