@@ -1,0 +1,17 @@
+#pragma once
+
+// CLBlast is loaded at its first use, so that a program that never needs it does not pay for it at start-up.
+
+#include "opencl/executable.hpp"
+
+namespace fusion_cache::opencl {
+
+bool has_clblast();
+
+/// Needs an in-order queue. CLBlast's parameters are process-wide, so they are put back afterwards.
+void enqueue_gemm(const Queue& queue, const codegen::Gemm& gemm, const Bindings& bindings, cl_event* event);
+
+/// Makes the process's own calls of CLBlast use these parameters, given as in `codegen::Gemm`.
+void override_gemm_parameters(const Device& device, DType type, const std::string& parameters);
+
+}  // namespace fusion_cache::opencl

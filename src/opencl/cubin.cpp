@@ -1,0 +1,72 @@
+#include "opencl/cubin.hpp"
+
+#include <array>
+#include <functional>
+
+#include "opencl/shared_library.hpp"
+
+namespace fusion_cache::opencl {
+namespace {
+
+// The few constants of CUDA's driver interface that are needed.
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+constexpr int kInputIsPtx = 1;
+constexpr int kErrorLog = 5;
+constexpr int kErrorLogSize = 6;
+
+template <class... Args>
+int try_call(const char* name, Args... args) {
+  static const SharedLibrary kDriver("libcuda.so.1");
+  return kDriver.function<int(Args...)>(name)(args...);
+}
+
+template <class... Args>
+void call(const char* name, Args... args) {
+  if (const int status = try_call(name, args...); status != 0)
+    fail(ErrorKind::Device, "{} failed with CUDA status {}", name, status);
+}
+
+/// Any card of the same architecture makes the same code.
+int cuda_device_like(const Device& device) {
+  int count = 0;
+  call("cuInit", 0U);
+  call("cuDeviceGetCount", &count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    int card = 0;
+    int major = 0;
+    int minor = 0;
+    call("cuDeviceGet", &card, ordinal);
+    call("cuDeviceGetAttribute", &major, kCapabilityMajor, card);
+    call("cuDeviceGetAttribute", &minor, kCapabilityMinor, card);
+    if (10 * major + minor == device.target.compute_capability) return card;
+  }
+  fail(ErrorKind::Device, "CUDA shows no card like {}", device.name);
+}
+
+}  // namespace
+
+std::string make_cubin(const Device& device, const std::string& ptx) {
+  // The context is never released: making it again would cost more than all the linking.
+  void* context = nullptr;
+  call("cuDevicePrimaryCtxRetain", &context, cuda_device_like(device));
+  call("cuCtxPushCurrent_v2", context);
+
+  std::array<char, 4096> log{};
+  std::array<int, 2> options{kErrorLog, kErrorLogSize};
+  std::array<std::uintptr_t, 2> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1};
+  void* linker = nullptr;
+  char* code = nullptr;
+  std::size_t size = 0;
+  const bool linked = try_call("cuLinkCreate_v2", 2U, options.data(), values.data(), &linker) == 0 &&
+                      try_call("cuLinkAddData_v2", linker, kInputIsPtx, ptx.c_str(), ptx.size() + 1, "kernel", 0U,
+                               nullptr, nullptr) == 0 &&
+                      try_call("cuLinkComplete", linker, &code, &size) == 0;
+  std::string cubin = linked ? std::string(code, size) : "";
+  if (linker != nullptr) try_call("cuLinkDestroy", linker);
+  try_call("cuCtxPopCurrent_v2", &context);
+  if (!linked) fail(ErrorKind::Device, "the driver could not make a cubin: {}", log.data());
+  return cubin;
+}
+
+}  // namespace fusion_cache::opencl

@@ -1,0 +1,124 @@
+#include "opencl/executable.hpp"
+
+#include <array>
+
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "opencl/clblast.hpp"
+
+namespace fusion_cache::opencl {
+namespace {
+
+using Kind = codegen::Argument::Kind;
+
+std::array<std::size_t, 3> extents(const std::vector<ir::Size>& sizes, std::span<const std::int64_t> symbols) {
+  std::array<std::size_t, 3> values{1, 1, 1};
+  for (std::size_t i = 0; i < sizes.size(); ++i)
+    values.at(i) = static_cast<std::size_t>(std::max<std::int64_t>(sizes[i].evaluate(symbols), 0));
+  return values;
+}
+
+}  // namespace
+
+void Sequence::keep(cl_event event) {
+  previous_ = Event(event);
+  previous_handle_ = event;
+  if (!queue_.is_in_order()) wait_for_ = {&previous_handle_, 1};
+  if (first_ != nullptr) *std::exchange(first_, nullptr) = Event(previous_).release();
+  if (left_ == 0 && last_ != nullptr) *last_ = previous_.release();
+}
+
+void Sequence::add_marker() {
+  add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
+    return clEnqueueMarkerWithWaitList(queue_.get(), count, wait_for, event);
+  });
+}
+
+Executable::Executable(ProgramHandle program, codegen::Schedule schedule)
+    : program_(std::move(program)), schedule_(std::move(schedule)) {
+  for (const codegen::Launch& launch : schedule_.launches) {
+    auto handle = KernelHandle::make(fmt::format("finding the kernel '{}'", launch.entry), clCreateKernel,
+                                     program_.get(), launch.entry.c_str());
+    if (const auto count = info<cl_uint>(clGetKernelInfo, handle.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});
+        count != launch.arguments.size()) {
+      refuse("the kernel '{}' has {} parameters, but {} arguments are described", launch.entry, count,
+             launch.arguments.size());
+    }
+    kernels_.push_back({std::move(handle), std::vector<std::optional<std::int64_t>>(launch.arguments.size())});
+  }
+}
+
+void Executable::set_arguments(Kernel& kernel, const codegen::Launch& launch, const Bindings& bindings, bool dry) {
+  constexpr std::string_view kWhat = "setting a kernel's argument";
+  for (cl_uint i = 0; i < launch.arguments.size(); ++i) {
+    const codegen::Argument& argument = launch.arguments[i];
+    std::int64_t bits = 0;
+    switch (argument.kind) {
+      case Kind::Tensor:
+      case Kind::Scratch: {
+        // Always set again, since a new buffer may have the handle of a released one.
+        cl_mem buffer = dry                              ? nullptr
+                        : argument.kind == Kind::Scratch ? bindings.scratch
+                                                         : bindings.buffers.at(argument.index);
+        check(clSetKernelArg(kernel.handle.get(), i, sizeof(cl_mem), &buffer), kWhat);
+        continue;
+      }
+      case Kind::Local:
+        check(clSetKernelArg(kernel.handle.get(), i, static_cast<std::size_t>(argument.size.evaluate(bindings.symbols)),
+                             nullptr),
+              kWhat);
+        continue;
+      case Kind::DryRun: bits = dry ? 1 : 0; break;
+      case Kind::Offset: bits = dry ? 0 : bindings.offsets.at(argument.index); break;
+      case Kind::Size: bits = argument.size.evaluate(bindings.symbols); break;
+      case Kind::Scalar:
+        if (!dry) ir::store_element(&bits, argument.type, bindings.scalars.at(argument.index));
+    }
+    if (kernel.numbers[i] == bits) continue;
+    check(clSetKernelArg(kernel.handle.get(), i, size_of(argument.type), &bits), kWhat);
+    kernel.numbers[i] = bits;
+  }
+}
+
+void Executable::enqueue(Sequence& sequence, const Bindings& bindings, bool dry) {
+  for (std::size_t i = 0; i < kernels_.size(); ++i) {
+    const codegen::Launch& launch = schedule_.launches[i];
+    const auto global = extents(launch.global, bindings.symbols);
+    const auto local = extents(launch.local, bindings.symbols);
+    if (contains(global, 0U)) {
+      sequence.add_marker();
+      continue;
+    }
+    set_arguments(kernels_[i], launch, bindings, dry);
+    sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
+      return clEnqueueNDRangeKernel(sequence.queue().get(), kernels_[i].handle.get(),
+                                    static_cast<cl_uint>(launch.global.size()), nullptr, global.data(),
+                                    launch.local.empty() ? nullptr : local.data(), count, wait_for, event);
+    });
+  }
+}
+
+void Executable::enqueue(Sequence& sequence, const Bindings& bindings) {
+  if (schedule_.gemm) {
+    // CLBlast takes no wait list, and gives only the last of its events.
+    sequence.add_marker();
+    sequence.add([&](cl_uint, const cl_event*, cl_event* event) {
+      enqueue_gemm(sequence.queue(), *schedule_.gemm, bindings, event);
+      return CL_SUCCESS;
+    });
+  }
+  enqueue(sequence, bindings, false);
+}
+
+bool Executable::dry_run(const Queue& queue, std::span<const std::int64_t> symbols) {
+  const auto can_idle = [](const codegen::Launch& launch) {
+    return !launch.arguments.empty() && launch.arguments[0].kind == Kind::DryRun;
+  };
+  if (!std::ranges::all_of(schedule_.launches, can_idle)) return false;
+  Sequence sequence(queue, {}, kernels_.size(), nullptr, nullptr);
+  enqueue(sequence, {{symbols.begin(), symbols.end()}, {}, {}, {}}, true);
+  queue.finish();
+  return true;
+}
+
+}  // namespace fusion_cache::opencl

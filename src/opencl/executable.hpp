@@ -1,0 +1,84 @@
+#pragma once
+
+#include <span>
+
+#include "codegen/program.hpp"
+#include "ir/number.hpp"
+#include "opencl/queue.hpp"
+
+namespace fusion_cache::opencl {
+
+/// What a schedule's arguments refer to.
+struct Bindings {
+  std::vector<std::int64_t> symbols;
+  std::vector<cl_mem> buffers;
+  std::vector<std::int64_t> offsets;
+  std::vector<ir::Number> scalars;
+  cl_mem scratch = nullptr;
+};
+
+/// Orders a run of commands, and keeps the events that were asked for and no others.
+class Sequence {
+ public:
+  /// `commands` is how many will be enqueued.
+  Sequence(const Queue& queue, std::span<const cl_event> wait_for, std::size_t commands, cl_event* first,
+           cl_event* last)
+      : queue_(queue), wait_for_(wait_for), left_(commands), first_(first), last_(last) {}
+
+  [[nodiscard]] const Queue& queue() const { return queue_; }
+
+  /// Calls `enqueue(count, wait_list, event)`.
+  template <class Enqueue>
+  void add(const Enqueue& enqueue) {
+    --left_;
+    const bool needs_event = first_ != nullptr || (left_ == 0 ? last_ != nullptr : !queue_.is_in_order());
+    cl_event event = nullptr;
+    check(enqueue(static_cast<cl_uint>(wait_for_.size()), wait_for_.empty() ? nullptr : wait_for_.data(),
+                  needs_event ? &event : nullptr),
+          "launching a kernel");
+    wait_for_ = {};
+    if (needs_event) keep(event);
+  }
+  /// A command that does nothing.
+  void add_marker();
+
+ private:
+  void keep(cl_event event);
+
+  const Queue& queue_;
+  std::span<const cl_event> wait_for_;
+  std::size_t left_;
+  cl_event* first_;
+  cl_event* last_;
+  Event previous_;
+  cl_event previous_handle_ = nullptr;
+};
+
+/// A built program, ready for the launches of a schedule. One thread at a time may use it.
+class Executable {
+ public:
+  Executable(ProgramHandle program, codegen::Schedule schedule);
+
+  [[nodiscard]] cl_program program() const { return program_.get(); }
+  [[nodiscard]] const codegen::Schedule& schedule() const { return schedule_; }
+  [[nodiscard]] std::size_t commands() const { return kernels_.size() + (schedule_.gemm ? 2 : 0); }
+
+  void enqueue(Sequence& sequence, const Bindings& bindings);
+  /// Makes a driver that compiles at launch do so now. False where the kernels have no dry run.
+  bool dry_run(const Queue& queue, std::span<const std::int64_t> symbols);
+
+ private:
+  struct Kernel {
+    KernelHandle handle;
+    std::vector<std::optional<std::int64_t>> numbers;  // what each argument was last set to
+  };
+
+  static void set_arguments(Kernel& kernel, const codegen::Launch& launch, const Bindings& bindings, bool dry);
+  void enqueue(Sequence& sequence, const Bindings& bindings, bool dry);
+
+  ProgramHandle program_;
+  codegen::Schedule schedule_;
+  std::vector<Kernel> kernels_;
+};
+
+}  // namespace fusion_cache::opencl

@@ -1,0 +1,73 @@
+#include "opencl/machine_code.hpp"
+
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "opencl/cubin.hpp"
+
+namespace fusion_cache::opencl {
+namespace {
+
+void build(const Queue& queue, cl_program program, const std::string& options) {
+  constexpr std::size_t kLongestLog = 4000;
+  const cl_int status = clBuildProgram(program, 1, &queue.device().id, options.c_str(), nullptr, nullptr);
+  if (status == CL_BUILD_PROGRAM_FAILURE) {
+    const auto log = info<std::string>(clGetProgramBuildInfo, program, queue.device().id,
+                                       cl_program_build_info{CL_PROGRAM_BUILD_LOG});
+    fail(ErrorKind::Device, "the kernel does not compile:\n{}", log.substr(0, kLongestLog));
+  }
+  check(status, "building a program");
+}
+
+}  // namespace
+
+std::vector<Compatibility> Compatibility::of(const Device& device) {
+  if (!device.is_nvidia()) return {{Format::Native, device.architecture, device.driver}};
+  return {{Format::Cubin, device.architecture, device.driver.substr(0, device.driver.find('.'))},
+          {Format::Ptx, device.architecture, ""}};
+}
+
+std::string_view Compatibility::format_name() const {
+  return format == Format::Cubin ? "cubin" : format == Format::Ptx ? "ptx" : "native";
+}
+
+ProgramHandle build_from_source(const Queue& queue, const codegen::Source& source) {
+  const char* text = source.text.c_str();
+  const std::size_t length = source.text.size();
+  auto program =
+      ProgramHandle::make("creating a program", clCreateProgramWithSource, queue.context(), 1U, &text, &length);
+  build(queue, program.get(), source.options);
+  return program;
+}
+
+ProgramHandle build_from_binary(const Queue& queue, const Binary& binary, const std::string& options) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.bytes.c_str());
+  const std::size_t length = binary.bytes.size();
+  auto program = ProgramHandle::make("loading a binary", clCreateProgramWithBinary, queue.context(), 1U,
+                                     &queue.device().id, &length, &bytes, nullptr);
+  build(queue, program.get(), options);
+  return program;
+}
+
+Binary driver_binary(const Queue& queue, cl_program program) {
+  constexpr std::string_view kWhat = "fetching a program's binary";
+  const auto count = info<cl_uint>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_NUM_DEVICES});
+  std::vector<cl_device_id> devices(count);
+  std::vector<std::size_t> sizes(count);
+  check(clGetProgramInfo(program, CL_PROGRAM_DEVICES, count * sizeof(cl_device_id), devices.data(), nullptr), kWhat);
+  check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof(std::size_t), sizes.data(), nullptr), kWhat);
+  // Some drivers write every device's binary, whichever was asked for.
+  std::vector<std::string> binaries = mapped(sizes, [](std::size_t size) { return std::string(size, 0); });
+  std::vector<char*> places;
+  for (std::string& binary : binaries) places.push_back(binary.data());
+  check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof(char*), places.data(), nullptr), kWhat);
+  const std::size_t own = count == 1 ? 0 : position_of(devices, queue.device().id);
+  if (own == count || binaries[own].empty()) fail(ErrorKind::Device, "the driver gave no binary for the program");
+  return {Compatibility::of(queue.device()).back(), queue.device().driver, std::move(binaries[own])};
+}
+
+Binary finish_ptx(const Device& device, const Binary& ptx) {
+  return {Compatibility::of(device).front(), device.driver,
+          make_cubin(device, ptx.bytes.substr(0, ptx.bytes.find('\0')))};
+}
+
+}  // namespace fusion_cache::opencl

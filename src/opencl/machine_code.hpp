@@ -1,0 +1,48 @@
+#pragma once
+
+// From source to the most finished form that each driver can load, and back to a program.
+
+#include "base/hash.hpp"
+#include "codegen/program.hpp"
+#include "opencl/queue.hpp"
+
+namespace fusion_cache::opencl {
+
+/// The numbers are stored and never change.
+enum class Format : std::uint8_t {
+  Native = 1,  ///< what the driver gives; on PoCL, with the code for each launch made so far
+  Ptx = 2,
+  Cubin = 3,
+};
+
+/// What a binary needs of the device that loads it.
+struct Compatibility {
+  Format format{};
+  std::string architecture;
+  std::string driver;  ///< exact for a native binary, the branch for a cubin, and empty for PTX
+
+  /// What the device can load, the most finished first.
+  static std::vector<Compatibility> of(const Device& device);
+  [[nodiscard]] std::string_view format_name() const;
+  static void fields(auto& self, auto& archive) { archive(self.format, self.architecture, self.driver); }
+};
+
+struct Binary {
+  Compatibility needs;
+  std::string made_by;  ///< the driver
+  std::string bytes;
+
+  static void fields(auto& self, auto& archive) { archive(self.needs, self.made_by, self.bytes); }
+};
+
+/// A failure's message has the compiler's log.
+ProgramHandle build_from_source(const Queue& queue, const codegen::Source& source);
+/// The bytes must be whole: drivers crash on damaged ones.
+ProgramHandle build_from_binary(const Queue& queue, const Binary& binary, const std::string& options = "");
+
+/// What the driver gives for a program. On PoCL this freezes it, so launch it first.
+Binary driver_binary(const Queue& queue, cl_program program);
+/// The cubin for PTX. NVIDIA does not document that OpenCL loads one, so run it before trusting it.
+Binary finish_ptx(const Device& device, const Binary& ptx);
+
+}  // namespace fusion_cache::opencl

@@ -1,0 +1,105 @@
+#include "opencl/queue.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache::opencl {
+namespace {
+
+constexpr std::int64_t kFlushBytes = std::int64_t{256} << 20;
+
+std::size_t unsigned_size(std::int64_t size) { return static_cast<std::size_t>(size); }
+
+template <class T>
+T queue_property(cl_command_queue queue, cl_command_queue_info name) {
+  return info<T>(clGetCommandQueueInfo, queue, name);
+}
+
+}  // namespace
+
+Queue::Queue(Device device)
+    : device_(std::move(device)),
+      context_(ContextHandle::make("creating an OpenCL context", clCreateContext, nullptr, 1U, &device_.id, nullptr,
+                                   nullptr)) {
+  open_queue();
+}
+
+Queue::Queue(cl_command_queue queue)
+    : device_(Device::describe(queue_property<cl_device_id>(queue, CL_QUEUE_DEVICE))),
+      context_(ContextHandle::share(queue_property<cl_context>(queue, CL_QUEUE_CONTEXT))),
+      queue_(QueueHandle::share(queue)),
+      is_in_order_((queue_property<cl_command_queue_properties>(queue, CL_QUEUE_PROPERTIES) &
+                    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0) {}
+
+void Queue::open_queue() {
+  queue_ = QueueHandle::make("creating an OpenCL queue", clCreateCommandQueue, context(), device_.id,
+                             cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE});
+  is_in_order_ = true;
+}
+
+Queue Queue::beside() const {
+  Queue other = *this;
+  other.open_queue();
+  return other;
+}
+
+Memory Queue::allocate(std::int64_t bytes) const {
+  return Memory::make(fmt::format("allocating {} on {}", format_bytes(static_cast<double>(bytes)), device_.name),
+                      clCreateBuffer, context(), cl_mem_flags{CL_MEM_READ_WRITE},
+                      unsigned_size(std::max<std::int64_t>(bytes, 1)), nullptr);
+}
+
+Memory Queue::upload(std::string_view bytes) const {
+  Memory buffer = allocate(std::ssize(bytes));
+  write(buffer.get(), 0, bytes);
+  return buffer;
+}
+
+void Queue::write(cl_mem buffer, std::int64_t first_byte, std::string_view bytes) const {
+  if (bytes.empty()) return;
+  check(clEnqueueWriteBuffer(get(), buffer, CL_TRUE, unsigned_size(first_byte), bytes.size(), bytes.data(), 0, nullptr,
+                             nullptr),
+        "writing to the device");
+}
+
+std::string Queue::read(cl_mem buffer, std::int64_t first_byte, std::int64_t bytes) const {
+  std::string data(unsigned_size(bytes), 0);
+  if (data.empty()) return data;
+  check(clEnqueueReadBuffer(get(), buffer, CL_TRUE, unsigned_size(first_byte), data.size(), data.data(), 0, nullptr,
+                            nullptr),
+        "reading from the device");
+  return data;
+}
+
+void Queue::repeat(cl_mem buffer, std::int64_t bytes, std::string_view pattern) const {
+  write(buffer, 0, pattern.substr(0, unsigned_size(bytes)));
+  for (std::size_t done = pattern.size(); done > 0 && done < unsigned_size(bytes); done *= 2) {
+    check(clEnqueueCopyBuffer(get(), buffer, buffer, 0, done, std::min(done, unsigned_size(bytes) - done), 0, nullptr,
+                              nullptr),
+          "copying on the device");
+  }
+}
+
+double elapsed_ns(cl_event first, cl_event last) {
+  check(clWaitForEvents(1, &last), "running a kernel");
+  const auto start = info<cl_ulong>(clGetEventProfilingInfo, first, cl_profiling_info{CL_PROFILING_COMMAND_START});
+  const auto end = info<cl_ulong>(clGetEventProfilingInfo, last, cl_profiling_info{CL_PROFILING_COMMAND_END});
+  return end > start ? static_cast<double>(end - start) : 0;
+}
+
+CacheFlusher::CacheFlusher(const Queue& queue)
+    : queue_(queue),
+      bytes_(queue.device().target.is_cpu ? 0 : std::min(kFlushBytes, queue.device().largest_buffer / 64 * 16)),
+      filler_(queue.allocate(bytes_)) {}
+
+void CacheFlusher::flush() const {
+  const cl_uint zero = 0;
+  if (bytes_ == 0) return;
+  check(clEnqueueFillBuffer(queue_.get(), filler_.get(), &zero, sizeof zero, 0, unsigned_size(bytes_), 0, nullptr,
+                            nullptr),
+        "flushing the device's cache");
+}
+
+}  // namespace fusion_cache::opencl

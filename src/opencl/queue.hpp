@@ -1,0 +1,55 @@
+#pragma once
+
+#include "opencl/device.hpp"
+
+namespace fusion_cache::opencl {
+
+/// A command queue, with its context and device.
+class Queue {
+ public:
+  /// A new context, and an in-order queue with profiling.
+  explicit Queue(Device device);
+  /// Shares the caller's queue.
+  explicit Queue(cl_command_queue queue);
+  /// A queue of our own in the same context, for work that must not wait behind the caller's.
+  [[nodiscard]] Queue beside() const;
+
+  [[nodiscard]] cl_command_queue get() const { return queue_.get(); }
+  [[nodiscard]] cl_context context() const { return context_.get(); }
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] bool is_in_order() const { return is_in_order_; }
+
+  /// At least one byte, since OpenCL has no empty buffers.
+  [[nodiscard]] Memory allocate(std::int64_t bytes) const;
+  [[nodiscard]] Memory upload(std::string_view bytes) const;
+  void write(cl_mem buffer, std::int64_t first_byte, std::string_view bytes) const;
+  [[nodiscard]] std::string read(cl_mem buffer, std::int64_t first_byte, std::int64_t bytes) const;
+  /// Fills the first `bytes` with copies of the pattern.
+  void repeat(cl_mem buffer, std::int64_t bytes, std::string_view pattern) const;
+  void finish() const { check(clFinish(get()), "waiting for the device"); }
+
+ private:
+  void open_queue();
+
+  Device device_;
+  ContextHandle context_;
+  QueueHandle queue_;
+  bool is_in_order_ = true;
+};
+
+/// From the start of the first command to the end of the last, after waiting for it.
+double elapsed_ns(cl_event first, cl_event last);
+
+/// Pushes earlier data out of a GPU's cache, so that a timed kernel reads from memory. A CPU's is left alone.
+class CacheFlusher {
+ public:
+  explicit CacheFlusher(const Queue& queue);
+  void flush() const;
+
+ private:
+  const Queue& queue_;
+  std::int64_t bytes_;
+  Memory filler_;
+};
+
+}  // namespace fusion_cache::opencl

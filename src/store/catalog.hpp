@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "store/store.hpp"
+
+namespace fusion_cache::store {
+
+/// `FUSION_CACHE_PATH`, else a file in the XDG cache folder; empty where there is no home folder.
+std::string default_cache_path();
+
+/// A writable cache in front of any shipped ones, for any thread. Reading never fails: a cache that cannot be used is
+/// reported once, and then counts as empty. The writable one is created at the first write.
+class Catalog {
+ public:
+  using Warn = std::function<void(std::string_view)>;
+
+  /// Without a path, results are kept in memory.
+  Catalog(std::string path, const std::vector<std::string>& shipped, Warn warn);
+
+  /// While it lives, a write that fails is an error. Otherwise that is a warning, and results are kept in memory.
+  class Insistence {
+   public:
+    explicit Insistence(Catalog& catalog) : catalog_(catalog) { catalog_.must_write_ = true; }
+    ~Insistence() { catalog_.must_write_ = false; }
+    Insistence(const Insistence&) = delete;
+    Insistence& operator=(const Insistence&) = delete;
+
+   private:
+    Catalog& catalog_;
+  };
+
+  /// The damaged entries met so far.
+  std::size_t damaged();
+  void warn(std::string_view message) const { warn_(message); }
+
+  /// One transaction.
+  void write(const std::function<void(Store&)>& work);
+
+  /// What each cache has at the address, the writable one first.
+  template <class Record>
+  std::vector<Record> find_all(const Address& address) {
+    std::vector<Record> found;
+    read([&](Store& store) {
+      if (auto record = store.find<Record>(address)) found.push_back(std::move(*record));
+    });
+    return found;
+  }
+
+  template <class Record>
+  std::optional<Record> find(const Address& address) {
+    std::optional<Record> found;
+    read([&](Store& store) {
+      if (!found) found = store.find<Record>(address);
+    });
+    return found;
+  }
+
+  /// Each address once.
+  template <class Record>
+  std::vector<Record> list(const std::optional<Hash>& owner = {}) {
+    std::map<Address, Record> found;
+    read([&](Store& store) {
+      store.each<Record>(owner, [&](Record record) { found.emplace(record.address(), std::move(record)); });
+    });
+    std::vector<Record> records;
+    records.reserve(found.size());
+    for (auto& [address, record] : found) records.push_back(std::move(record));
+    return records;
+  }
+
+ private:
+  void read(const std::function<void(Store&)>& work);
+  /// Runs `work`, which uses `store`, and closes the store if it fails.
+  void guard(std::unique_ptr<Store>& store, const std::string& path, const std::function<void()>& work);
+  void set_aside(const std::string& cause);
+
+  std::mutex mutex_;
+  std::string path_;
+  Warn warn_;
+  std::atomic<bool> must_write_ = false;
+  std::unique_ptr<Store> overflow_;  // in memory, once the file cannot be written
+  std::unique_ptr<Store> local_;
+  std::vector<std::unique_ptr<Store>> shipped_;
+  std::size_t damaged_ = 0;
+};
+
+}  // namespace fusion_cache::store

@@ -1,0 +1,103 @@
+#include "store/database.hpp"
+
+#include <sqlite3.h>
+
+#include "base/fail.hpp"
+
+namespace fusion_cache::store {
+namespace {
+
+constexpr int kBusyTimeoutMs = 60'000;
+
+}  // namespace
+
+std::int64_t Database::Row::integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string_view Database::Row::bytes(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+Database::Database(std::string path, bool writable) : path_(std::move(path)) {
+  // A leading "./" keeps SQLite from reading a name as a URI or as ":memory:".
+  const std::string name = path_.empty() ? ":memory:" : path_.starts_with('/') ? path_ : "./" + path_;
+  const int status =
+      sqlite3_open_v2(name.c_str(), &connection_,
+                      (writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX, nullptr);
+  if (status != SQLITE_OK) {
+    const int cause = sqlite3_system_errno(connection_);
+    sqlite3_close(connection_);
+    fail(ErrorKind::Storage, "cannot open {}: {}", path_,
+         cause != 0 ? std::generic_category().message(cause) : sqlite3_errstr(status));
+  }
+  sqlite3_busy_timeout(connection_, kBusyTimeoutMs);
+  sqlite3_db_config(connection_, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  for (const int feature :
+       {SQLITE_DBCONFIG_TRUSTED_SCHEMA, SQLITE_DBCONFIG_ENABLE_TRIGGER, SQLITE_DBCONFIG_ENABLE_VIEW}) {
+    sqlite3_db_config(connection_, feature, 0, nullptr);
+  }
+}
+
+Database::~Database() {
+  for (const auto& [sql, statement] : idle_statements_) sqlite3_finalize(statement);
+  sqlite3_close(connection_);
+}
+
+void Database::check(int status) const {
+  if (status == SQLITE_OK || status == SQLITE_DONE) return;
+  const std::string message = fmt::format("{}: {}", path_, sqlite3_errmsg(connection_));
+  // The statements are fixed, so a plain error means that the schema is not what its version says.
+  if (status == SQLITE_CORRUPT || status == SQLITE_ERROR) throw DamagedDatabase(message);
+  if (status == SQLITE_NOTADB) fail(ErrorKind::BadInput, "{} is not a fusion-cache file", path_);
+  throw Error(ErrorKind::Storage, message);
+}
+
+void Database::run_script(const std::string& sql) {
+  check(sqlite3_exec(connection_, sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+void Database::run(const std::string& sql, const std::vector<Value>& values,
+                   const std::function<void(const Row&)>& each_row) {
+  sqlite3_stmt* prepared = nullptr;
+  if (const auto idle = idle_statements_.extract(sql)) {
+    prepared = idle.mapped();
+  } else {
+    check(sqlite3_prepare_v2(connection_, sql.c_str(), -1, &prepared, nullptr));
+  }
+  const auto put_back = [&](sqlite3_stmt* statement) {
+    sqlite3_reset(statement);
+    idle_statements_.emplace(sql, statement);
+  };
+  const std::unique_ptr<sqlite3_stmt, decltype(put_back)> statement(prepared, put_back);
+  int position = 0;
+  for (const Value& value : values) {
+    const auto* bytes = std::get_if<std::string_view>(&value);
+    check(bytes != nullptr ? sqlite3_bind_blob64(prepared, ++position, bytes->data(), bytes->size(), nullptr)
+                           : sqlite3_bind_int64(prepared, ++position, std::get<std::int64_t>(value)));
+  }
+  int status = 0;
+  while ((status = sqlite3_step(prepared)) == SQLITE_ROW) {
+    if (each_row) each_row(Row(prepared));
+  }
+  check(status);
+}
+
+std::int64_t Database::integer(const std::string& sql) {
+  std::int64_t value = 0;
+  run(sql, {}, [&](const Row& row) { value = row.integer(0); });
+  return value;
+}
+
+void Database::transaction(const std::function<void()>& work) {
+  if (sqlite3_get_autocommit(connection_) == 0) return work();
+  run("BEGIN IMMEDIATE");
+  try {
+    work();
+    run("COMMIT");
+  } catch (...) {
+    sqlite3_exec(connection_, "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+}  // namespace fusion_cache::store

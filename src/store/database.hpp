@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "fusion_cache/error.hpp"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace fusion_cache::store {
+
+/// A file's own structure is broken, as opposed to one of its entries.
+class DamagedDatabase : public Error {
+ public:
+  explicit DamagedDatabase(const std::string& message) : Error(ErrorKind::Storage, message) {}
+};
+
+/// One SQLite connection, for one thread at a time. It trusts nothing in the file, and waits for other processes.
+class Database {
+ public:
+  using Value = std::variant<std::int64_t, std::string_view>;
+
+  class Row {
+   public:
+    explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+    [[nodiscard]] std::int64_t integer(int column) const;
+    [[nodiscard]] std::string_view bytes(int column) const;
+
+   private:
+    sqlite3_stmt* statement_;
+  };
+
+  /// An empty path gives a database in memory.
+  Database(std::string path, bool writable);
+  ~Database();
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  void run_script(const std::string& sql);
+  /// Strings are bound as blobs.
+  void run(const std::string& sql, const std::vector<Value>& values = {},
+           const std::function<void(const Row&)>& each_row = {});
+  std::int64_t integer(const std::string& sql);
+  /// All or nothing. It takes the write lock first, since SQLite does not wait when a reader becomes a writer.
+  void transaction(const std::function<void()>& work);
+
+ private:
+  void check(int status) const;
+
+  std::string path_;
+  sqlite3* connection_ = nullptr;
+  std::multimap<std::string, sqlite3_stmt*> idle_statements_;
+};
+
+}  // namespace fusion_cache::store

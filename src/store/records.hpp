@@ -1,0 +1,177 @@
+#pragma once
+
+// What a cache holds. Each record knows its table and its address, and `rank` says which of two with the same address a
+// merge keeps: the lesser.
+
+#include <cmath>
+
+#include "base/archive.hpp"
+#include "opencl/machine_code.hpp"
+#include "plan/variant.hpp"
+
+namespace fusion_cache::store {
+
+struct Address {
+  Hash owner;
+  Hash key = {};
+  auto operator<=>(const Address&) const = default;
+};
+
+/// A fusion or a hand-written kernel, as `formats::Definition` encodes it.
+struct DefinitionRecord {
+  static constexpr std::string_view kTable = "definitions";
+  Hash id;
+  std::string name;
+  std::string body;
+
+  [[nodiscard]] Address address() const { return {id}; }
+  [[nodiscard]] static double rank() { return 0; }
+  static void fields(auto& self, auto& archive) { archive(self.id, self.name, self.body); }
+};
+
+/// Sizes that someone warmed or launched. With the definition, they are enough to rebuild all the rest.
+struct Request {
+  static constexpr std::string_view kTable = "requests";
+  Hash fusion;
+  plan::Variant variant;
+  std::vector<std::int64_t> sizes;
+
+  [[nodiscard]] Address address() const { return {fusion, hash_of(variant)}; }
+  [[nodiscard]] static double rank() { return 0; }
+  static void fields(auto& self, auto& archive) { archive(self.fusion, self.variant, self.sizes); }
+};
+
+/// One kernel of a plan. Its schedule speaks of the fusion's tensors, scalars and symbols.
+struct Step {
+  Hash kernel;
+  Hash tuning;  ///< the key under which the kernel is, or would be, tuned
+  std::string config;
+  Hash source;
+  codegen::Schedule schedule;
+
+  static void fields(auto& self, auto& archive) {
+    archive(self.kernel, self.tuning, self.config, self.source, self.schedule);
+  }
+};
+
+/// All that a launch needs besides machine code. Its symbols are the fusion's dimensions, followed in a strided variant
+/// by the strides of its inputs and outputs.
+struct Plan {
+  static constexpr std::string_view kTable = "plans";
+  Hash fusion;
+  plan::Variant variant;
+  std::string device;
+  Hash generator;  ///< of its version and of what it knew about the device
+  std::vector<Step> steps = {};
+  std::vector<std::optional<Step>> rivals = {};  ///< for each step, a call of CLBlast that is faster
+  std::vector<ir::Size> temporaries = {};
+  std::vector<std::vector<std::uint32_t>> in_place = {};
+  double time_ns = 0;  ///< 0 unless every step is tuned
+
+  [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
+  [[nodiscard]] double rank() const { return time_ns > 0 ? time_ns : HUGE_VAL; }
+  static void fields(auto& self, auto& archive) {
+    archive(self.fusion, self.variant, self.device, self.generator, self.steps, self.rivals, self.temporaries,
+            self.in_place, self.time_ns);
+  }
+};
+
+/// The outcome of a search.
+struct Tuning {
+  static constexpr std::string_view kTable = "tunings";
+  Hash kernel;
+  plan::Variant variant;
+  std::string device;
+  std::uint32_t space_version = 0;
+
+  std::string name = {};
+  std::vector<std::int64_t> sizes = {};
+  std::string driver = {};  ///< under which it was verified
+  std::string config = {};
+  Hash source = {};
+  double time_ns = 0;
+  double noise = 0;  ///< the spread of its samples, relative to the time
+  double default_ns = 0;
+  std::string rival_config = {};  ///< CLBlast's best
+  DType rival_type = DType::F32;
+  double rival_ns = 0;
+  double bytes = 0;      ///< of its inputs and outputs
+  double bandwidth = 0;  ///< of a copy on the device, in bytes a nanosecond
+  double budget_seconds = 0;
+  bool is_exhaustive = false;
+
+  [[nodiscard]] Address address() const {
+    return {kernel, hash_of(kernel, variant, plan::kBucketVersion, device, space_version)};
+  }
+  [[nodiscard]] double rank() const { return time_ns; }
+  static void fields(auto& self, auto& archive) {
+    archive(self.kernel, self.variant, self.device, self.space_version, self.name, self.sizes, self.driver, self.config,
+            self.source, self.time_ns, self.noise, self.default_ns, self.rival_config, self.rival_type, self.rival_ns,
+            self.bytes, self.bandwidth, self.budget_seconds, self.is_exhaustive);
+  }
+};
+
+/// The numbers are stored and never change.
+enum class Outcome : std::uint8_t {
+  Right = 1,
+  BuildFailed = 2,
+  LaunchFailed = 3,
+  Wrong = 4,
+  Crashed = 5,
+  TimedOut = 6
+};
+std::string_view name_of(Outcome outcome);
+
+struct Trial {
+  static constexpr std::string_view kTable = "trials";
+  Hash tuning;
+  std::string config;
+  std::uint32_t order = 0;
+  Outcome outcome = Outcome::Right;
+  std::string detail = {};
+  std::vector<double> samples_ns = {};
+  double compile_ms = 0;
+
+  [[nodiscard]] bool is_right() const { return outcome == Outcome::Right; }
+  [[nodiscard]] double time_ns() const;
+  [[nodiscard]] Address address() const { return {tuning, Hash::of(config)}; }
+  /// A failure anywhere outweighs a success elsewhere.
+  [[nodiscard]] double rank() const { return is_right() ? time_ns() : -1; }
+  static void fields(auto& self, auto& archive) {
+    archive(self.tuning, self.config, self.order, self.outcome, self.detail, self.samples_ns, self.compile_ms);
+  }
+};
+
+struct SourceRecord {
+  static constexpr std::string_view kTable = "sources";
+  codegen::Source source;
+
+  [[nodiscard]] Address address() const { return {hash_of(source)}; }
+  [[nodiscard]] static double rank() { return 0; }
+  static void fields(auto& self, auto& archive) { archive(self.source); }
+};
+
+struct BinaryRecord {
+  static constexpr std::string_view kTable = "binaries";
+  Hash source;
+  opencl::Binary binary;
+
+  static Address address_of(const Hash& source, const opencl::Compatibility& needs) { return {source, hash_of(needs)}; }
+  [[nodiscard]] Address address() const { return address_of(source, binary.needs); }
+  [[nodiscard]] static double rank() { return 0; }
+  static void fields(auto& self, auto& archive) { archive(self.source, self.binary); }
+};
+
+/// Calls `visit` with an empty record of each kind.
+template <class Visit>
+void for_each_kind(const Visit& visit) {
+  visit(DefinitionRecord{});
+  visit(Request{});
+  visit(Plan{});
+  visit(Tuning{});
+  visit(Trial{});
+  visit(SourceRecord{});
+  visit(BinaryRecord{});
+}
+
+}  // namespace fusion_cache::store

@@ -1,0 +1,174 @@
+#include "store/store.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include <ctime>
+#include <filesystem>
+
+#include "base/system.hpp"
+
+namespace fusion_cache::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t kApplicationId = 0x46757343;  // "FusC"
+constexpr std::size_t kHashBytes = 16;
+constexpr unsigned long long kLargestEntry = 512U << 20U;
+constexpr int kCompressionLevel = 6;
+
+std::string bytes_of(const Hash& hash) {
+  std::string bytes;
+  for (const std::uint64_t half : {hash.high, hash.low}) {
+    for (unsigned shift = 64; shift > 0; shift -= 8) bytes += static_cast<char>(half >> (shift - 8));
+  }
+  return bytes;
+}
+
+Hash hash_from(std::string_view bytes) {
+  Hash hash;
+  for (std::size_t i = 0; i < std::min(bytes.size(), kHashBytes); ++i) {
+    std::uint64_t& half = i < 8 ? hash.high : hash.low;
+    half = half << 8U | static_cast<unsigned char>(bytes[i]);
+  }
+  return hash;
+}
+
+std::string seal(std::string_view bytes) {
+  std::string packed(ZSTD_compressBound(bytes.size()), 0);
+  const std::size_t size = ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kCompressionLevel);
+  if (ZSTD_isError(size) != 0 || bytes.size() > kLargestEntry)
+    fail(ErrorKind::Storage, "cannot store an entry of {} bytes", bytes.size());
+  packed.resize(size);
+  return bytes_of(Hash::of(packed)) + packed;
+}
+
+std::optional<std::string> unseal(std::string_view entry) {
+  if (entry.size() < kHashBytes) return std::nullopt;
+  const std::string_view packed = entry.substr(kHashBytes);
+  const unsigned long long size = ZSTD_getFrameContentSize(packed.data(), packed.size());
+  if (hash_from(entry) != Hash::of(packed) || size > kLargestEntry) return std::nullopt;
+  std::string bytes(size, 0);
+  return ZSTD_decompress(bytes.data(), bytes.size(), packed.data(), packed.size()) == size
+             ? std::optional(std::move(bytes))
+             : std::nullopt;
+}
+
+/// A cache holds code that its readers run, so only its owner may write to it.
+const std::string& created(const std::string& path, Store::Access access) {
+  std::error_code ignored;
+  if (path.empty() || access == Store::Access::Read || fs::exists(path, ignored)) return path;
+  fs::create_directories(fs::path(path).parent_path(), ignored);
+  const int file = open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0644);
+  if (file < 0 && errno != EEXIST)
+    fail(ErrorKind::Storage, "cannot create {}: {}", path, std::generic_category().message(errno));
+  if (file >= 0) close(file);
+  return path;
+}
+
+}  // namespace
+
+Store::Store(const std::string& path, Access access) : database_(created(path, access), access == Access::Write) {
+  const std::size_t version = check_version();
+  if (version < migrations().size() && access == Access::Write) migrate();
+  has_tables_ = version > 0 || access == Access::Write;
+}
+
+std::size_t Store::check_version() {
+  std::int64_t application = 0;
+  std::int64_t version = 0;
+  std::int64_t tables = 0;
+  // One statement, so that another process cannot create the schema between the three.
+  database_.run(
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, "
+      "pragma_user_version",
+      {}, [&](const Database::Row& row) {
+        std::tie(application, version, tables) = std::tuple(row.integer(0), row.integer(1), row.integer(2));
+      });
+  if (application == 0 && version == 0 && tables == 0) return 0;
+  if (application != kApplicationId) refuse("{} is not a fusion-cache file", path());
+  if (version < 1 || version > std::ssize(migrations())) {
+    refuse("{} has schema version {}, and this release of fusion-cache reads up to {}; use a newer release", path(),
+           version, migrations().size());
+  }
+  return static_cast<std::size_t>(version);
+}
+
+void Store::migrate() {
+  database_.run("PRAGMA auto_vacuum = INCREMENTAL");
+  database_.transaction([&] {
+    const std::vector<std::string_view> scripts = migrations();
+    for (std::size_t version = check_version(); version < scripts.size(); ++version)
+      database_.run_script(std::string(scripts[version]));
+    database_.run_script(
+        fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, scripts.size()));
+  });
+}
+
+void Store::read_bytes(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
+                       const std::function<bool(const Address&, std::string_view)>& visit) {
+  if (!has_tables_) return;
+  const std::string owner_bytes = bytes_of(owner.value_or(Hash{}));
+  const std::string key_bytes = bytes_of(key.value_or(Hash{}));
+  std::vector<Database::Value> values;
+  if (owner) values.emplace_back(owner_bytes);
+  if (key) values.emplace_back(key_bytes);
+  const std::string_view filter = key ? "WHERE owner = ? AND key = ?" : owner ? "WHERE owner = ?" : "";
+  database_.run(fmt::format("SELECT owner, key, entry FROM {} {} ORDER BY owner, key", table, filter), values,
+                [&](const Database::Row& row) {
+                  // The address that was asked for counts, in case a damaged index leads to another row.
+                  const Address address{owner.value_or(hash_from(row.bytes(0))), key.value_or(hash_from(row.bytes(1)))};
+                  const std::optional<std::string> bytes = unseal(row.bytes(2));
+                  if (!bytes || !visit(address, *bytes)) ++damaged_;
+                });
+}
+
+void Store::put_bytes(std::string_view table, const Address& address, std::string_view bytes) {
+  const std::string entry = seal(bytes);
+  transaction([&] {
+    database_.run(
+        fmt::format("INSERT OR REPLACE INTO {} VALUES (?, ?, ?, ?)", table),
+        {bytes_of(address.owner), bytes_of(address.key), stamps_time_ ? std::int64_t{std::time(nullptr)} : 0, entry});
+  });
+}
+
+void Store::erase_rows(std::string_view table, const Hash& owner) {
+  transaction([&] { database_.run(fmt::format("DELETE FROM {} WHERE owner = ?", table), {bytes_of(owner)}); });
+}
+
+std::size_t Store::merge(Store& other, bool with_binaries) {
+  std::size_t taken = 0;
+  transaction([&] {
+    for_each_kind([&]<class Record>(const Record& /*kind*/) {
+      if (std::is_same_v<Record, BinaryRecord> && !with_binaries) return;
+      other.each<Record>(std::nullopt, [&](const Record& theirs) {
+        const std::optional<Record> ours = find<Record>(theirs.address());
+        if (ours && std::pair(ours->rank(), encode(*ours)) <= std::pair(theirs.rank(), encode(theirs))) return;
+        put(theirs);
+        ++taken;
+      });
+    });
+  });
+  return taken;
+}
+
+void Store::export_to(const std::string& path, bool with_binaries) {
+  // Filling a new file in the order of addresses leaves no trace of this one's history.
+  const std::string draft = fmt::format("{}.{}.part", path, getpid());
+  std::error_code error;
+  fs::remove(draft, error);
+  try {
+    Store copy(draft, Access::Write);
+    copy.stamps_time_ = false;
+    copy.merge(*this, with_binaries);
+    fs::rename(draft, path, error);
+    if (error) fail(ErrorKind::Storage, "cannot write {}: {}", path, error.message());
+  } catch (...) {
+    fs::remove(draft, error);
+    throw;
+  }
+}
+
+}  // namespace fusion_cache::store
