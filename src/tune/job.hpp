@@ -1,0 +1,65 @@
+#pragma once
+
+#include <mutex>
+
+#include "search/strategy.hpp"
+#include "store/catalog.hpp"
+#include "tune/problem.hpp"
+
+namespace fusion_cache::tune {
+
+/// The state of one kernel's search, which resumes from the stored trials. Apart from `workload`, one thread at a time.
+class Job {
+ public:
+  /// Without `searches`, the kernel is only compiled, in the configuration that it has.
+  Job(const Problem& problem, store::Catalog& catalog, bool searches);
+
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const std::vector<store::Trial>& trials() const { return trials_; }
+  [[nodiscard]] const std::optional<store::Tuning>& previous() const { return previous_; }
+  [[nodiscard]] bool searches() const { return strategy_ != nullptr; }
+  [[nodiscard]] bool is_exhausted() const { return is_exhausted_ && running_ == 0; }
+  [[nodiscard]] bool is_rival(const std::string& config) const;
+  /// Computed at its first use.
+  const Workload& workload();
+
+  /// The worth of one more trial: more where there is more time to gain, and less the longer nothing has improved. 0
+  /// where there is nothing to try. `bandwidth` is in bytes a nanosecond.
+  [[nodiscard]] double priority(double bandwidth) const;
+  /// The next configuration to try. Rivals take seconds each, and are tried only when there is `time_for_rivals`.
+  std::optional<std::string> start_trial(bool time_for_rivals);
+  /// Nothing, where the trial was abandoned.
+  void end_trial(const std::optional<store::Trial>& trial);
+  /// Stores a trial, replacing any earlier one of its configuration.
+  void record(store::Trial trial);
+
+  /// The right configurations, the fastest first.
+  [[nodiscard]] std::vector<store::Trial> ranking(bool rivals = false) const;
+  /// A sample above this is hopeless; 0 while there is nothing to compare with.
+  [[nodiscard]] double cutoff_ns() const;
+  /// How long a candidate may take to run before it counts as hanging.
+  [[nodiscard]] double deadline_seconds() const;
+  void note_run_seconds(double seconds) { run_seconds_ = std::max(run_seconds_, seconds); }
+
+ private:
+  void suggest_starting_points();
+
+  const Problem& problem_;
+  store::Catalog& catalog_;
+  double bytes_;
+  std::optional<store::Tuning> previous_;
+  std::vector<store::Trial> trials_;
+  Problem::Candidates candidates_;
+  std::unique_ptr<search::Strategy> strategy_;
+  std::map<std::string, std::size_t> points_out_;
+  std::vector<std::string> rivals_left_;
+  std::size_t running_ = 0;
+  bool is_exhausted_ = false;
+  double best_ns_ = 0;
+  std::size_t trials_at_last_gain_ = 0;
+  double run_seconds_ = 0;
+  std::once_flag workload_once_;
+  Workload workload_;
+};
+
+}  // namespace fusion_cache::tune

@@ -1,0 +1,150 @@
+// The process in which candidates are compiled and run, so that a crash or a hang costs only that trial.
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <numeric>
+
+#include "base/system.hpp"
+#include "tune/protocol.hpp"
+#include "tune/rig.hpp"
+
+namespace fusion_cache::tune {
+namespace {
+
+using Kind = Command::Kind;
+using Slots = std::vector<std::size_t>;
+using store::Outcome;
+
+/// How long to sample: at least `least` rounds, and up to `most` while time remains.
+struct Sampling {
+  int least;
+  int most;
+  double seconds;
+};
+constexpr Sampling kTrial{3, 9, 0.03};
+constexpr Sampling kRace{5, 41, 0.25};
+/// A kernel this slow is timed well enough by fewer samples.
+constexpr double kSlowSeconds = 1;
+
+class Server {
+ public:
+  Reply answer(Command command) {
+    try {
+      if (command.version != kProtocolVersion) fail(ErrorKind::Tuning, "it is from another release of fusion-cache");
+      return obey(command);
+    } catch (const Error& error) {
+      return {command.kind == Kind::Build         ? Outcome::BuildFailed
+              : error.kind() == ErrorKind::Tuning ? Outcome::Wrong
+                                                  : Outcome::LaunchFailed,
+              error.what()};
+    }
+  }
+
+ private:
+  Reply obey(Command& command) {
+    switch (command.kind) {
+      case Kind::Open: open(command.text); break;
+      case Kind::Bandwidth: return {Outcome::Right, "", {time_copies()}};
+      case Kind::Load: rig_.emplace(queue_.value(), std::move(command.workload.value())); break;
+      case Kind::Build:
+        while (slots_.size() > command.slot) slots_.pop_back();
+        slots_
+            .emplace_back(opencl::build_from_source(queue_.value(), command.program.value().source),
+                          command.program.value().schedule)
+            .dry_run(queue_.value(), command.symbols);
+        break;
+      case Kind::Check:
+        if (const auto fault = rig_.value().check(slots_.at(command.slot))) return {Outcome::Wrong, *fault};
+        break;
+      case Kind::Time: return sample({command.slot}, kTrial, command.cutoff_ns);
+      case Kind::Duel: return sample(command.slot == 0 ? Slots{0} : Slots{0, command.slot}, kRace, 0);
+      case Kind::Race: {
+        Slots all(slots_.size());
+        std::iota(all.begin(), all.end(), 0);
+        return sample(all, kRace, 0);
+      }
+      case Kind::Finish: {
+        Finished finished =
+            finish(queue_.value(), slots_.at(command.slot), command.symbols, command.verify ? &rig_.value() : nullptr);
+        if (finished.loaded) slots_[command.slot] = std::move(*finished.loaded);
+        return {Outcome::Right, finished.warning, {}, finished.binaries};
+      }
+    }
+    return {};
+  }
+
+  /// `identity` is the device's position, then its name and driver.
+  void open(const std::string& identity) {
+    const std::vector<opencl::Device> devices = opencl::list_devices();
+    const std::size_t position = std::stoul(identity);
+    for (std::size_t i = 0; i < devices.size(); ++i) {
+      const opencl::Device& device = devices[(position + i) % devices.size()];
+      if (!identity.ends_with(device.name + device.driver)) continue;
+      flusher_.emplace(queue_.emplace(device));
+      return;
+    }
+    fail(ErrorKind::Tuning, "it does not see the device");
+  }
+
+  /// In nanoseconds for each byte read or written.
+  std::vector<double> time_copies() {
+    const opencl::Queue& queue = queue_.value();
+    const std::int64_t bytes =
+        std::min(std::int64_t{queue.device().target.is_cpu ? 32 : 256} << 20, queue.device().largest_buffer / 2);
+    const opencl::Memory from = queue.allocate(bytes);
+    const opencl::Memory to = queue.allocate(bytes);
+    queue.repeat(from.get(), bytes, random_pattern(DType::U8, bytes, 0));
+    std::vector<double> samples;
+    for (int round = 0; round < 4; ++round) {
+      opencl::Event done;
+      opencl::check(clEnqueueCopyBuffer(queue.get(), from.get(), to.get(), 0, 0, static_cast<std::size_t>(bytes), 0,
+                                        nullptr, done.out()),
+                    "copying on the device");
+      const double time = opencl::elapsed_ns(done.get(), done.get());
+      if (round > 0) samples.push_back(time / static_cast<double>(2 * bytes));
+    }
+    return samples;
+  }
+
+  Reply sample(const Slots& programs, const Sampling& sampling, double cutoff_ns) {
+    Reply reply{Outcome::Right, "", std::vector<std::vector<double>>(programs.size())};
+    const Stopwatch total;
+    const double seconds = sampling.seconds * static_cast<double>(programs.size());
+    for (int round = 0; round < sampling.most; ++round) {
+      if ((round >= sampling.least && total.seconds() > seconds) ||
+          (round > sampling.least / 2 && total.seconds() > kSlowSeconds + seconds))
+        break;
+      for (std::size_t i = 0; i < programs.size(); ++i) {
+        const std::size_t which = (i + static_cast<std::size_t>(round)) % programs.size();
+        const Stopwatch host;
+        const double time = rig_.value().time(slots_.at(programs[which]), flusher_.value());
+        // A timer that reads 0 is broken, and the host's clock is the next best thing.
+        reply.samples_ns[which].push_back(time > 0 ? time : host.seconds() * 1e9);
+      }
+      if (round == 0 && cutoff_ns > 0 && reply.samples_ns[0][0] > cutoff_ns) break;
+    }
+    return reply;
+  }
+
+  std::optional<opencl::Queue> queue_;
+  std::optional<opencl::CacheFlusher> flusher_;
+  std::optional<Rig> rig_;
+  std::vector<opencl::Executable> slots_;
+};
+
+}  // namespace
+
+int serve_as_worker() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core_dumps{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_dumps);
+  Server server;
+  while (const auto message = receive_message(kWorkerSocket)) {
+    if (!send_message(kWorkerSocket, encode(server.answer(decode<Command>(*message))))) break;
+  }
+  return 0;
+}
+
+}  // namespace fusion_cache::tune
