@@ -1,0 +1,51 @@
+#pragma once
+
+// One function for each command. Each gives its exit status, and reports failure by throwing `Error`.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fusion_cache::cli {
+
+/// What the command line said. Each command reads only the options that it offers.
+struct Arguments {
+  std::vector<std::string> files;
+  std::string cache;
+  std::string device;
+  bool json = false;
+
+  std::vector<std::string> only;
+  std::vector<std::string> dimensions;
+
+  std::string budget = "30s";
+  std::string deadline = "0s";
+  std::string shard = "1/1";
+  bool no_tune = false;
+  bool retune = false;
+
+  std::vector<std::string> inputs;
+  std::vector<std::string> scalars;
+  std::string output_folder;
+  std::string on_miss = "compile";
+  int repeat = 5;
+
+  std::string subject;
+  std::string why;
+  bool source = false;
+
+  bool no_binaries = false;
+  std::string max_slowdown = "10%";
+  bool markdown = false;
+};
+
+int devices_command(const Arguments& arguments);
+int id_command(const Arguments& arguments);
+int warm_command(const Arguments& arguments);
+int run_command(const Arguments& arguments);
+int inspect_command(const Arguments& arguments);
+int export_command(const Arguments& arguments);
+int import_command(const Arguments& arguments);
+int diff_command(const Arguments& arguments);
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,99 @@
+#include "base/collections.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "report.hpp"
+#include "selection.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+std::string as_json(const Contents& contents, store::Store& store) {
+  return json_text(
+      {{"fusions",
+        mapped(contents.fusions, [&](const Contents::Fusion& fusion) { return contents.fusion_json(fusion, &store); })},
+       {"tunings", mapped(contents.searches, [](const auto& entry) { return tuning_json(entry.second, true); })}});
+}
+
+std::string_view invalidity(store::Outcome outcome) {
+  switch (outcome) {
+    case store::Outcome::Right: return "correct";
+    case store::Outcome::BuildFailed: return "compile";
+    case store::Outcome::Wrong: return "correctness";
+    case store::Outcome::TimedOut: return "timeout";
+    default: return "runtime";
+  }
+}
+
+/// T4 describes one search. With several in a cache, each result's `kernel` and `device` tell them apart.
+std::string as_t4(const Contents& contents, store::Store& /*store*/) {
+  Json results = Json::array();
+  for (const Contents::Search* search : contents.tuned()) {
+    for (const store::Trial& trial : search->trials) {
+      Json measurements = Json::array();
+      if (trial.is_right())
+        measurements.push_back({{"name", "time"}, {"value", trial.time_ns() / 1e6}, {"unit", "ms"}});
+      results.push_back({{"kernel", search->tuning->name},
+                         {"device", search->tuning->device},
+                         {"configuration", config_json(trial.config)},
+                         {"objectives", Json::array({"time"})},
+                         {"times",
+                          {{"compilation_time", trial.compile_ms},
+                           {"runtimes", mapped(trial.samples_ns, [](double ns) { return ns / 1e6; })}}},
+                         {"invalidity", invalidity(trial.outcome)},
+                         {"correctness", trial.is_right() ? 1 : 0},
+                         {"measurements", measurements}});
+    }
+  }
+  return json_text({{"schema_version", "1.0.0"}, {"metadata", {{"timeunit", "milliseconds"}}}, {"results", results}});
+}
+
+/// Quoted, and never the start of a spreadsheet's formula.
+std::string csv_text(std::string_view text) {
+  const bool looks_like_formula = !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
+  return fmt::format("\"{}{}\"", looks_like_formula ? "'" : "", replace_all(std::string(text), "\"", "\"\""));
+}
+
+std::string as_csv(const Contents& contents, store::Store& /*store*/) {
+  std::string csv = "name,kernel,device,variant,trial,config,outcome,time_us,compile_ms,winner,detail\n";
+  for (const Contents::Search* search : contents.tuned()) {
+    const store::Tuning& tuning = *search->tuning;
+    for (const store::Trial& trial : search->trials) {
+      csv += fmt::format("{},{},{},{},{},{},{},{},{:.1f},{:d},{}\n", csv_text(tuning.name),
+                         csv_text(tuning.kernel.hex()), csv_text(tuning.device), csv_text(tuning.variant.describe()),
+                         trial.order + 1, csv_text(trial.config), name_of(trial.outcome),
+                         trial.is_right() ? fmt::format("{:.3f}", trial.time_ns() / 1e3) : "", trial.compile_ms,
+                         trial.config == tuning.config, csv_text(trial.detail));
+    }
+  }
+  return csv;
+}
+
+}  // namespace
+
+int export_command(const Arguments& arguments) {
+  using Format = std::pair<std::string_view, std::string (*)(const Contents&, store::Store&)>;
+  const std::vector<Format> formats{
+      {".db", nullptr}, {".t4.json", as_t4}, {".json", as_json}, {".csv", as_csv}, {".html", html_report}};
+  const std::string& out = arguments.subject;
+  const auto format =
+      std::ranges::find_if(formats, [&](const Format& candidate) { return lowercase(out).ends_with(candidate.first); });
+  if (format == formats.end())
+    refuse("cannot tell what {} should be; end it in .db, .json, .t4.json, .csv or .html", out);
+  const auto store = open_existing(required_cache_path(arguments));
+  if (std::error_code ignored; std::filesystem::equivalent(out, store->path(), ignored))
+    refuse("{} is the cache itself; export to another file", out);
+
+  if (format->second != nullptr) {
+    write_file(out, format->second(Contents(*store), *store));
+  } else {
+    store->export_to(out, !arguments.no_binaries);
+    if (store->damaged() > 0)
+      print_warning(fmt::format("{}: left out {}", store->path(), counted(store->damaged(), "damaged record")));
+  }
+  const std::uintmax_t bytes = std::filesystem::file_size(out);
+  arguments.json ? print_json({{"path", out}, {"bytes", bytes}})
+                 : fmt::print("Wrote {} ({}).\n", out, format_bytes(static_cast<double>(bytes)));
+  return 0;
+}
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,129 @@
+#include "base/collections.hpp"
+#include "base/text.hpp"
+#include "contents.hpp"
+#include "runtime/miss.hpp"
+#include "selection.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+constexpr std::size_t kShortId = 12;
+
+int explain(const Arguments& arguments) {
+  const std::vector<runtime::Case> cases = select_cases(select_definitions({arguments.why}, arguments), arguments);
+  const opencl::Device device = opencl::select_device(arguments.device);
+  const std::string path = cache_path(arguments);
+  std::error_code ignored;
+  store::Catalog catalog("", std::filesystem::exists(path, ignored) ? std::vector{path} : std::vector<std::string>(),
+                         print_warning);
+  Table table({"fusion", "sizes", "result", "why"});
+  Json results = Json::array();
+  for (const runtime::Case& wanted : cases) {
+    const std::optional<runtime::Miss> miss = explain_miss(catalog, device, wanted);
+    const ir::Signature& signature = wanted.definition->signature();
+    std::string why = miss ? miss->reason + ": " + miss->detail : "";
+    if (!miss) {
+      const store::Plan plan = stored_plans(catalog, device, wanted).at(0);
+      why = fmt::format("stored {} for '{}'", plan.time_ns > 0 ? "tuned" : "untuned",
+                        plan.variant.describe(signature.dimensions));
+    }
+    table.add({signature.name, signature.describe(wanted.sizes), miss ? "miss" : "hit", why});
+    results.push_back({{"name", signature.name},
+                       {"id", wanted.definition->id().hex()},
+                       {"sizes", signature.describe(wanted.sizes)},
+                       {"hit", !miss},
+                       {"reason", miss ? Json(miss->reason) : Json()},
+                       {"detail", miss ? miss->detail : why}});
+  }
+  arguments.json ? print_json({{"device", device.name}, {"results", results}}) : table.print();
+  return 0;
+}
+
+void print_overview(const Contents& contents, const std::string& path) {
+  Table table({"fusion", "id", "device", "variants>", "tuned>"});
+  for (const Contents::Fusion& fusion : contents.fusions) {
+    std::map<std::string, std::pair<std::size_t, std::size_t>> counts;
+    for (const store::Plan& plan : fusion.plans) {
+      ++counts[plan.device].first;
+      counts[plan.device].second += plan.time_ns > 0 ? 1 : 0;
+    }
+    if (counts.empty()) counts["(recorded, not compiled)"] = {};
+    for (const auto& [device, count] : counts)
+      table.add({fusion.name, fusion.id.hex().substr(0, kShortId), device, std::to_string(count.first),
+                 std::to_string(count.second)});
+  }
+  std::size_t trials = 0;
+  for (const auto& [key, search] : contents.searches) trials += search.trials.size();
+  if (!table.is_empty()) table.print();
+  std::error_code absent;
+  const std::uintmax_t bytes = std::filesystem::file_size(path, absent);
+  fmt::print("{}{} ({}): {}, {}, {}.\n", table.is_empty() ? "" : "\n", path,
+             format_bytes(absent ? 0 : static_cast<double>(bytes)), counted(contents.fusions.size(), "fusion"),
+             counted(contents.tuned().size(), "tuning"), counted(trials, "trial"));
+}
+
+void print_plan(const Contents& contents, const store::Plan& plan, store::Store& store, bool with_source) {
+  Table table({"step>", "kernel", "launches>", "time>", "gain>", "machine code", "configuration"});
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const store::Step& step = plan.steps[i];
+    const store::Tuning* tuning = contents.tuning_of(step);
+    std::vector<std::string> formats;
+    for (const store::BinaryRecord& record : store.list<store::BinaryRecord>(step.source))
+      intern(formats, std::string(record.binary.needs.format_name()));
+    table.add({std::to_string(i + 1), step.kernel.hex().substr(0, kShortId),
+               std::to_string(step.schedule.launches.size()),
+               tuning != nullptr ? format_duration(tuning->time_ns) : "untuned",
+               tuning != nullptr ? speedup(tuning->default_ns, tuning->time_ns) : "-",
+               formats.empty() ? "none" : join(formats), step.config});
+  }
+  table.print("  ");
+  for (const store::Step& step : plan.steps) {
+    if (with_source) fmt::print("\n{}", source_text(store, step.source));
+  }
+}
+
+}  // namespace
+
+int inspect_command(const Arguments& arguments) {
+  if (!arguments.why.empty()) return explain(arguments);
+  const std::string path = required_cache_path(arguments);
+  std::error_code ignored;
+  // The default cache is simply empty until something is stored.
+  const auto store = arguments.cache.empty() && !std::filesystem::exists(path, ignored)
+                         ? std::make_unique<store::Store>("", store::Store::Access::Write)
+                         : open_existing(path);
+  Contents contents(*store);
+  const std::string& subject = arguments.subject;
+  if (!subject.empty()) {
+    const auto names = mapped(contents.fusions, [](const Contents::Fusion& fusion) { return fusion.name; });
+    const bool is_name = contains(names, subject);
+    std::erase_if(contents.fusions, [&](const Contents::Fusion& fusion) {
+      return is_name ? fusion.name != subject : subject.size() < 4 || !fusion.id.hex().starts_with(subject);
+    });
+    if (contents.fusions.empty())
+      refuse("{} has no fusion with the name or ID '{}'{}", path, subject, suggestion(subject, names));
+  }
+
+  if (arguments.json) {
+    Json json{{"fusions", mapped(contents.fusions, [&](const Contents::Fusion& fusion) {
+                 return contents.fusion_json(fusion, arguments.source ? store.get() : nullptr);
+               })}};
+    if (subject.empty())
+      json["tunings"] =
+          mapped(contents.tuned(), [](const Contents::Search* search) { return tuning_json(*search, false); });
+    print_json(json);
+  } else if (subject.empty() && !arguments.source) {
+    print_overview(contents, path);
+  } else {
+    for (const Contents::Fusion& fusion : contents.fusions) {
+      fmt::print("# {}\n{}", fusion.id.hex(), fusion.text);
+      for (const store::Plan& plan : fusion.plans) {
+        fmt::print("\n{} on {}\n", plan.variant.describe(fusion.dimensions), plan.device);
+        print_plan(contents, plan, *store, arguments.source);
+      }
+    }
+  }
+  return 0;
+}
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,144 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.hpp"
+#include "output.hpp"
+#include "tune/protocol.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", FUSION_CACHE_VERSION);
+    app_.require_subcommand(1);
+    app_.footer("Options come after the command. Exit status: 0 done, 1 the job failed, 2 bad usage or input.");
+    add("devices", "List the OpenCL devices, and the keys that they get", devices_command);
+    add("id", "Print the ID of each fusion in a file", id_command)
+        ->add_option("FILE", arguments_.files, "A .fuse file, or a T1 .json file")
+        ->required();
+    add_warm();
+    add_run();
+    add_inspect();
+    add_transfers();
+  }
+
+  int run(int count, char** words) {
+    try {
+      app_.parse(count, words);
+      return chosen_(arguments_);
+    } catch (const CLI::ParseError& error) {
+      if (count == 1) fmt::print(stderr, "{}", app_.help());
+      return count > 1 && app_.exit(error) == 0 ? 0 : 2;
+    } catch (const Error& error) {
+      return report_failure(error.what(), error.kind() == ErrorKind::BadInput ? 2 : 1);
+    } catch (const std::exception& error) {
+      return report_failure(error.what(), 1);
+    }
+  }
+
+ private:
+  using Command = int (*)(const Arguments&);
+
+  [[nodiscard]] int report_failure(const char* message, int status) const {
+    fmt::print(stderr, "fusion-cache: error: {}\n", message);
+    if (arguments_.json) print_json({{"error", message}});
+    return status;
+  }
+
+  CLI::App* add(const std::string& name, const std::string& description, Command command) {
+    CLI::App* app = app_.add_subcommand(name, description)->callback([this, command] { chosen_ = command; });
+    app->add_option("--cache", arguments_.cache,
+                    "The cache file; else FUSION_CACHE_PATH, else one in the XDG cache folder")
+        ->type_name("PATH");
+    app->add_option("--device", arguments_.device,
+                    "An index or a part of a name; else FUSION_CACHE_DEVICE, else the first GPU")
+        ->type_name("TEXT_OR_INDEX");
+    app->add_flag("--json", arguments_.json, "Print one JSON object");
+    return app;
+  }
+
+  static void repeatable(CLI::App* app, const std::string& name, std::vector<std::string>& values,
+                         const std::string& type, const std::string& description) {
+    app->add_option(name, values, description)->type_name(type)->allow_extra_args(false);
+  }
+
+  void add_selection(CLI::App* app) {
+    repeatable(app, "--only", arguments_.only, "NAME", "Just this fusion");
+    repeatable(app, "--dim", arguments_.dimensions, "D=N", "Use this size for the dimension, on every warm line");
+  }
+
+  void add_warm() {
+    CLI::App* app = add("warm", "Tune, compile and store fusions", warm_command);
+    app->add_option("FILE", arguments_.files, ".fuse or T1 .json files; without any, all that the cache has recorded");
+    add_selection(app);
+    app->add_option("--budget", arguments_.budget, "The time for the whole search, such as 500ms, 30s or 5m")
+        ->type_name("TIME")
+        ->capture_default_str();
+    CLI::Option* no_tune = app->add_flag("--no-tune", arguments_.no_tune, "Only compile");
+    app->add_flag("--retune", arguments_.retune, "Forget earlier trials, and search again")->excludes(no_tune);
+    app->add_option("--shard", arguments_.shard, "Do only part I of N, counted from 1")->type_name("I/N");
+    app->add_option("--deadline", arguments_.deadline,
+                    "When a candidate counts as hanging; else 4 s plus 20 times the slowest run")
+        ->type_name("TIME");
+  }
+
+  void add_run() {
+    CLI::App* app = add("run", "Run fusions through the library, as an application would", run_command);
+    app->add_option("FILE", arguments_.files, "A .fuse file, or a T1 .json file")->required();
+    add_selection(app);
+    repeatable(app, "--input", arguments_.inputs, "NAME=F.npy",
+               "An input; without any, the warm lines run on seeded random data");
+    repeatable(app, "--scalar", arguments_.scalars, "NAME=V", "A run-time scalar");
+    app->add_option("--output-dir", arguments_.output_folder, "Write each output there, as NAME.npy")->type_name("DIR");
+    app->add_option("--repeat", arguments_.repeat, "Launch this often, and report the median time")
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->capture_default_str();
+    app->add_option("--on-miss", arguments_.on_miss, "What to do without stored machine code")
+        ->check(CLI::IsMember({"compile", "tune", "fail"}))
+        ->capture_default_str();
+  }
+
+  void add_inspect() {
+    CLI::App* app = add("inspect", "Show what is stored, or why a fusion would miss", inspect_command);
+    CLI::Option* subject = app->add_option("ID_OR_NAME", arguments_.subject, "One fusion, in detail");
+    app->add_flag("--source", arguments_.source, "Show the kernels' OpenCL C");
+    app->add_option("--why", arguments_.why, "Say why each fusion in the file would hit or miss")
+        ->type_name("FILE")
+        ->excludes(subject);
+    add_selection(app);
+  }
+
+  void add_transfers() {
+    CLI::App* out = add("export", "Write a cache to ship, or a report", export_command);
+    out->add_option("OUT", arguments_.subject, "Ends in .db, .json, .t4.json, .csv or .html")->required();
+    CLI::App* in = add("import", "Merge exported caches into this one", import_command);
+    in->add_option("FILE", arguments_.files, "Caches, in any order")->required();
+    for (CLI::App* app : {out, in})
+      app->add_flag("--no-binaries", arguments_.no_binaries, "Leave out machine code; tunings are kept");
+    CLI::App* diff = add("diff", "Compare two caches; exit 1 on a slowdown or on lost coverage", diff_command);
+    diff->add_option("CACHES", arguments_.files, "OLD and NEW")->required()->expected(2);
+    diff->add_option("--max-slowdown", arguments_.max_slowdown, "What to allow beyond the measured noise")
+        ->type_name("PERCENT")
+        ->capture_default_str();
+    diff->add_flag("--markdown", arguments_.markdown, "Print Markdown");
+  }
+
+  CLI::App app_{
+      "Tunes OpenCL kernels once, and keeps their machine code in one file, so that programs start with no compile.",
+      "fusion-cache"};
+  Arguments arguments_;
+  Command chosen_ = nullptr;
+};
+
+}  // namespace
+}  // namespace fusion_cache::cli
+
+int main(int count, char** words) try {
+  if (count == 2 && std::string_view(words[1]) == "--worker") return fusion_cache::tune::serve_as_worker();
+  return fusion_cache::cli::CommandLine().run(count, words);
+} catch (...) {
+  return 1;
+}

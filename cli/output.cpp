@@ -1,0 +1,76 @@
+#include "output.hpp"
+
+#include <fmt/core.h>
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+/// Names come from users' files, and must not steer a terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
+  return text;
+}
+
+std::string markdown_cell(const std::string& text) {
+  std::string cell;
+  for (const char c : printable(text)) {
+    if (std::string_view("\\|`*_<>[]&").find(c) != std::string_view::npos) cell += '\\';
+    cell += c;
+  }
+  return cell;
+}
+
+}  // namespace
+
+std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
+void print_warning(std::string_view message) { fmt::print(stderr, "fusion-cache: warning: {}\n", message); }
+
+Json stats_json(const Stats& stats, double context_ms, double ready_ms) {
+  return {{"compiles", stats.compiles}, {"loads", stats.loads},   {"trials", stats.trials},
+          {"launches", stats.launches}, {"misses", stats.misses}, {"context_ms", context_ms},
+          {"ready_ms", ready_ms}};
+}
+
+Table::Table(std::vector<std::string> headings) {
+  for (std::string& heading : headings) {
+    is_right_aligned_.push_back(heading.ends_with('>'));
+    if (is_right_aligned_.back()) heading.pop_back();
+  }
+  rows_.push_back(std::move(headings));
+}
+
+void Table::print(std::string_view indent) const {
+  std::vector<std::size_t> widths(is_right_aligned_.size());
+  for (const auto& row : rows_) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows_) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += (is_right_aligned_[i] ? padding + printable(row[i]) : printable(row[i]) + padding) + "  ";
+    }
+    fmt::print("{}{}\n", indent, line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+void Table::print_markdown() const {
+  for (const auto& row : rows_) {
+    fmt::print("| {} |\n", join(mapped(row, markdown_cell), " | "));
+    if (&row == rows_.data())
+      fmt::print("|{}|\n",
+                 join(mapped(is_right_aligned_, [](bool right) { return std::string(right ? "--:" : "---"); }), "|"));
+  }
+}
+
+std::string speedup(double before_ns, double after_ns) {
+  return before_ns > 0 && after_ns > 0 ? fmt::format("{:.2f}x", before_ns / after_ns) : "-";
+}
+std::string duration_or_dash(double nanoseconds) { return nanoseconds > 0 ? format_duration(nanoseconds) : "-"; }
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,117 @@
+#include "api/access.hpp"
+#include "base/collections.hpp"
+#include "base/statistics.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "output.hpp"
+#include "run_data.hpp"
+#include "selection.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+std::vector<runtime::Case> cases_to_run(const Arguments& arguments, GivenArrays& arrays) {
+  const std::vector<formats::SharedDefinition> definitions = select_definitions(arguments.files, arguments);
+  std::vector<std::string> scalars;
+  for (const formats::SharedDefinition& definition : definitions)
+    append(scalars, mapped(definition->signature().scalars, [](const auto& scalar) { return scalar.name; }));
+  for (const auto& [name, value] : assignments("--scalar", arguments.scalars)) {
+    if (!contains(scalars, name)) refuse("--scalar: there is no scalar '{}'{}", name, suggestion(name, scalars));
+  }
+  if (arguments.inputs.empty()) return select_cases(definitions, arguments);
+  if (definitions.size() > 1)
+    refuse("--input is for one fusion, and there are {}; choose one with --only", definitions.size());
+  return {read_inputs(definitions[0], arguments, arrays)};
+}
+
+class Runner {
+ public:
+  Runner(const opencl::Queue& queue, const Arguments& arguments) : queue_(queue), arguments_(arguments) {
+    const std::map<std::string, OnMiss> policies{
+        {"compile", OnMiss::Compile}, {"tune", OnMiss::Tune}, {"fail", OnMiss::Fail}};
+    const Stopwatch clock;
+    cache_.emplace(queue.get(), CacheOptions{.path = cache_path(arguments), .on_miss = policies.at(arguments.on_miss)});
+    ready_ms_ = clock.milliseconds();
+  }
+
+  /// Its outputs go to `folder`, unless that is empty.
+  void run(const runtime::Case& wanted, const GivenArrays& arrays, const std::filesystem::path& folder) {
+    const ir::Signature& signature = wanted.definition->signature();
+    const Fusion fusion = detail::Access::fusion(wanted.definition);
+    const std::vector<Scalar> scalars = scalars_for(signature, arguments_);
+    const DeviceData data(queue_, wanted, arrays);
+    const auto launch = [&] {
+      opencl::Event first;
+      opencl::Event last;
+      cache_->launch(fusion, data.inputs(), data.outputs(), {scalars, {}, last.out(), first.out()});
+      return opencl::elapsed_ns(first.get(), last.get());
+    };
+
+    const std::size_t launches_before = cache_->stats().launches;
+    const Stopwatch clock;
+    std::vector<double> times{launch()};
+    ready_ms_ += clock.milliseconds();
+    const std::size_t kernels = cache_->stats().launches - launches_before;
+    if (!folder.empty()) data.write_outputs(folder);
+    if (!flusher_ && arguments_.repeat > 1) flusher_.emplace(queue_);
+    while (std::ssize(times) < arguments_.repeat) {
+      flusher_->flush();
+      times.push_back(launch());
+    }
+    const double time_ns = median(times);
+    const auto bytes = static_cast<double>(tune::Workload::shaped(signature, wanted.sizes).bytes());
+    table_.add({signature.name, signature.describe(wanted.sizes), std::to_string(kernels), duration_or_dash(time_ns),
+                time_ns > 0 ? format_bytes(bytes / time_ns * 1e9) + "/s" : "-"});
+    results_.push_back({{"name", signature.name},
+                        {"id", fusion.id()},
+                        {"sizes", signature.describe(wanted.sizes)},
+                        {"kernels", kernels},
+                        {"time_us", time_ns / 1e3},
+                        {"bytes", bytes}});
+  }
+
+  void report(double context_ms) const {
+    const Stats stats = cache_->stats();
+    if (arguments_.json)
+      return print_json({{"device", queue_.device().name},
+                         {"results", results_},
+                         {"stats", stats_json(stats, context_ms, ready_ms_)}});
+    table_.print();
+    const auto misses =
+        mapped(stats.misses, [](const auto& entry) { return fmt::format("{} {}", entry.second, entry.first); });
+    fmt::print("\nFirst results after {} on {}: {}, {} loaded.{}\n", format_duration(ready_ms_ * 1e6),
+               queue_.device().name, counted(stats.compiles, "compile"), counted(stats.loads, "program"),
+               misses.empty() ? "" : " Misses: " + join(misses) + ".");
+  }
+
+ private:
+  const opencl::Queue& queue_;
+  const Arguments& arguments_;
+  std::optional<Cache> cache_;
+  std::optional<opencl::CacheFlusher> flusher_;
+  double ready_ms_ = 0;
+  Table table_{{"fusion", "sizes", "kernels>", "time>", "traffic>"}};
+  Json results_ = Json::array();
+};
+
+}  // namespace
+
+int run_command(const Arguments& arguments) {
+  GivenArrays arrays;
+  const std::vector<runtime::Case> cases = cases_to_run(arguments, arrays);
+  const Stopwatch clock;
+  const opencl::Queue queue(opencl::select_device(arguments.device));
+  const double context_ms = clock.milliseconds();
+  Runner runner(queue, arguments);
+  for (const runtime::Case& wanted : cases) {
+    // Outputs of different cases may share names, so all but the last get a folder each.
+    std::filesystem::path folder = arguments.output_folder;
+    if (!folder.empty() && &wanted != &cases.back())
+      folder /= replace_all(replace_all(replace_all(wanted.label(), ",", ""), " ", "-"), "/", "_");
+    runner.run(wanted, arrays, folder);
+  }
+  runner.report(context_ms);
+  return 0;
+}
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,118 @@
+#include "run_data.hpp"
+
+#include "base/collections.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "selection.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+constexpr std::size_t kLargestArray = std::size_t{64} << 30U;
+
+formats::Array read_array(const std::string& path, const ir::TensorType& tensor) {
+  formats::Array array = formats::parse_npy(read_file(path, kLargestArray), path);
+  if (tensor.type == DType::BF16 && array.type == DType::F32) return converted(array, DType::BF16);
+  if (array.type != tensor.type) {
+    refuse("{} holds {}, but input '{}' is {}{}", path, name_of(array.type), tensor.name, name_of(tensor.type),
+           tensor.type == DType::BF16 ? ", which travels as f32" : "");
+  }
+  return array;
+}
+
+std::optional<Scalar> parse_scalar(const std::string& text) {
+  if (lowercase(text) == "true" || lowercase(text) == "false") return lowercase(text) == "true";
+  const std::string_view digits = std::string_view(text).substr(text.starts_with('+') ? 1 : 0);
+  if (const auto whole = parse_number<std::uint64_t>(digits)) return *whole;
+  if (const auto negative = parse_number<std::int64_t>(digits); negative && *negative != 0) return *negative;
+  if (const auto real = parse_number<double>(digits)) return *real;
+  return std::nullopt;
+}
+
+/// What a hand-written kernel's description says that a buffer should hold.
+std::string sample_for(const formats::Definition& definition, const std::string& name) {
+  if (definition.own_kernel() == nullptr) return "";
+  return std::ranges::find(definition.own_kernel()->arguments, name, &formats::OwnKernel::Argument::name)->sample;
+}
+
+}  // namespace
+
+runtime::Case read_inputs(const formats::SharedDefinition& definition, const Arguments& arguments,
+                          GivenArrays& arrays) {
+  const ir::Signature& signature = definition->signature();
+  // A hand-written kernel may read its outputs too.
+  std::vector<std::string> names;
+  for (std::size_t i = 0;
+       i < (definition->own_kernel() != nullptr ? signature.tensor_count() : signature.inputs.size()); ++i)
+    names.push_back(signature.tensor(i).name);
+  std::vector<std::optional<std::span<const std::int64_t>>> shapes(names.size());
+  for (const auto& [name, path] : assignments("--input", arguments.inputs)) {
+    const std::size_t which = position_of(names, name);
+    if (which == names.size()) refuse("--input: {} has no input '{}'; it has {}", signature.name, name, join(names));
+    shapes[which] = (arrays[name] = read_array(path, signature.tensor(which))).shape;
+  }
+  for (const ir::TensorType& input : signature.inputs) {
+    if (!arrays.contains(input.name))
+      refuse("{0} also needs its input '{1}'; pass --input {1}=FILE.npy", signature.name, input.name);
+  }
+  const std::map<std::string, std::int64_t> given = given_dimensions(arguments, {definition});
+  auto sizes =
+      mapped(signature.dimensions, [&](const std::string& name) { return given.contains(name) ? given.at(name) : -1; });
+  signature.bind(shapes, sizes);
+  return runtime::Case::of(definition, sizes);
+}
+
+std::vector<Scalar> scalars_for(const ir::Signature& signature, const Arguments& arguments) {
+  const std::map<std::string, std::string> given = assignments("--scalar", arguments.scalars);
+  return mapped(signature.scalars, [&](const ir::ScalarType& scalar) -> Scalar {
+    if (given.contains(scalar.name)) {
+      const std::optional<Scalar> value = parse_scalar(given.at(scalar.name));
+      if (!value || !ir::number_from(*value, scalar.type))
+        refuse("--scalar {}: '{}' is not a value of {}", scalar.name, given.at(scalar.name), name_of(scalar.type));
+      return *value;
+    }
+    if (scalar.default_value) return ir::scalar_from(*scalar.default_value, scalar.type);
+    if (!arguments.inputs.empty())
+      refuse("{0} needs its scalar '{1}'; pass --scalar {1}=VALUE", signature.name, scalar.name);
+    return 1;
+  });
+}
+
+DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, const GivenArrays& arrays)
+    : queue_(queue), signature_(wanted.definition->signature()) {
+  const bool is_own = wanted.definition->own_kernel() != nullptr;
+  for (std::size_t i = 0; i < signature_.tensor_count(); ++i) {
+    const ir::TensorType& tensor = signature_.tensor(i);
+    const std::int64_t bytes =
+        bytes_.emplace_back((element_count(tensor.shape) * ir::bytes_of(tensor.type)).evaluate(wanted.sizes));
+    cl_mem buffer = buffers_.emplace_back(queue.allocate(bytes)).get();
+    views_.push_back({buffer, evaluate(tensor.shape, wanted.sizes)});
+    const bool is_read = i < signature_.inputs.size() || is_own;
+    if (is_read && arrays.contains(tensor.name)) {
+      queue.write(buffer, 0, arrays.at(tensor.name).bytes);
+      continue;
+    }
+    // Outputs are filled too, since drivers allocate memory at its first use.
+    std::string pattern = is_read ? sample_for(*wanted.definition, tensor.name) : std::string(65536, '\xFF');
+    if (pattern.empty()) pattern = tune::random_pattern(tensor.type, bytes / ir::bytes_of(tensor.type), i);
+    queue.repeat(buffer, bytes, pattern);
+  }
+  queue.finish();
+}
+
+void DeviceData::write_outputs(const std::filesystem::path& folder) const {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(ErrorKind::Storage, "cannot create {}: {}", folder.string(), error.message());
+  for (std::size_t i = signature_.inputs.size(); i < views_.size(); ++i) {
+    std::string name = signature_.tensor(i).name;
+    std::ranges::replace_if(
+        name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.' && c != '-'; }, '_');
+    const auto shape = views_[i].shape.values();
+    write_file(folder / (name + ".npy"), formats::print_npy({signature_.tensor(i).type,
+                                                             {shape.begin(), shape.end()},
+                                                             queue_.read(views_[i].buffer, 0, bytes_[i])}));
+  }
+}
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "commands.hpp"
+#include "formats/npy.hpp"
+#include "fusion_cache/cache.hpp"
+#include "opencl/queue.hpp"
+#include "runtime/draft.hpp"
+
+namespace fusion_cache::cli {
+
+/// The arrays that `--input` names, by tensor.
+using GivenArrays = std::map<std::string, formats::Array>;
+
+/// Reads the inputs of one fusion, and works out its sizes from them.
+runtime::Case read_inputs(const formats::SharedDefinition& definition, const Arguments& arguments, GivenArrays& arrays);
+/// `--scalar`, else the default. Without inputs, a scalar that has neither is 1.
+std::vector<Scalar> scalars_for(const ir::Signature& signature, const Arguments& arguments);
+
+/// One case's tensors on the device: the given arrays, or seeded random data.
+class DeviceData {
+ public:
+  DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, const GivenArrays& arrays);
+
+  [[nodiscard]] std::span<const TensorView> inputs() const { return std::span(views_).first(signature_.inputs.size()); }
+  [[nodiscard]] std::span<const TensorView> outputs() const {
+    return std::span(views_).subspan(signature_.inputs.size());
+  }
+  void write_outputs(const std::filesystem::path& folder) const;
+
+ private:
+  const opencl::Queue& queue_;
+  const ir::Signature& signature_;
+  std::vector<std::int64_t> bytes_;
+  std::vector<opencl::Memory> buffers_;
+  std::vector<TensorView> views_;
+};
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,123 @@
+#include "runtime/warm.hpp"
+
+#include <unistd.h>
+
+#include "base/collections.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "output.hpp"
+#include "selection.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+/// One line that rewrites itself on a terminal, and a line every few seconds in a log.
+class ProgressLine {
+ public:
+  explicit ProgressLine(double budget_seconds) : budget_seconds_(budget_seconds) {}
+
+  void show(const tune::Progress& progress) {
+    constexpr double kLogSeconds = 10;
+    if (!is_terminal_ && progress.seconds < shown_at_ + kLogSeconds) return;
+    shown_at_ = progress.seconds;
+    const std::string state = progress.stored > 0
+                                  ? fmt::format("stored {} of {}", progress.stored, counted(progress.kernels, "kernel"))
+                                  : fmt::format("tuning, {:.0f} of {:.0f} s, {}", progress.seconds, budget_seconds_,
+                                                counted(progress.trials, "trial"));
+    clear();
+    fmt::print(stderr, "{}: {:.44}{}", state, progress.kernel, is_terminal_ ? "" : "\n");
+  }
+
+  void clear() const {
+    if (is_terminal_) fmt::print(stderr, "\r\033[K");
+  }
+
+ private:
+  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  double budget_seconds_;
+  double shown_at_ = 0;
+};
+
+std::vector<runtime::Case> own_shard(const std::vector<runtime::Case>& cases, const std::string& text) {
+  const auto numbers =
+      mapped(split(text, '/'), [](const std::string& part) { return parse_number<std::size_t>(part).value_or(0); });
+  if (numbers.size() != 2 || numbers[0] < 1 || numbers[0] > numbers[1])
+    refuse("--shard needs I/N with I from 1 to N, not '{}'", text);
+  return runtime::shard(cases, numbers[0] - 1, numbers[1]);
+}
+
+std::vector<runtime::Case> recorded(store::Catalog& catalog, const Arguments& arguments) {
+  if (!arguments.dimensions.empty()) refuse("--dim needs a file; recorded requests have their own sizes");
+  std::vector<runtime::Case> cases = runtime::recorded_cases(catalog);
+  const auto name_of = [](const runtime::Case& wanted) { return wanted.definition->signature().name; };
+  check_only(arguments, mapped(cases, name_of));
+  std::erase_if(cases, [&](const runtime::Case& wanted) {
+    return !arguments.only.empty() && !contains(arguments.only, name_of(wanted));
+  });
+  if (cases.empty())
+    print_warning("the cache has recorded nothing; name a file, or run a program with this cache first");
+  return cases;
+}
+
+}  // namespace
+
+int warm_command(const Arguments& arguments) {
+  const double budget = parse_duration("--budget", arguments.budget);
+  ProgressLine progress(budget);
+  const tune::Options options{arguments.no_tune ? 0 : budget, arguments.retune,
+                              parse_duration("--deadline", arguments.deadline),
+                              [&](const tune::Progress& state) { progress.show(state); }};
+  std::vector<runtime::Case> cases;
+  if (!arguments.files.empty()) cases = select_cases(select_definitions(arguments.files, arguments), arguments);
+
+  const Stopwatch context_clock;
+  const opencl::Device device = opencl::select_device(arguments.device);
+  const double context_ms = context_clock.milliseconds();
+  const Stopwatch clock;
+  const std::string path = required_cache_path(arguments);
+  store::Catalog catalog(path, {}, print_warning);
+  const store::Catalog::Insistence must_write(catalog);
+  cases = own_shard(arguments.files.empty() ? recorded(catalog, arguments) : cases, arguments.shard);
+  const runtime::Warmed warmed = runtime::warm(device, catalog, cases, options);
+  progress.clear();
+
+  Table table({"fusion", "sizes", "kernels>", "time>", "gain>", "trials>"});
+  Json results = Json::array();
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const store::Plan& plan = warmed.plans[i];
+    std::size_t kernels = 0;
+    std::size_t trials = 0;
+    double default_ns = 0;
+    for (const store::Step& step : plan.steps) {
+      kernels += step.schedule.launches.size();
+      trials += catalog.list<store::Trial>(step.tuning).size();
+      if (const auto tuning = catalog.find<store::Tuning>({step.kernel, step.tuning})) default_ns += tuning->default_ns;
+    }
+    const ir::Signature& signature = cases[i].definition->signature();
+    table.add({signature.name, signature.describe(cases[i].sizes), std::to_string(kernels),
+               plan.time_ns > 0 ? format_duration(plan.time_ns) : "untuned", speedup(default_ns, plan.time_ns),
+               std::to_string(trials)});
+    results.push_back({{"name", signature.name},
+                       {"id", plan.fusion.hex()},
+                       {"sizes", signature.describe(cases[i].sizes)},
+                       {"kernels", kernels},
+                       {"tuned", plan.time_ns > 0},
+                       {"time_us", plan.time_ns / 1e3},
+                       {"default_us", default_ns / 1e3},
+                       {"trials", trials},
+                       {"configs", mapped(plan.steps, [](const store::Step& step) { return step.config; })}});
+  }
+  if (arguments.json) {
+    print_json(
+        {{"device", device.name},
+         {"results", results},
+         {"stats", stats_json({warmed.totals.compiles, 0, warmed.totals.trials}, context_ms, clock.milliseconds())}});
+    return 0;
+  }
+  if (!table.is_empty()) table.print();
+  fmt::print("\nWarmed {} for {} in {}: {}, {}.\n", path, device.name, format_duration(clock.seconds() * 1e9),
+             counted(warmed.totals.trials, "trial"), counted(warmed.totals.compiles, "compile"));
+  return 0;
+}
+
+}  // namespace fusion_cache::cli

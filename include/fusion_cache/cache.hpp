@@ -1,0 +1,136 @@
+#pragma once
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#include <CL/cl.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "fusion_cache/fusion.hpp"
+
+namespace fusion_cache {
+
+/// A shape or a set of strides. It never allocates.
+class Extents {
+ public:
+  Extents() = default;
+  Extents(std::span<const std::int64_t> values) : rank_(values.size()) {
+    if (rank_ > kMaxRank) throw Error(ErrorKind::BadInput, "a tensor can have at most 8 axes");
+    std::copy(values.begin(), values.end(), values_.begin());
+  }
+  Extents(std::initializer_list<std::int64_t> values) : Extents(std::span(values.begin(), values.size())) {}
+  Extents(const std::vector<std::int64_t>& values) : Extents(std::span(values)) {}
+
+  [[nodiscard]] std::span<const std::int64_t> values() const { return {values_.data(), rank_}; }
+
+ private:
+  std::array<std::int64_t, kMaxRank> values_{};
+  std::size_t rank_ = 0;
+};
+
+/// A tensor in the caller's buffer. Its element type is the one that the fusion declares.
+struct TensorView {
+  cl_mem buffer = nullptr;
+  Extents shape = {};
+  std::int64_t offset = 0;  ///< in elements
+  Extents strides = {};     ///< in elements, and of any sign; none means row-major
+};
+
+struct LaunchOptions {
+  /// In the fusion's order. Those left out at the end take their defaults.
+  std::vector<Scalar> scalars = {};
+  std::vector<cl_event> wait_for = {};
+  /// Receive the events of the last and of the first kernel. The caller releases them.
+  cl_event* done = nullptr;
+  cl_event* started = nullptr;
+};
+
+/// What a launch does when it finds no machine code. In each case, the request is recorded for a later `warm`.
+enum class OnMiss {
+  Compile,  ///< compiles the stored winner, or else the default configuration
+  Tune,     ///< searches for `tune_budget`, on data of its own
+  Fail,     ///< throws `ErrorKind::Miss`
+};
+
+struct CacheOptions {
+  /// The writable cache, which is created when there is something to store. The default is `FUSION_CACHE_PATH`, else a
+  /// file in the XDG cache folder. An empty path keeps everything in memory.
+  std::optional<std::filesystem::path> path = {};
+  /// Read-only caches. They hold executable code: open only those that you trust.
+  std::vector<std::filesystem::path> shipped = {};
+  OnMiss on_miss = OnMiss::Compile;
+  std::chrono::duration<double> tune_budget = std::chrono::seconds(5);
+  /// Calls CLBlast for the products that it won. It compiles for seconds at its first call, so this is off by default.
+  bool use_clblast = false;
+  /// For a cache that makes its own queue: an index or a part of a name. The default is `FUSION_CACHE_DEVICE`, else the
+  /// first GPU, else the first device.
+  std::string device = {};
+  /// Gets warnings, on any thread. The default prints them to standard error.
+  std::function<void(std::string_view)> log = {};
+};
+
+struct Stats {
+  std::size_t compiles = 0;  ///< builds from source
+  std::size_t loads = 0;     ///< programs made from stored binaries
+  std::size_t trials = 0;
+  std::size_t launches = 0;                        ///< kernels enqueued
+  std::map<std::string, std::size_t> misses = {};  ///< by reason
+};
+
+/// Launches fusions on one OpenCL queue, from stored machine code. Any thread may call any member. A cache file that is
+/// missing, damaged or read-only costs a warning and a compile, never a failure or a wrong result.
+class FUSION_CACHE_API Cache {
+ public:
+  /// Makes its own context, and an in-order queue with profiling.
+  explicit Cache(const CacheOptions& options = {});
+  /// Retains the caller's queue.
+  explicit Cache(cl_command_queue queue, const CacheOptions& options = {});
+  ~Cache();
+  Cache(Cache&& other) noexcept;
+  Cache& operator=(Cache&& other) noexcept;
+
+  [[nodiscard]] cl_command_queue queue() const;
+  [[nodiscard]] cl_context context() const;
+
+  /// Makes all that is stored for this device ready to launch, or only the given fusions. Gives the number of variants.
+  std::size_t preload();
+  std::size_t preload(const std::vector<Fusion>& fusions);
+  /// The stored fusion with this name or ID, so that an application needs only the cache.
+  [[nodiscard]] Fusion find(std::string_view name_or_id) const;
+
+  /// Enqueues the fusion and returns; it never copies or waits. Named dimensions come from the shapes. An output may be
+  /// the very same view as an input that is read only at the same index. Any other overlap with an output is refused.
+  void launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+              const LaunchOptions& options = {});
+  void launch(const Fusion& fusion, std::initializer_list<TensorView> inputs, std::initializer_list<TensorView> outputs,
+              const LaunchOptions& options = {}) {
+    launch(fusion, std::span(inputs.begin(), inputs.size()), std::span(outputs.begin(), outputs.size()), options);
+  }
+
+  /// Tunes and stores the fusion for the bucket of these sizes, as `fusion-cache warm` does. A budget of 0 only
+  /// compiles. Fails if the cache cannot be written.
+  void warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
+            std::chrono::duration<double> budget);
+
+  /// Builds any OpenCL source through the cache, with no tuning. Included files are part of the key. The caller
+  /// releases the program. On PoCL it is stored when this cache closes, with the code for the launches made by then.
+  cl_program build(const std::string& source, const std::string& options = "");
+
+  /// Makes this process's own calls of CLBlast use the best stored parameters for this device. False where there are
+  /// none.
+  bool apply_clblast_parameters();
+
+  [[nodiscard]] Stats stats() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fusion_cache

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "fusion_cache/cache.hpp"
+#include "fusion_cache/kernel.hpp"
+#include "fusion_cache/operations.hpp"

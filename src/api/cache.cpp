@@ -1,0 +1,90 @@
+#include "api/access.hpp"
+#include "base/collections.hpp"
+#include "base/text.hpp"
+#include "opencl/clblast.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/warm.hpp"
+
+namespace fusion_cache {
+
+using detail::Access;
+
+struct Cache::State : runtime::Engine {
+  using Engine::Engine;
+};
+
+Cache::Cache(const CacheOptions& options)
+    : state_(std::make_unique<State>(opencl::Queue(opencl::select_device(options.device)), options)) {}
+
+Cache::Cache(cl_command_queue queue, const CacheOptions& options) {
+  if (queue == nullptr) refuse("the queue is null");
+  state_ = std::make_unique<State>(opencl::Queue(queue), options);
+}
+
+Cache::~Cache() = default;
+Cache::Cache(Cache&& other) noexcept = default;
+Cache& Cache::operator=(Cache&& other) noexcept = default;
+
+cl_command_queue Cache::queue() const { return state_->queue().get(); }
+cl_context Cache::context() const { return state_->queue().context(); }
+Stats Cache::stats() const { return state_->stats(); }
+std::size_t Cache::preload() { return state_->preload(std::nullopt); }
+
+std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
+  std::size_t count = 0;
+  for (const Fusion& fusion : fusions) count += state_->preload(Access::definition(fusion)->id());
+  return count;
+}
+
+Fusion Cache::find(std::string_view name_or_id) const {
+  std::vector<store::DefinitionRecord> records = state_->catalog().list<store::DefinitionRecord>();
+  const auto names = mapped(records, [](const store::DefinitionRecord& record) { return record.name; });
+  std::erase_if(records, [&](const store::DefinitionRecord& record) {
+    return record.name != name_or_id && record.id.hex() != name_or_id;
+  });
+  if (records.size() > 1) {
+    refuse("several stored fusions are named '{}'; use an ID: {}", name_or_id,
+           join(mapped(records, [](const store::DefinitionRecord& record) { return record.id.hex(); })));
+  }
+  const formats::SharedDefinition definition =
+      records.empty() ? nullptr : runtime::stored_definition(state_->catalog(), records[0].id);
+  if (!definition) fail(ErrorKind::Miss, "no fusion '{}' is stored{}", name_or_id, suggestion(name_or_id, names));
+  return Access::fusion(definition);
+}
+
+void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                   const LaunchOptions& options) {
+  state_->launch(Access::definition(fusion), inputs, outputs, options);
+}
+
+void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
+                 std::chrono::duration<double> budget) {
+  const std::vector<std::string>& names = fusion.dimensions();
+  std::vector<std::int64_t> sizes(names.size(), -1);
+  for (const auto& [name, size] : dimensions) {
+    if (!contains(names, name)) refuse("{} has no dimension '{}'{}", fusion.name(), name, suggestion(name, names));
+    if (size < 0) refuse("{}: dimension {} cannot be {}", fusion.name(), name, size);
+    sizes[position_of(names, name)] = size;
+  }
+  Access::definition(fusion)->signature().bind({}, sizes);
+  state_->warm(runtime::Case::of(Access::definition(fusion), sizes), budget.count());
+}
+
+cl_program Cache::build(const std::string& source, const std::string& options) {
+  return state_->build({source, options}).release();
+}
+
+bool Cache::apply_clblast_parameters() {
+  const opencl::Device& device = state_->queue().device();
+  // CLBlast has one set for each precision. That of the longest product matters most.
+  std::map<DType, store::Tuning> longest;
+  for (const store::Tuning& tuning : state_->catalog().list<store::Tuning>()) {
+    if (tuning.device == device.model && tuning.rival_ns > longest[tuning.rival_type].rival_ns)
+      longest[tuning.rival_type] = tuning;
+  }
+  std::erase_if(longest, [](const auto& entry) { return entry.second.rival_ns == 0; });
+  for (const auto& [type, tuning] : longest) opencl::override_gemm_parameters(device, type, tuning.rival_config);
+  return !longest.empty();
+}
+
+}  // namespace fusion_cache

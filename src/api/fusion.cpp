@@ -1,0 +1,58 @@
+#include "api/access.hpp"
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache {
+namespace {
+
+using detail::Access;
+
+template <class Items>
+std::vector<Fusion::Port> ports_of(const Items& items) {
+  return mapped(items, [](const auto& item) { return Fusion::Port{item.name, item.type}; });
+}
+
+const ir::Signature& signature_of(const Fusion& fusion) { return Access::definition(fusion)->signature(); }
+
+}  // namespace
+
+const std::string& Fusion::name() const { return signature_of(*this).name; }
+std::string Fusion::id() const { return Access::definition(*this)->id().hex(); }
+std::vector<Fusion::Port> Fusion::inputs() const { return ports_of(signature_of(*this).inputs); }
+std::vector<Fusion::Port> Fusion::outputs() const { return ports_of(signature_of(*this).outputs); }
+std::vector<Fusion::Port> Fusion::scalars() const { return ports_of(signature_of(*this).scalars); }
+const std::vector<std::string>& Fusion::dimensions() const { return signature_of(*this).dimensions; }
+std::string Fusion::text() const { return Access::definition(*this)->text(); }
+std::string Fusion::serialize() const { return Access::definition(*this)->encoded(); }
+
+Fusion Fusion::deserialize(std::string_view bytes) {
+  return Access::fusion(std::make_shared<const formats::Definition>(formats::Definition::decoded(bytes)));
+}
+
+std::vector<std::vector<std::int64_t>> Fusion::output_shapes(
+    const std::vector<std::vector<std::int64_t>>& input_shapes) const {
+  const ir::Signature& signature = signature_of(*this);
+  if (input_shapes.size() != signature.inputs.size())
+    refuse("{} takes {}, but got {}", name(), counted(signature.inputs.size(), "input"), input_shapes.size());
+  std::vector<std::int64_t> sizes(signature.dimensions.size(), -1);
+  signature.bind(mapped(input_shapes, [](const auto& shape) { return std::optional(std::span(shape)); }), sizes);
+  return mapped(signature.outputs, [&](const ir::TensorType& output) { return evaluate(output.shape, sizes); });
+}
+
+std::vector<Fusion> parse_fusions(std::string_view text, const std::string& file_name) {
+  return mapped(formats::parse_definitions(text, file_name), Access::fusion);
+}
+
+std::vector<Fusion> load_fusions(const std::filesystem::path& file) {
+  return mapped(formats::read_definitions(file), Access::fusion);
+}
+
+Fusion load_fusion(const std::filesystem::path& file, std::string_view name) {
+  const std::vector<Fusion> fusions = load_fusions(file);
+  const auto names = mapped(fusions, [](const Fusion& fusion) { return fusion.name(); });
+  if (!contains(names, name)) refuse("{} has no fusion '{}'{}", file.string(), name, suggestion(name, names));
+  return fusions[position_of(names, name)];
+}
+
+}  // namespace fusion_cache

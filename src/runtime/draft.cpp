@@ -1,0 +1,149 @@
+#include "runtime/draft.hpp"
+
+#include <numeric>
+
+#include "base/collections.hpp"
+#include "codegen/generator.hpp"
+
+namespace fusion_cache::runtime {
+namespace {
+
+using ir::Size;
+
+std::vector<std::uint32_t> first_numbers(std::size_t count) {
+  std::vector<std::uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+/// The kernel's dimensions, then its tensors' strides: the caller's own, or those of a contiguous temporary.
+ir::Shape symbols_of(const ir::Signature& kernel, const plan::Wiring& wiring, const ir::Signature& fusion) {
+  const ir::Shape dimensions = mapped(wiring.dimensions, Size::symbol);
+  std::vector<std::size_t> first_stride{fusion.dimensions.size()};
+  for (std::size_t i = 0; i < fusion.tensor_count(); ++i)
+    first_stride.push_back(first_stride.back() + fusion.tensor(i).shape.size());
+  ir::Shape symbols = dimensions;
+  for (std::size_t i = 0; i < kernel.tensor_count(); ++i) {
+    ir::Shape strides = substitute(dense_strides(kernel.tensor(i).shape), dimensions);
+    for (std::size_t axis = 0; wiring.tensors[i] < fusion.tensor_count() && axis < strides.size(); ++axis) {
+      strides[axis] = Size::symbol(first_stride[wiring.tensors[i]] + axis);
+    }
+    append(symbols, strides);
+  }
+  return symbols;
+}
+
+void rewire(codegen::Schedule& schedule, const plan::Wiring& wiring, const ir::Shape& symbols) {
+  using Kind = codegen::Argument::Kind;
+  const auto rename = [&](Size& size) { size = size.substitute(symbols); };
+  rename(schedule.scratch_bytes);
+  for (codegen::Launch& launch : schedule.launches) {
+    std::ranges::for_each(launch.global, rename);
+    std::ranges::for_each(launch.local, rename);
+    for (codegen::Argument& argument : launch.arguments) {
+      rename(argument.size);
+      if (argument.kind == Kind::Tensor || argument.kind == Kind::Offset)
+        argument.index = wiring.tensors.at(argument.index);
+      if (argument.kind == Kind::Scalar) argument.index = wiring.scalars.at(argument.index);
+    }
+  }
+  if (!schedule.gemm) return;
+  std::ranges::for_each(schedule.gemm->extents, rename);
+  for (codegen::Gemm::Matrix* matrix : {&schedule.gemm->a, &schedule.gemm->b}) {
+    matrix->tensor = wiring.tensors.at(matrix->tensor);
+    for (Size* size : {&matrix->first, &matrix->pitch, &matrix->batch_stride}) rename(*size);
+  }
+}
+
+}  // namespace
+
+Case Case::of(formats::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense) {
+  plan::Variant variant = definition->classify(sizes, dense);
+  return {std::move(definition), std::move(sizes), std::move(variant)};
+}
+
+std::string Case::label() const {
+  const ir::Signature& signature = definition->signature();
+  return sizes.empty() ? signature.name : signature.name + " " + signature.describe(sizes);
+}
+
+std::vector<plan::Variant> Case::usable_variants() const {
+  std::vector<plan::Variant> variants{variant};
+  intern(variants, variant.ragged());
+  if (definition->fusion() != nullptr) intern(variants, variant.general());
+  return variants;
+}
+
+void Case::record(store::Store& store) const {
+  const store::DefinitionRecord named{definition->id(), definition->signature().name, definition->encoded()};
+  if (const auto stored = store.find<store::DefinitionRecord>(named.address()); !stored || stored->body != named.body)
+    store.put(named);
+  const store::Request request{definition->id(), variant, sizes};
+  if (!store.find<store::Request>(request.address())) store.put(request);
+}
+
+store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const opencl::Device& device) {
+  return {fusion, variant, device.model, hash_of(codegen::kGeneratorVersion, plan::kBucketVersion, device.target)};
+}
+
+Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problems)
+    : plan_(plan_key(wanted.definition->id(), wanted.variant, device)) {
+  const ir::Signature& signature = wanted.definition->signature();
+  const auto add = [&](const formats::SharedDefinition& kernel, const plan::Variant& variant,
+                       const plan::Wiring& wiring, const std::string& name) {
+    std::unique_ptr<tune::Problem>& problem = problems[{kernel->id(), variant}];
+    const auto sizes = mapped(wiring.dimensions, [&](std::uint32_t dimension) { return wanted.sizes[dimension]; });
+    if (!problem) problem = tune::Problem::make(kernel, variant, sizes, device, name);
+    parts_.push_back({problem.get(), wiring, symbols_of(kernel->signature(), wiring, signature)});
+  };
+  if (wanted.definition->fusion() == nullptr) {
+    plan_.in_place.resize(signature.outputs.size());
+    add(wanted.definition, wanted.variant,
+        {first_numbers(wanted.sizes.size()), first_numbers(signature.tensor_count()),
+         first_numbers(signature.scalars.size())},
+        wanted.label());
+    return;
+  }
+  plan::Partition cut = plan::partition(wanted.definition->fusion()->descriptor, wanted.variant);
+  plan_.temporaries = std::move(cut.temporaries);
+  plan_.in_place = std::move(cut.in_place);
+  for (plan::Kernel& kernel : cut.kernels) {
+    ir::Names names = ir::Names::generic(kernel.descriptor);
+    add(std::make_shared<const formats::Definition>(
+            ir::NamedDescriptor{std::move(kernel.descriptor), std::move(names)}),
+        kernel.variant, kernel.wiring,
+        cut.kernels.size() == 1 ? wanted.label() : fmt::format("{} #{}", wanted.label(), parts_.size() + 1));
+  }
+}
+
+std::vector<const tune::Problem*> Draft::problems() const {
+  return mapped(parts_, [](const Part& part) { return part.problem; });
+}
+
+store::Step Draft::step_of(const Part& part, const std::string& config) {
+  codegen::Program program = part.problem->program(config);
+  rewire(program.schedule, part.wiring, part.symbols);
+  return {part.problem->identity().kernel, part.problem->key(), config, hash_of(program.source),
+          std::move(program.schedule)};
+}
+
+store::Plan Draft::finish(const std::map<Hash, std::string>& configs, store::Catalog& catalog) const {
+  store::Plan plan = plan_;
+  bool is_tuned = true;
+  for (const Part& part : parts_) {
+    const store::Step& step = plan.steps.emplace_back(step_of(part, configs.at(part.problem->key())));
+    const auto tuning = catalog.find<store::Tuning>(part.problem->identity().address());
+    is_tuned = is_tuned && tuning && tuning->config == step.config;
+    plan.time_ns = is_tuned ? plan.time_ns + tuning->time_ns : 0;
+    std::optional<store::Step>& rival = plan.rivals.emplace_back();
+    if (tuning && tuning->rival_ns > 0 && tuning->rival_ns < tuning->time_ns &&
+        part.problem->knows(tuning->rival_config)) {
+      rival = step_of(part, tuning->rival_config);
+      catalog.write(
+          [&](store::Store& store) { store.put(store::SourceRecord{part.problem->program(rival->config).source}); });
+    }
+  }
+  return plan;
+}
+
+}  // namespace fusion_cache::runtime

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "plan/partition.hpp"
+#include "store/catalog.hpp"
+#include "tune/problem.hpp"
+
+namespace fusion_cache::runtime {
+
+/// A fusion at some sizes, in one layout.
+struct Case {
+  formats::SharedDefinition definition;
+  std::vector<std::int64_t> sizes;
+  plan::Variant variant;
+
+  static Case of(formats::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense = true);
+  /// "gelu T=128".
+  [[nodiscard]] std::string label() const;
+  /// The variants that can serve it, the fastest first.
+  [[nodiscard]] std::vector<plan::Variant> usable_variants() const;
+  /// Stores the definition and the request.
+  void record(store::Store& store) const;
+};
+
+/// A plan with nothing but its address.
+store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const opencl::Device& device);
+
+/// Equal kernels are one problem, whichever fusions they come from.
+using Problems = std::map<std::pair<Hash, plan::Variant>, std::unique_ptr<tune::Problem>>;
+
+/// A case cut into kernels, whose configurations are still open.
+class Draft {
+ public:
+  Draft(const Case& wanted, const opencl::Device& device, Problems& problems);
+
+  [[nodiscard]] std::vector<const tune::Problem*> problems() const;
+  /// `configs` is by the problems' keys.
+  [[nodiscard]] store::Plan finish(const std::map<Hash, std::string>& configs, store::Catalog& catalog) const;
+
+ private:
+  struct Part {
+    const tune::Problem* problem;
+    plan::Wiring wiring;
+    ir::Shape symbols;  // each of the kernel's, in terms of the fusion's
+  };
+
+  static store::Step step_of(const Part& part, const std::string& config);
+
+  store::Plan plan_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace fusion_cache::runtime

@@ -1,0 +1,177 @@
+#include "runtime/engine.hpp"
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+#include "runtime/warm.hpp"
+
+namespace fusion_cache::runtime {
+namespace {
+
+constexpr std::int64_t kGpuAlignment = 16;
+
+void print_warning(std::string_view message) { fmt::print(stderr, "fusion-cache: warning: {}\n", message); }
+
+}  // namespace
+
+Engine::Engine(opencl::Queue queue, CacheOptions options)
+    : queue_(std::move(queue)),
+      options_(std::move(options)),
+      catalog_(options_.path ? options_.path->string() : store::default_cache_path(),
+               mapped(options_.shipped, [](const std::filesystem::path& path) { return path.string(); }),
+               options_.log ? options_.log : print_warning),
+      loader_(queue_, catalog_, options_) {}
+
+Engine::~Engine() {
+  if (unrecorded_.empty()) return;
+  try {
+    catalog_.write([&](store::Store& store) {
+      for (const Case& wanted : unrecorded_) wanted.record(store);
+    });
+  } catch (const std::exception& error) {
+    catalog_.warn(error.what());
+  }
+}
+
+Stats Engine::stats() const {
+  Stats stats = loader_.stats();
+  const std::lock_guard lock(mutex_);
+  stats.launches = launches_;
+  return stats;
+}
+
+std::size_t Engine::preload(const std::optional<Hash>& fusion) {
+  const std::lock_guard loading(loading_);
+  const Hash generator = plan_key({}, {}, queue_.device()).generator;
+  std::size_t count = 0;
+  for (const store::Plan& listed : catalog_.list<store::Plan>(fusion)) {
+    if (listed.device != queue_.device().model || listed.generator != generator) continue;
+    // A tuned plan that was shipped outranks a local default.
+    std::vector<store::Plan> plans = listed.time_ns > 0 || options_.shipped.empty()
+                                         ? std::vector{listed}
+                                         : catalog_.find_all<store::Plan>(listed.address());
+    std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });
+    std::shared_ptr<Ready> ready = plans.empty() ? nullptr : loader_.load(plans.front());
+    if (!ready && options_.on_miss != OnMiss::Fail) {
+      const auto request = catalog_.find<store::Request>(store::Request{listed.fusion, listed.variant, {}}.address());
+      if (const auto definition = request ? stored_definition(catalog_, listed.fusion) : nullptr)
+        ready = loader_.prepare({definition, request->sizes, listed.variant});
+    }
+    if (!ready) continue;
+    const std::lock_guard lock(mutex_);
+    loaded_[listed.fusion].variants[listed.variant] = ready;
+    loaded_[listed.fusion].has_all_stored = true;
+    ++count;
+  }
+  return count;
+}
+
+void Engine::warm(const Case& wanted, double budget_seconds) {
+  const std::lock_guard loading(loading_);
+  const store::Catalog::Insistence must_write(catalog_);
+  loader_.count(runtime::warm(queue_.device(), catalog_, {wanted}, {budget_seconds}).totals);
+  const std::lock_guard lock(mutex_);
+  loaded_.erase(wanted.definition->id());
+}
+
+opencl::ProgramHandle Engine::build(const codegen::Source& source) {
+  const std::lock_guard loading(loading_);
+  return loader_.build(source);
+}
+
+std::shared_ptr<Ready> Engine::find_preloaded(const Case& wanted) {
+  const std::lock_guard lock(mutex_);
+  const Loaded& loaded = loaded_[wanted.definition->id()];
+  for (const plan::Variant& variant : loaded.has_all_stored ? wanted.usable_variants() : std::vector{wanted.variant}) {
+    if (const auto found = loaded.variants.find(variant); found != loaded.variants.end()) return found->second;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Ready> Engine::prepare(const Case& wanted) {
+  const std::lock_guard loading(loading_);
+  std::shared_ptr<Ready> ready = find_preloaded(wanted);
+  if (!ready) ready = loader_.prepare(wanted);
+  // A slower variant is standing in, so the next `warm` should hear of this one.
+  if (ready->variant != wanted.variant) unrecorded_.push_back(wanted);
+  const std::lock_guard lock(mutex_);
+  return loaded_[wanted.definition->id()].variants[wanted.variant] = ready;
+}
+
+void Engine::bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given) {
+  if (given.size() > signature.scalars.size())
+    refuse("{} takes {}, but got {}", signature.name, counted(signature.scalars.size(), "scalar"), given.size());
+  bindings_.scalars.resize(signature.scalars.size());
+  for (std::size_t i = 0; i < signature.scalars.size(); ++i) {
+    const ir::ScalarType& scalar = signature.scalars[i];
+    const std::optional<ir::Number> value =
+        i < given.size() ? ir::number_from(given[i], scalar.type) : scalar.default_value;
+    if (!value) refuse("{}: scalar '{}' needs a value of {}", signature.name, scalar.name, name_of(scalar.type));
+    bindings_.scalars[i] = *value;
+  }
+}
+
+cl_mem Engine::pooled(std::size_t slot, std::int64_t bytes) {
+  if (slot >= pool_.size()) pool_.resize(slot + 1);
+  if (bytes > pool_[slot].bytes) pool_[slot] = {queue_.allocate(bytes), bytes};
+  return pool_[slot].memory.get();
+}
+
+void Engine::enqueue(Ready& ready, const LaunchOptions& options) {
+  bindings_.symbols = views_.sizes();
+  bindings_.buffers.clear();
+  bindings_.offsets.clear();
+  for (std::size_t i = 0; i < views_.count(); ++i) {
+    bindings_.buffers.push_back(views_.view(i).buffer);
+    bindings_.offsets.push_back(views_.view(i).offset);
+    if (!ready.variant.dense)
+      bindings_.symbols.insert(bindings_.symbols.end(), views_.strides(i).begin(), views_.strides(i).end());
+  }
+  // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
+  if (!queue_.is_in_order()) pool_.clear();
+  for (std::size_t i = 0; i < ready.temporaries.size(); ++i) {
+    bindings_.buffers.push_back(pooled(i + 1, ready.temporaries[i].evaluate(bindings_.symbols)));
+    bindings_.offsets.push_back(0);
+  }
+  std::int64_t scratch_bytes = 0;
+  std::size_t commands = 0;
+  for (const opencl::Executable& step : ready.steps) {
+    scratch_bytes = std::max(scratch_bytes, step.schedule().scratch_bytes.evaluate(bindings_.symbols));
+    commands += step.commands();
+    launches_ += step.schedule().launches.size();
+  }
+  bindings_.scratch = pooled(0, scratch_bytes);
+
+  opencl::Sequence sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
+                            options.done);
+  for (opencl::Executable& step : ready.steps) step.enqueue(sequence, bindings_);
+  if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
+    sequence.add_marker();
+}
+
+void Engine::launch(const formats::SharedDefinition& definition, std::span<const TensorView> inputs,
+                    std::span<const TensorView> outputs, const LaunchOptions& options) {
+  std::unique_lock lock(mutex_);
+  const auto bind = [&] {
+    views_.bind(definition->signature(), inputs, outputs);
+    if (definition->own_kernel() != nullptr) views_.expect_plain();
+    bind_scalars(definition->signature(), options.scalars);
+  };
+  bind();
+  // A CPU's kernels never rely on alignment.
+  definition->classify(views_.sizes(), views_.are_dense(queue_.device().target.is_cpu ? 1 : kGpuAlignment), variant_);
+  const auto& variants = loaded_[definition->id()].variants;
+  const auto found = variants.find(variant_);
+  std::shared_ptr<Ready> prepared;
+  if (found == variants.end()) {
+    const Case wanted{definition, views_.sizes(), variant_};
+    lock.unlock();
+    prepared = prepare(wanted);
+    lock.lock();
+    bind();
+  }
+  Ready& ready = prepared ? *prepared : *found->second;
+  views_.check_overlaps(ready.in_place);
+  enqueue(ready, options);
+}
+
+}  // namespace fusion_cache::runtime

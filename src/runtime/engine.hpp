@@ -1,0 +1,64 @@
+#pragma once
+
+#include <set>
+
+#include "runtime/loader.hpp"
+#include "runtime/views.hpp"
+
+namespace fusion_cache::runtime {
+
+/// What stands behind a `Cache`. A hit takes one lock, and neither allocates nor touches the database.
+class Engine {
+ public:
+  Engine(opencl::Queue queue, CacheOptions options);
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  [[nodiscard]] const opencl::Queue& queue() const { return queue_; }
+  store::Catalog& catalog() { return catalog_; }
+
+  void launch(const formats::SharedDefinition& definition, std::span<const TensorView> inputs,
+              std::span<const TensorView> outputs, const LaunchOptions& options);
+  /// One fusion, or all.
+  std::size_t preload(const std::optional<Hash>& fusion);
+  void warm(const Case& wanted, double budget_seconds);
+  opencl::ProgramHandle build(const codegen::Source& source);
+  [[nodiscard]] Stats stats() const;
+
+ private:
+  struct Loaded {
+    std::map<plan::Variant, std::shared_ptr<Ready>> variants;
+    bool has_all_stored = false;
+  };
+
+  /// Memory for temporaries. On an in-order queue the next launch may use it at once.
+  struct Pooled {
+    opencl::Memory memory;
+    std::int64_t bytes = 0;
+  };
+
+  std::shared_ptr<Ready> prepare(const Case& wanted);
+  std::shared_ptr<Ready> find_preloaded(const Case& wanted);
+  void bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given);
+  cl_mem pooled(std::size_t slot, std::int64_t bytes);
+  void enqueue(Ready& ready, const LaunchOptions& options);
+
+  opencl::Queue queue_;
+  CacheOptions options_;
+  store::Catalog catalog_;
+
+  std::mutex loading_;  // taken before `mutex_`, so that a miss does not hold up hits
+  Loader loader_;
+  std::vector<Case> unrecorded_;
+
+  mutable std::mutex mutex_;
+  std::map<Hash, Loaded> loaded_;
+  Views views_;
+  plan::Variant variant_;
+  opencl::Bindings bindings_;
+  std::vector<Pooled> pool_;
+  std::size_t launches_ = 0;
+};
+
+}  // namespace fusion_cache::runtime

@@ -1,0 +1,204 @@
+#include "runtime/loader.hpp"
+
+#include "formats/includes.hpp"
+#include "opencl/clblast.hpp"
+#include "runtime/warm.hpp"
+#include "tune/rig.hpp"
+
+namespace fusion_cache::runtime {
+
+using opencl::ProgramHandle;
+
+Loader::~Loader() {
+  for (const codegen::Source& source : unstored_) store_binary(source, programs_.at(hash_of(source)).get());
+}
+
+void Loader::update(const std::function<void(Stats&)>& change) {
+  const std::lock_guard lock(stats_mutex_);
+  change(stats_);
+}
+
+Stats Loader::stats() const {
+  const std::lock_guard lock(stats_mutex_);
+  return stats_;
+}
+
+void Loader::count(const tune::Totals& totals) {
+  update([&](Stats& stats) {
+    stats.compiles += totals.compiles;
+    stats.trials += totals.trials;
+  });
+}
+
+ProgramHandle Loader::load_program(const Hash& source, bool any_form, const std::string& build_options) {
+  if (const auto known = programs_.find(source); known != programs_.end()) return known->second;
+  for (const opencl::Compatibility& needs : opencl::Compatibility::of(queue_.device())) {
+    for (const store::BinaryRecord& record :
+         catalog_.find_all<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) {
+      if (needs.format == opencl::Format::Ptx && record.binary.made_by != queue_.device().driver && !any_form) continue;
+      try {
+        ProgramHandle program = opencl::build_from_binary(queue_, record.binary, build_options);
+        update([&](Stats& stats) {
+          ++stats.loads;
+          if (needs.format == opencl::Format::Ptx) ++stats.misses["no cubin"];
+        });
+        return programs_[source] = program;
+      } catch (const Error& error) {
+        catalog_.warn(fmt::format("the driver refuses a stored {} binary: {}", needs.format_name(), error.what()));
+      }
+    }
+  }
+  return {};
+}
+
+ProgramHandle Loader::compile(const codegen::Source& source) {
+  update([](Stats& stats) { ++stats.compiles; });
+  return opencl::build_from_source(queue_, source);
+}
+
+std::shared_ptr<Ready> Loader::load(const store::Plan& plan) {
+  auto ready = std::make_shared<Ready>(Ready{plan.variant, {}, plan.temporaries, plan.in_place});
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const store::Step& step = plan.steps[i];
+    try {
+      const bool wants_rival =
+          options_.use_clblast && plan.rivals.at(i) && queue_.is_in_order() && opencl::has_clblast();
+      if (const auto epilogue =
+              wants_rival ? catalog_.find<store::SourceRecord>({plan.rivals[i]->source}) : std::nullopt) {
+        ready->steps.emplace_back(compile(epilogue->source), plan.rivals[i]->schedule);
+        continue;
+      }
+      ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
+      if (program.get() == nullptr) return nullptr;
+      ready->steps.emplace_back(std::move(program), step.schedule);
+    } catch (const Error& error) {
+      catalog_.warn(fmt::format("a stored binary cannot be used: {}", error.what()));
+      programs_.erase(step.source);
+      catalog_.write([&](store::Store& store) { store.erase<store::BinaryRecord>(step.source); });
+      return nullptr;
+    }
+  }
+  return ready;
+}
+
+void Loader::settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale) {
+  const auto [source, schedule] = problem.program(config);
+  const Hash key = hash_of(source);
+  if (load_program(key, false).get() != nullptr) return;
+  const ProgramHandle from_ptx = load_program(key, true);
+  programs_.erase(key);
+  opencl::Executable built(from_ptx.get() != nullptr ? from_ptx : compile(source), schedule);
+
+  const opencl::Queue own = queue_.beside();
+  const opencl::Device& device = own.device();
+  const tune::Workload shape = problem.shape();
+  // Only a run vouches for a cubin, or for a winner from another driver. PoCL finishes a hand-written kernel only by
+  // one.
+  const bool needs_run =
+      stale || device.is_nvidia() || (device.target.needs_dry_run && problem.definition().own_kernel() != nullptr);
+  std::optional<tune::Finished> finished;
+  try {
+    std::optional<tune::Rig> rig;
+    if (needs_run && tune::Rig::fits(device, shape)) rig.emplace(own, problem.workload(problem.identity().sizes, {}));
+    finished = tune::finish(own, built, shape.symbols, rig ? &*rig : nullptr);
+    if (!rig) stale.reset();
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Tuning && config != problem.default_config()) throw;
+    catalog_.warn(fmt::format("{} is compiled but not stored: {}", problem.identity().name, error.what()));
+  }
+  programs_[key] = ProgramHandle::share(built.program());
+  if (!finished) return;
+  if (!finished->warning.empty()) catalog_.warn(problem.identity().name + ": " + finished->warning);
+  if (stale) stale->driver = device.driver;
+  catalog_.write([&](store::Store& store) {
+    tune::put_program(store, source, finished->binaries);
+    if (stale) store.put(*stale);
+  });
+}
+
+std::string Loader::settle(const tune::Problem& problem) {
+  const auto tuning = catalog_.find<store::Tuning>(problem.identity().address());
+  if (tuning && problem.knows(tuning->config)) {
+    try {
+      settle(problem, tuning->config, tuning->driver == queue_.device().driver ? std::nullopt : tuning);
+      return tuning->config;
+    } catch (const Error& error) {
+      catalog_.warn(fmt::format("{}: the stored winner fails under this driver, so the default is used: {}",
+                                problem.identity().name, error.what()));
+    }
+  }
+  settle(problem, problem.default_config(), std::nullopt);
+  return problem.default_config();
+}
+
+std::shared_ptr<Ready> Loader::after_miss(const Case& wanted) {
+  if (options_.on_miss == OnMiss::Tune) {
+    try {
+      count(warm(queue_.device(), catalog_, {wanted}, {options_.tune_budget.count()}, false).totals);
+    } catch (const Error& error) {
+      catalog_.warn(fmt::format("{} could not be tuned: {}", wanted.label(), error.what()));
+    }
+  }
+  Problems problems;
+  const Draft draft(wanted, queue_.device(), problems);
+  std::map<Hash, std::string> configs;
+  for (const auto& [key, problem] : problems) configs[problem->key()] = settle(*problem);
+  const store::Plan plan = draft.finish(configs, catalog_);
+  catalog_.write([&](store::Store& store) { store.put(plan); });
+  std::shared_ptr<Ready> ready = load(plan);
+  if (!ready) fail(ErrorKind::Device, "the driver cannot run {}", wanted.label());
+  return ready;
+}
+
+std::shared_ptr<Ready> Loader::prepare(const Case& wanted) {
+  const std::size_t damaged = catalog_.damaged();
+  for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted)) {
+    if (std::shared_ptr<Ready> ready = load(plan)) return ready;
+  }
+  const Miss miss = catalog_.damaged() > damaged
+                        ? Miss{"damaged entry", "a stored record fails its checks"}
+                        : explain_miss(catalog_, queue_.device(), wanted)
+                              .value_or(Miss{"binary refused", "this driver does not take the stored machine code"});
+  update([&](Stats& stats) { ++stats.misses[miss.reason]; });
+  catalog_.write([&](store::Store& store) { wanted.record(store); });
+  if (options_.on_miss == OnMiss::Fail)
+    fail(ErrorKind::Miss, "{} is not in the cache ({}: {})", wanted.label(), miss.reason, miss.detail);
+  return after_miss(wanted);
+}
+
+void Loader::store_binary(const codegen::Source& source, cl_program program) {
+  try {
+    const opencl::Binary binary = opencl::driver_binary(queue_, program);
+    catalog_.write([&](store::Store& store) { tune::put_program(store, source, {binary}); });
+  } catch (const std::exception& error) {
+    catalog_.warn(fmt::format("a program is not stored: {}", error.what()));
+  }
+}
+
+ProgramHandle Loader::build(const codegen::Source& source) {
+  // A binary does not keep the names of arguments.
+  const auto contained = source.options.find("-cl-kernel-arg-info") == std::string::npos
+                             ? formats::self_contained(source, ".")
+                             : std::nullopt;
+  const Hash key = contained ? hash_of(*contained) : Hash{};
+  if (ProgramHandle stored = contained ? load_program(key, true, contained->options) : ProgramHandle();
+      stored.get() != nullptr)
+    return stored;
+
+  const Miss miss = contained
+                        ? explain_missing_binary(catalog_, queue_.device(), key).value_or(Miss{"binary refused", ""})
+                        : Miss{"cannot be keyed", "its text does not decide its code"};
+  update([&](Stats& stats) { ++stats.misses[miss.reason]; });
+  if (options_.on_miss == OnMiss::Fail)
+    fail(ErrorKind::Miss, "the source is not in the cache ({}: {})", miss.reason, miss.detail);
+  if (!contained) return compile(source);
+  ProgramHandle program = compile(*contained);
+  if (queue_.device().target.needs_dry_run) {
+    unstored_.push_back(*contained);
+  } else {
+    store_binary(*contained, program.get());
+  }
+  return programs_[key] = program;
+}
+
+}  // namespace fusion_cache::runtime

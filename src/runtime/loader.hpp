@@ -1,0 +1,58 @@
+#pragma once
+
+#include "fusion_cache/cache.hpp"
+#include "opencl/executable.hpp"
+#include "runtime/miss.hpp"
+#include "tune/tuner.hpp"
+
+namespace fusion_cache::runtime {
+
+/// A plan with its programs built.
+struct Ready {
+  plan::Variant variant;
+  std::vector<opencl::Executable> steps;
+  std::vector<ir::Size> temporaries;
+  std::vector<std::vector<std::uint32_t>> in_place;
+};
+
+/// The slow side of a launch: from stored plans and binaries, or from nothing, to programs. One thread at a time.
+class Loader {
+ public:
+  Loader(const opencl::Queue& queue, store::Catalog& catalog, const CacheOptions& options)
+      : queue_(queue), catalog_(catalog), options_(options) {}
+  /// Stores the programs that `build` has put off.
+  ~Loader();
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+
+  /// From the cache, or as the policy for misses says.
+  std::shared_ptr<Ready> prepare(const Case& wanted);
+  /// Null where a step has no finished binary that loads.
+  std::shared_ptr<Ready> load(const store::Plan& plan);
+  opencl::ProgramHandle build(const codegen::Source& source);
+
+  void count(const tune::Totals& totals);
+  /// Any thread may call this.
+  [[nodiscard]] Stats stats() const;
+
+ private:
+  /// With `any_form`, PTX from another driver will do, though a cubin could be made of it.
+  opencl::ProgramHandle load_program(const Hash& source, bool any_form, const std::string& build_options = "");
+  opencl::ProgramHandle compile(const codegen::Source& source);
+  /// Builds and stores the problem's best known configuration, and gives it.
+  std::string settle(const tune::Problem& problem);
+  void settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale);
+  std::shared_ptr<Ready> after_miss(const Case& wanted);
+  void store_binary(const codegen::Source& source, cl_program program);
+  void update(const std::function<void(Stats&)>& change);
+
+  const opencl::Queue& queue_;
+  store::Catalog& catalog_;
+  const CacheOptions& options_;
+  std::map<Hash, opencl::ProgramHandle> programs_;
+  std::vector<codegen::Source> unstored_;
+  mutable std::mutex stats_mutex_;
+  Stats stats_;
+};
+
+}  // namespace fusion_cache::runtime

@@ -1,0 +1,97 @@
+#include "runtime/miss.hpp"
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache::runtime {
+namespace {
+
+/// The first few distinct descriptions.
+template <class Items, class Describe>
+std::string listed(const Items& items, const Describe& describe) {
+  constexpr std::size_t kMostShown = 4;
+  std::vector<std::string> texts;
+  for (const auto& item : items) intern(texts, "'" + describe(item) + "'");
+  return texts.size() <= kMostShown
+             ? join(texts)
+             : fmt::format("{} and {} more", join(part_of(texts, 0, kMostShown)), texts.size() - kMostShown);
+}
+
+Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device, const Case& wanted) {
+  const Hash& id = wanted.definition->id();
+  std::vector<store::Plan> plans = catalog.list<store::Plan>(id);
+  const auto narrow_to = [&](const auto& keep) {
+    const bool any = std::ranges::any_of(plans, keep);
+    if (any) std::erase_if(plans, std::not_fn(keep));
+    return any;
+  };
+  if (plans.empty()) return {"new fusion", fmt::format("nothing is compiled for ID {}", id.hex())};
+  if (!narrow_to([&](const store::Plan& plan) { return plan.device == device.model; })) {
+    return {"other device",
+            fmt::format("it is stored for {}, and this is '{}'",
+                        listed(plans, [](const store::Plan& plan) { return plan.device; }), device.model)};
+  }
+  const Hash generator = plan_key(id, wanted.variant, device).generator;
+  if (!narrow_to([&](const store::Plan& plan) { return plan.generator == generator; })) {
+    return {"generator changed",
+            "it was planned by another release, or under a driver that reports other limits; its tunings are kept"};
+  }
+  const auto& names = wanted.definition->signature().dimensions;
+  const bool has_bucket =
+      narrow_to([&](const store::Plan& plan) { return plan.variant.general() == wanted.variant.general(); });
+  return {has_bucket ? "new layout" : "new bucket",
+          fmt::format("it needs '{}', and is stored for {}", wanted.variant.describe(names),
+                      listed(plans, [&](const store::Plan& plan) { return plan.variant.describe(names); }))};
+}
+
+}  // namespace
+
+std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted) {
+  for (const plan::Variant& variant : wanted.usable_variants()) {
+    std::vector<store::Plan> plans =
+        catalog.find_all<store::Plan>(plan_key(wanted.definition->id(), variant, device).address());
+    std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });
+    if (!plans.empty()) return plans;
+  }
+  return {};
+}
+
+std::optional<Miss> explain_missing_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source) {
+  const std::size_t damaged = catalog.damaged();
+  for (const opencl::Compatibility& needs : opencl::Compatibility::of(device)) {
+    if (catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) return std::nullopt;
+  }
+  if (catalog.damaged() > damaged) return Miss{"damaged entry", "its binary fails its checksum"};
+  std::vector<store::BinaryRecord> binaries = catalog.list<store::BinaryRecord>(source);
+  if (binaries.empty()) return Miss{"no binary", "no machine code is stored for its source"};
+  const std::string architectures =
+      listed(binaries, [](const store::BinaryRecord& record) { return record.binary.needs.architecture; });
+  std::erase_if(binaries, [&](const store::BinaryRecord& record) {
+    return record.binary.needs.architecture != device.architecture;
+  });
+  if (binaries.empty())
+    return Miss{"other architecture",
+                fmt::format("it was built for {}, and this is '{}'", architectures, device.architecture)};
+  return Miss{"driver changed",
+              fmt::format("it was built by {}, and this is '{}'",
+                          listed(binaries, [](const store::BinaryRecord& record) { return record.binary.made_by; }),
+                          device.driver)};
+}
+
+std::optional<Miss> explain_miss(store::Catalog& catalog, const opencl::Device& device, const Case& wanted) {
+  const std::size_t damaged = catalog.damaged();
+  const std::vector<store::Plan> plans = stored_plans(catalog, device, wanted);
+  if (plans.empty())
+    return catalog.damaged() > damaged ? Miss{"damaged entry", "its plan fails its checksum"}
+                                       : explain_missing_plan(catalog, device, wanted);
+  std::optional<Miss> miss;
+  for (const store::Plan& plan : plans) {
+    miss.reset();
+    for (auto step = plan.steps.begin(); step != plan.steps.end() && !miss; ++step)
+      miss = explain_missing_binary(catalog, device, step->source);
+    if (!miss) break;
+  }
+  return miss;
+}
+
+}  // namespace fusion_cache::runtime

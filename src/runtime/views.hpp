@@ -1,0 +1,49 @@
+#pragma once
+
+#include "fusion_cache/cache.hpp"
+#include "ir/signature.hpp"
+
+namespace fusion_cache::runtime {
+
+/// Checks the caller's tensors for one launch. It keeps its memory, so that a launch allocates nothing.
+class Views {
+ public:
+  /// Works out the dimensions. Refuses tensors that have the wrong shape or reach outside their buffers.
+  void bind(const ir::Signature& signature, std::span<const TensorView> inputs, std::span<const TensorView> outputs);
+
+  [[nodiscard]] const std::vector<std::int64_t>& sizes() const { return sizes_; }
+  /// Whether all are row-major and start at a multiple of `alignment` bytes.
+  [[nodiscard]] bool are_dense(std::int64_t alignment) const;
+  /// Refuses a tensor that is not row-major from the start of its buffer.
+  void expect_plain() const;
+  /// Refuses an output that shares memory with anything but the very view of one of its `in_place` inputs.
+  void check_overlaps(const std::vector<std::vector<std::uint32_t>>& in_place) const;
+
+  [[nodiscard]] std::size_t count() const { return tensors_.size(); }
+  [[nodiscard]] const TensorView& view(std::size_t which) const { return *tensors_[which].view; }
+  [[nodiscard]] std::span<const std::int64_t> strides(std::size_t which) const {
+    return std::span(tensors_[which].strides).first(view(which).shape.values().size());
+  }
+
+  struct Tensor {
+    const TensorView* view;
+    std::array<std::int64_t, kMaxRank> strides;
+    std::int64_t element_bytes;
+    bool is_row_major;
+    cl_mem root;  ///< the buffer, or the one that it is a part of
+    // In bytes from the root's start; equal where the tensor is empty.
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+ private:
+  void place(std::size_t which, const TensorView& view);
+  [[nodiscard]] std::string describe(std::size_t which) const;
+
+  const ir::Signature* signature_ = nullptr;
+  std::vector<std::optional<std::span<const std::int64_t>>> shapes_;
+  std::vector<std::int64_t> sizes_;
+  std::vector<Tensor> tensors_;
+};
+
+}  // namespace fusion_cache::runtime
