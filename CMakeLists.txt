@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.22)
+project(fusion_cache VERSION 0.1.0 DESCRIPTION "Tuned OpenCL kernels with no cold start" LANGUAGES CXX)
+
+option(FUSION_CACHE_TESTS "Build the tests and the examples" OFF)
+option(FUSION_CACHE_BENCH "Build fusion-cache-bench" ${PROJECT_IS_TOP_LEVEL})
+option(FUSION_CACHE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+include(GNUInstallDirs)
+include(cmake/EmbedMigrations.cmake)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(cereal REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+# Debian's loader, by name: the one in the CUDA toolkit has no layers.
+pkg_check_modules(OpenCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
+pkg_check_modules(Storage REQUIRED IMPORTED_TARGET sqlite3 libzstd libxxhash)
+find_path(CLBLAST_INCLUDE_DIR clblast_c.h REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wold-style-cast
+                    $<$<BOOL:${FUSION_CACHE_WERROR}>:-Werror>)
+# GCC 12 sees overlapping copies in std::string's concatenation that are not there (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+# The library's objects. The programs and the tests link them directly, since they use more than the public interface.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+embed_migrations("${PROJECT_BINARY_DIR}/migrations.cpp")
+add_library(fusion_cache_objects OBJECT ${library_sources} "${PROJECT_BINARY_DIR}/migrations.cpp")
+set_target_properties(fusion_cache_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(fusion_cache_objects PUBLIC include src ${CLBLAST_INCLUDE_DIR})
+target_compile_definitions(fusion_cache_objects PUBLIC CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::OpenCL PkgConfig::Storage fmt::fmt cereal::cereal
+                                                  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(fusion_cache SHARED)
+add_library(fusion_cache::fusion_cache ALIAS fusion_cache)
+set_target_properties(fusion_cache PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_include_directories(fusion_cache INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_compile_features(fusion_cache INTERFACE cxx_std_20)
+target_link_libraries(fusion_cache PRIVATE fusion_cache_objects PUBLIC PkgConfig::OpenCL)
+
+# The command-line tool, which is also the tuner's worker.
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(fusion-cache ${cli_sources})
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS FUSION_CACHE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(fusion-cache PRIVATE fusion_cache_objects CLI11::CLI11)
+
+install(TARGETS fusion_cache fusion-cache)
+install(DIRECTORY include/fusion_cache TYPE INCLUDE)
+
+if(FUSION_CACHE_BENCH OR FUSION_CACHE_TESTS)
+  add_subdirectory(bench)
+endif()
+if(FUSION_CACHE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,75 @@
+// Every family under random legal configurations. CI runs these again under Oclgrind, so the tensors are small.
+
+#include "support/harness.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+std::set<std::string> check(const std::string& text, const Sizes& sizes, std::size_t count = 2,
+                            Layout layout = Layout::Dense) {
+  return check_random_configurations(fusion_of(text), sizes, count, layout);
+}
+
+TEST_SUITE_BEGIN("map families");
+
+TEST_CASE("streams are right with broadcasts, ragged rows and small elements") {
+  check("def f(x: f32[N], s: f32 = 1): return gelu(x) * s", {1237});
+  check("def f(x: f16[M, N], b: f16[N], c: f16[M, 1]): return x * b + c", {9, 136});
+  check("def f(x: bf16[M, N], b: bf16[N], k: bool[M, N]): return where(k, x, b), x > b", {11, 75});
+  check("def f(x: u8[B, 20, 3], m: f32[3]): return transpose(cast(x, f32) - m, [0, 2, 1])", {7}, 1);
+  check("def f(x: i8[M, 32], y: i8[M, 16]): return concat([x[:, ::-1], y + 1], axis=1)", {13}, 1);
+  check("def f(x: f64[M, N], b: f64[N]): return x - b", {5, 77}, 1, Layout::Strided);
+}
+
+TEST_CASE("transposing tiles are right at ragged edges") {
+  CHECK(check("def f(a: f32[M, N], b: f32[N, M]): return a + transpose(b)", {37, 50}).contains("transpose"));
+  CHECK(check("def f(a: f16[2, M, 3, N]): return transpose(a, [0, 3, 2, 1])", {17, 18}, 1).contains("transpose"));
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("reduce families");
+
+TEST_CASE("rows that take several passes are right, held or streamed") {
+  check("def f(x: f32[T, 192], g: f32[192]): return layer_norm(x + g, g, g)", {7}, 3);
+  check("def f(x: f16[M, N]): return softmax(x * 3)", {3, 531}, 4);
+  check("def f(x: f32[M, N]): return softmax(x, axis=0), var(x, axis=0)", {45, 36}, 3);
+  check("def f(x: f32[M, N]): return x / sum(abs(x)), logsumexp(x)", {30, 52}, 3);
+}
+
+TEST_CASE("plain reductions are right along any axes") {
+  check("def f(x: f32[M, N]): return x * 2, sum(x * x, axis=0)", {300, 21}, 3);
+  check("def f(x: f32[B, 5, 24]): return mean(x, axis=[0, 2]), var(x, axis=[0, 2])", {40});
+  check("def f(x: i8[M, N]): return argmax(x, axis=1), min(x, axis=1), sum(x, axis=1), any(x > 120, axis=1)", {5, 333});
+  check("def f(x: f64[M, N]): return argmin(x, axis=0), max(x, axis=0)", {70, 19}, 1);
+  check("def f(t: f32[50, 64], i: i32[T]): return sum(take(t, i % 50, axis=0), axis=1)", {9}, 1);
+  check("def f(x: f32[M, N]): return softmax(x)", {6, 41}, 1, Layout::Strided);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("product families");
+
+TEST_CASE("products are right at ragged sizes, with epilogues") {
+  const std::string layer = "def f(a: f32[M, K], w: f32[K, N], b: f32[N]): return relu(a @ w + b)";
+  CHECK(check(layer, {37, 29, 45}).contains("tiles"));
+  check(layer, {20, 132, 36});
+  check(layer, {18, 1, 20}, 1);
+  check(layer, {9, 21, 35}, 1, Layout::Strided);
+  check("def f(a: f64[B, 1, 9, K], w: f64[2, K, 20]): return (a * 2) @ w", {3, 10}, 1);
+}
+
+TEST_CASE("transposed and sliced factors, and views of the result, need no copy") {
+  check("def f(a: f32[K, M], w: f32[N, K]): return transpose(a)[1:] @ transpose(w)", {24, 22, 20});
+  check("def f(x: f16[B, 8, 64], w: f16[64, 48]): return transpose(reshape(x @ w, [B, 8, 3, 16]), [2, 0, 1, 3])", {4});
+  check("def f(a: bf16[K, M], w: bf16[N, K]): return transpose(a) @ transpose(w)", {136, 24, 40});
+  check("def f(a: f16[M, K], w: f16[K, N]): return a @ w", {19, 35, 21});
+}
+
+TEST_CASE("a product with one row is a reduction") {
+  CHECK(check("def f(x: bf16[1, K], w: bf16[K, N], v: bf16[K, N]): return silu(x @ w) * (x @ v)", {90, 40}) ==
+        std::set<std::string>{"reduce"});
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace fusion_cache::test

@@ -1,0 +1,216 @@
+#include "support/harness.hpp"
+
+#include "api/access.hpp"
+#include "base/collections.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "codegen/generator.hpp"
+#include "plan/partition.hpp"
+#include "reference/evaluator.hpp"
+#include "tune/problem.hpp"
+#include "tune/rig.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+constexpr char kUntouched = '\x5A';
+
+std::int64_t count_of(const Sizes& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t extent : shape) count *= extent;
+  return count;
+}
+
+/// Where a tensor's elements lie in a buffer that has room around them.
+struct Placement {
+  Placement(DType type, const Sizes& extents, Layout layout, std::size_t number)
+      : width(size_of(type)), shape(extents), strides(extents.size()) {
+    const bool is_strided = layout == Layout::Strided;
+    std::int64_t stride = is_strided ? 1 + static_cast<std::int64_t>(number % 2) : 1;
+    offset = is_strided ? 3 : 16;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      const bool is_reversed = is_strided && (axis + number) % 3 == 2 && shape[axis] > 0;
+      strides[axis] = is_reversed ? -stride : stride;
+      offset += is_reversed ? stride * (shape[axis] - 1) : 0;
+      stride = stride * std::max<std::int64_t>(shape[axis], 1) + (is_strided ? 1 : 0);
+    }
+    bytes = static_cast<std::size_t>(stride + 48) * width;
+  }
+
+  [[nodiscard]] std::size_t byte_of(std::int64_t index) const {
+    std::int64_t element = offset;
+    for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+      element += index % shape[axis] * strides[axis];
+    return static_cast<std::size_t>(element) * width;
+  }
+
+  std::size_t width;
+  Sizes shape;
+  Sizes strides;
+  std::int64_t offset;
+  std::size_t bytes;
+};
+
+void compare(const ir::TensorType& tensor, const Placement& place, std::string memory,
+             const std::vector<reference::Estimate>& expected) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const std::size_t at = place.byte_of(static_cast<std::int64_t>(i));
+    const ir::Number actual = ir::load_element(&memory[at], tensor.type);
+    if (!agrees(actual, expected[i], tensor.type)) {
+      FAIL_CHECK(fmt::format("{}[{}] is {}, not {} within {}", tensor.name, i, to_string(actual, tensor.type),
+                             to_string(expected[i].value, tensor.type), expected[i].error));
+      return;
+    }
+    memory.replace(at, place.width, place.width, kUntouched);
+  }
+  CHECK(memory.find_first_not_of(kUntouched) == std::string::npos);
+}
+
+/// The device as it is, and as the other kind. Only a real GPU gets inline PTX.
+std::vector<codegen::Target> targets() {
+  const codegen::Target own = queue().device().target;
+  codegen::Target portable_gpu{.compute_units = 4, .has_exact_division = own.has_exact_division};
+  codegen::Target cpu = portable_gpu;
+  cpu.is_cpu = true;
+  cpu.vector_bytes = 64;
+  if (own.compute_capability > 0) return {own, portable_gpu};
+  return {portable_gpu, own.is_cpu ? own : cpu};
+}
+
+}  // namespace
+
+const opencl::Queue& queue() {
+  static const auto* const kQueue = new opencl::Queue(opencl::select_device(""));
+  return *kQueue;
+}
+
+Cache& cache() {
+  static auto* const kCache =
+      new Cache(queue().get(), {.path = "", .log = [](std::string_view warning) { FAIL_CHECK(std::string(warning)); }});
+  return *kCache;
+}
+
+Fusion fusion_of(const std::string& text) { return parse_fusions(text, "test.fuse").back(); }
+formats::SharedDefinition definition_of(const std::string& text) { return detail::Access::definition(fusion_of(text)); }
+
+std::string bytes_of(DType type, const Numbers& values) {
+  std::string bytes;
+  for (const double value : values)
+    bytes += ir::element_bytes(type, ir::convert(ir::Number::of_real(value), DType::F64, type));
+  return bytes;
+}
+
+Numbers numbers_of(DType type, const std::string& bytes) {
+  Numbers values;
+  for (std::size_t at = 0; at < bytes.size(); at += size_of(type))
+    values.push_back(ir::load_element(&bytes[at], type).as_double(type));
+  return values;
+}
+
+std::vector<Numbers> compute(const Fusion& fusion, const std::vector<Input>& inputs, Cache& through,
+                             const std::vector<Scalar>& scalars) {
+  const opencl::Queue device(through.queue());
+  std::vector<opencl::Memory> buffers;
+  const auto filled = [&](DType type, const Input& input) {
+    const std::int64_t bytes = count_of(input.shape) * ir::bytes_of(type);
+    device.repeat(buffers.emplace_back(device.allocate(bytes)).get(), bytes, bytes_of(type, input.values));
+    return TensorView{buffers.back().get(), input.shape};
+  };
+  const auto shapes = fusion.output_shapes(mapped(inputs, [](const Input& input) { return input.shape; }));
+  std::vector<TensorView> sources;
+  std::vector<TensorView> targets;
+  for (const Fusion::Port& port : fusion.inputs()) sources.push_back(filled(port.type, inputs[sources.size()]));
+  for (const Fusion::Port& port : fusion.outputs())
+    targets.push_back(filled(port.type, {shapes[targets.size()], {std::nan("")}}));
+  through.launch(fusion, sources, targets, {scalars});
+  std::size_t which = 0;
+  return mapped(fusion.outputs(), [&](const Fusion::Port& port) {
+    const std::int64_t bytes = count_of(shapes[which]) * ir::bytes_of(port.type);
+    return numbers_of(port.type, device.read(targets[which++].buffer, 0, bytes));
+  });
+}
+
+std::vector<Numbers> compute(const std::string& text, const std::vector<Input>& inputs) {
+  return compute(fusion_of(text), inputs);
+}
+
+bool identical(const Numbers& a, const Numbers& b) {
+  return std::ranges::equal(a, b, [](double x, double y) {
+    return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+  });
+}
+
+void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout layout,
+                             std::vector<std::string> arguments) {
+  const formats::SharedDefinition definition = detail::Access::definition(fusion);
+  const ir::Signature& signature = definition->signature();
+  const ir::Descriptor& descriptor = definition->fusion()->descriptor;
+  INFO(fusion.text(), signature.describe(sizes));
+  std::vector<Scalar> scalars;
+  std::vector<std::string> contents;
+  for (std::size_t i = 0; i < descriptor.parameter_count; ++i) {
+    const ir::Node& node = descriptor.nodes[i];
+    if (i == arguments.size())
+      arguments.push_back(tune::random_pattern(node.type, element_count(node.shape).evaluate(sizes), i));
+    if (node.op == ir::Op::Tensor) contents.push_back(arguments[i]);
+    if (node.op == ir::Op::Scalar)
+      scalars.push_back(ir::scalar_from(ir::load_element(arguments[i].data(), node.type), node.type));
+  }
+
+  std::vector<Placement> places;
+  std::vector<opencl::Memory> buffers;
+  std::vector<TensorView> views;
+  for (std::size_t t = 0; t < signature.tensor_count(); ++t) {
+    const Placement& place =
+        places.emplace_back(signature.tensor(t).type, evaluate(signature.tensor(t).shape, sizes), layout, t);
+    std::string memory(place.bytes, kUntouched);
+    for (std::int64_t i = 0; t < contents.size() && i < count_of(place.shape); ++i) {
+      contents[t].copy(&memory[place.byte_of(i)], place.width,
+                       static_cast<std::size_t>(i) * place.width % contents[t].size());
+    }
+    views.push_back({buffers.emplace_back(queue().upload(memory)).get(), place.shape, place.offset, place.strides});
+  }
+  cache().launch(fusion, std::span(views).first(contents.size()), std::span(views).subspan(contents.size()), {scalars});
+
+  const auto expected = reference::Evaluator(descriptor, sizes, {arguments.begin(), arguments.end()}).all_outputs();
+  for (std::size_t t = contents.size(); t < views.size(); ++t) {
+    compare(signature.tensor(t), places[t],
+            queue().read(views[t].buffer, 0, static_cast<std::int64_t>(places[t].bytes)),
+            expected[t - contents.size()]);
+  }
+}
+
+std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
+                                                  Layout layout) {
+  const formats::SharedDefinition definition = detail::Access::definition(fusion);
+  const auto seed = parse_number<std::uint64_t>(environment("FUSION_CACHE_TEST_SEED")).value_or(0);
+  Random random(definition->id().low + hash_of(sizes).low + seed);
+  std::set<std::string> families;
+  for (const plan::Kernel& kernel :
+       plan::partition(definition->fusion()->descriptor, definition->classify(sizes, layout == Layout::Dense))
+           .kernels) {
+    const auto own = std::make_shared<const formats::Definition>(
+        ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});
+    const Sizes own_sizes = mapped(kernel.wiring.dimensions, [&](std::uint32_t dimension) { return sizes[dimension]; });
+    tune::Rig rig(queue(),
+                  tune::Problem::make(own, kernel.variant, own_sizes, queue().device(), "")->workload(own_sizes, {}));
+    for (const codegen::Target& target : targets()) {
+      const codegen::Subject subject(kernel.descriptor, kernel.variant, target);
+      std::map<std::string, std::vector<codegen::Config>> by_family;
+      for (const codegen::Config& config : codegen::search_space(subject)) by_family[config.family].push_back(config);
+      for (const auto& [family, configs] : by_family) {
+        families.insert(family);
+        for (std::size_t i = 0; i < std::min(count, configs.size()); ++i) {
+          const codegen::Config& config = configs[random.below(configs.size())];
+          INFO(own->text(), kernel.variant.describe(), " at ", ir::to_string(own_sizes), "; ", config.text());
+          const codegen::Program program = codegen::generate(subject, config);
+          opencl::Executable built(opencl::build_from_source(queue(), program.source), program.schedule);
+          CHECK(rig.check(built).value_or("") == "");
+        }
+      }
+    }
+  }
+  return families;
+}
+
+}  // namespace fusion_cache::test

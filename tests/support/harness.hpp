@@ -1,0 +1,55 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <set>
+
+#include "formats/definition.hpp"
+#include "fusion_cache/fusion_cache.hpp"
+#include "opencl/queue.hpp"
+
+namespace fusion_cache::test {
+
+using Sizes = std::vector<std::int64_t>;
+using Numbers = std::vector<double>;
+
+/// The selected device, with one context for all tests.
+const opencl::Queue& queue();
+/// In memory, shared by the tests that only want results.
+Cache& cache();
+
+Fusion fusion_of(const std::string& text);
+formats::SharedDefinition definition_of(const std::string& text);
+
+std::string bytes_of(DType type, const Numbers& values);
+Numbers numbers_of(DType type, const std::string& bytes);
+
+struct Input {
+  Sizes shape;
+  Numbers values;  ///< repeated to fill the shape
+};
+
+/// Each output of the fusion on the device.
+std::vector<Numbers> compute(const Fusion& fusion, const std::vector<Input>& inputs, Cache& through = cache(),
+                             const std::vector<Scalar>& scalars = {});
+std::vector<Numbers> compute(const std::string& text, const std::vector<Input>& inputs);
+
+/// Whether the two are the same bit for bit, apart from which NaN they hold.
+bool identical(const Numbers& a, const Numbers& b);
+
+enum class Layout { Dense, Strided };
+
+/// Launches the fusion on these bytes, or on seeded random ones, and compares every element with the reference. In the
+/// strided layout, tensors have offsets, gaps and reversed axes. Memory around the outputs must stay untouched.
+void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout layout = Layout::Dense,
+                             std::vector<std::string> arguments = {});
+
+/// Checks `count` random legal configurations of each of the fusion's kernels, from each family. On a CPU, that
+/// includes the families for GPUs. Gives the families that it met.
+std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
+                                                  Layout layout = Layout::Dense);
+
+#define CHECK_REFUSED(expression, fragment) \
+  CHECK_THROWS_WITH_AS(static_cast<void>(expression), doctest::Contains(fragment), fusion_cache::Error)
+
+}  // namespace fusion_cache::test
