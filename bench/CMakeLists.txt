@@ -1,0 +1,5 @@
+find_library(CLBLAST_LIBRARY clblast REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(fusion-cache-bench ${sources})
+target_link_libraries(fusion-cache-bench PRIVATE fusion_cache_objects CLI11::CLI11 ${CLBLAST_LIBRARY})
+install(TARGETS fusion-cache-bench)

@@ -1,0 +1,28 @@
+#pragma once
+
+// The parts of the benchmarks that need the library or OpenCL. The scripts beside them compare and tabulate.
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace fusion_cache::bench {
+
+using Json = nlohmann::ordered_json;
+
+/// A plain OpenCL program: builds each kernel of the file from source, one by one, and launches it.
+Json plain_start(const std::string& file);
+/// The host's time for a cache hit, beside setting the same kernel's arguments and enqueueing it by hand.
+Json launch_overhead();
+/// The time and memory that preloading the first `count` fusions of the file takes.
+Json preload_cost(const std::string& cache, const std::string& file, std::size_t count);
+/// Each case with CLBlast, in its default parameters, for the products that it can do.
+Json clblast_with_epilogue(const std::string& file, const std::string& cache);
+/// CLBlast's bare product of square matrices: with its defaults, then with the parameters stored in the cache.
+Json clblast_bare(std::size_t size, const std::string& cache);
+/// The time to plan chains of up to 10,000 operations.
+Json planning_time();
+/// Whether a minimal `wgmma` kernel, made into an sm_90a cubin, loads and runs through OpenCL.
+Json wgmma_probe();
+
+}  // namespace fusion_cache::bench

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "runtime/draft.hpp"
+
+namespace fusion_cache::bench {
+
+/// What the file's warm lines cover.
+inline std::vector<runtime::Case> cases_of(const std::string& file) {
+  std::vector<runtime::Case> cases;
+  for (const formats::SharedDefinition& definition : formats::read_definitions(file)) {
+    for (const formats::WarmLine& line : definition->warm_lines) {
+      for (const auto& sizes : definition->sizes_covering(line)) cases.push_back(runtime::Case::of(definition, sizes));
+    }
+  }
+  return cases;
+}
+
+}  // namespace fusion_cache::bench
