@@ -34,7 +34,7 @@ Json wgmma_probe() {
   opencl::Binary ptx = opencl::driver_binary(queue, opencl::build_from_source(queue, {kSource, ""}).get());
   ptx.bytes = replace_all(replace_all(ptx.bytes, "//HOPPER ", ""), ".target sm_90", ".target sm_90a");
   const codegen::Launch launch{"probe", {{codegen::Argument::Kind::Tensor}}, {kItems}, {kItems}};
-  opencl::Executable kernel(opencl::build_from_binary(queue, opencl::finish_ptx(queue.device(), ptx)), {{launch}});
+  opencl::Executable kernel(opencl::build_from_binary(queue, opencl::finish_ptx(queue.device(), ptx, "")), {{launch}});
   const opencl::Memory sums = queue.upload(std::string(16 * kItems, 0));
   opencl::Sequence sequence(queue, {}, 1, nullptr, nullptr);
   kernel.enqueue(sequence, {{}, {sums.get()}, {0}, {}});

@@ -1,3 +1,5 @@
+#include <fmt/chrono.h>
+
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -24,6 +26,10 @@ std::string_view invalidity(store::Outcome outcome) {
   }
 }
 
+std::string timestamp(std::int64_t milliseconds) {
+  return fmt::format("{:%F %T}.{:03}+00:00", fmt::gmtime(milliseconds / 1000), milliseconds % 1000);
+}
+
 /// T4 describes one search. With several in a cache, each result's `kernel` and `device` tell them apart.
 std::string as_t4(const Contents& contents, store::Store& /*store*/) {
   Json results = Json::array();
@@ -34,6 +40,7 @@ std::string as_t4(const Contents& contents, store::Store& /*store*/) {
         measurements.push_back({{"name", "time"}, {"value", trial.time_ns() / 1e6}, {"unit", "ms"}});
       results.push_back({{"kernel", search->tuning->name},
                          {"device", search->tuning->device},
+                         {"timestamp", timestamp(trial.ended_ms)},
                          {"configuration", config_json(trial.config)},
                          {"objectives", Json::array({"time"})},
                          {"times",

@@ -6,3 +6,16 @@ target_compile_definitions(fusion-cache-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_
 # Optimising the tests costs minutes, and gains nothing.
 target_compile_options(fusion-cache-tests PRIVATE -O0)
 target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects doctest::doctest)
+
+include("${doctest_DIR}/doctest.cmake")
+doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "
+                       ENVIRONMENT "POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
+
+# The simulator reports a fault on standard error, and goes on.
+find_program(OCLGRIND oclgrind REQUIRED)
+foreach(family map reduce product)
+  add_test(NAME "${family} kernels are free of races and stray accesses"
+           COMMAND "${OCLGRIND}" --data-races $<TARGET_FILE:fusion-cache-tests> "--test-suite=${family} families")
+  set_tests_properties("${family} kernels are free of races and stray accesses" PROPERTIES
+                       COST 100 FAIL_REGULAR_EXPRESSION "Kernel: |Oclgrind|OCLGRIND|test cases: +0 ")
+endforeach()

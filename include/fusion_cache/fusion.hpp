@@ -13,6 +13,9 @@ namespace fusion_cache {
 namespace detail {
 struct Access;
 }
+namespace formats {
+class Definition;
+}
 
 /// Something to launch: fused tensor operations, or a hand-written kernel. It is immutable, cheap to copy, needs no
 /// device, and may be shared between threads.
@@ -44,8 +47,8 @@ class FUSION_CACHE_API Fusion {
 
  private:
   friend struct detail::Access;
-  explicit Fusion(std::shared_ptr<const void> definition) : definition_(std::move(definition)) {}
-  std::shared_ptr<const void> definition_;
+  explicit Fusion(std::shared_ptr<const formats::Definition> definition) : definition_(std::move(definition)) {}
+  std::shared_ptr<const formats::Definition> definition_;
 };
 
 /// The fusions in text of the `.fuse` language, in order. Errors cite `file_name`.

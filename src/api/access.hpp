@@ -10,9 +10,9 @@ struct Access {
   using SharedComposer = std::shared_ptr<ir::Composer>;
 
   static Fusion fusion(formats::SharedDefinition definition) { return Fusion(std::move(definition)); }
-  static formats::SharedDefinition definition(const Fusion& fusion) {
+  static const formats::SharedDefinition& definition(const Fusion& fusion) {
     if (!fusion.definition_) throw Error(ErrorKind::BadInput, "this fusion was moved from");
-    return std::static_pointer_cast<const formats::Definition>(fusion.definition_);
+    return fusion.definition_;
   }
 
   static Value value(SharedComposer composer, ir::Operand operand) {

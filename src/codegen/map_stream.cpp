@@ -94,8 +94,9 @@ std::vector<Config> space(const Subject& subject) {
         if (each > 32 || (each > 1 && each * c["group"] >= 2 * std::max(row, groups[0] * natural))) return std::nullopt;
         if (c["rows"] == 1 && (!subject.divides(c["vector"], walk.columns) || row * 2 <= c["group"]))
           return std::nullopt;
-        const std::int64_t width = subject.variant.dense ? natural : 1;
-        return octaves(c["vector"], width) + 0.5 * octaves(each, elements / natural > busy ? natural : width) +
+        // A small kernel is bound by latency, and each work-item should have little to do.
+        const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
+        return octaves(c["vector"], subject.variant.dense ? share : 1) + 0.5 * octaves(each, share) +
                0.2 * octaves(c["group"], 256) + 0.3 * static_cast<double>(c["rows"]);
       });
 }

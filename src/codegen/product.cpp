@@ -165,7 +165,7 @@ std::optional<double> tiling_penalty(const Subject& subject, const Config& confi
   const double padding = octaves(down * config["tile_m"], rows) + octaves(across * config["tile_n"], columns);
   const double last_wave = octaves(divide_up(groups, units) * units, groups);
   return 3 * (padding + last_wave) + shortfall(groups * group_size, units * 256) +
-         (parts > 1 ? 0.8 + 0.2 * octaves(parts, 1) : 0);
+         (parts > 1 ? 0.8 + 0.2 * octaves(parts, 1) + 0.5 * shortfall(depth / parts, 256) : 0);
 }
 
 }  // namespace fusion_cache::codegen

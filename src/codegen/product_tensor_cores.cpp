@@ -29,27 +29,37 @@ std::int64_t local_bytes(const Config& c) {
 }
 DType factor_type(const Subject& subject) { return subject.nest.values[Factor::both(subject)[0].value].type; }
 
+/// What the hardware has, which is more than OpenCL reports.
+std::int64_t most_local_bytes(const Target& target) {
+  return (target.compute_capability == 80 || target.compute_capability == 90 ? 160 : 96) * std::int64_t{1024};
+}
+
 std::vector<Config> space(const Subject& subject) {
   if (subject.target.compute_capability < 80 || !ir::is_narrow_float(factor_type(subject))) return {};
-  return enumerate("tensor_cores",
-                   {{"tile_m", powers_of_two(16, 256)},
-                    {"tile_n", powers_of_two(32, 256)},
-                    {"tile_k", {32, 64}},
-                    {"warp_m", {16, 32, 64}},
-                    {"warp_n", {32, 64}},
-                    {"stages", {2, 3, 4}},
-                    {"parts", {1, 2, 3, 4, 8, 16}}},
-                   [&](const Config& c) -> std::optional<double> {
-                     const std::int64_t group = group_size(c);
-                     if (group < kWarp || group > 256 || local_bytes(c) > subject.target.local_bytes)
-                       return std::nullopt;
-                     const std::optional<double> tiling = tiling_penalty(subject, c, group);
-                     if (!tiling) return std::nullopt;
-                     constexpr double kHeadStart = -6;
-                     return kHeadStart + *tiling + 0.4 * (octaves(c["tile_m"], 128) + octaves(c["tile_n"], 128)) +
-                            0.3 * octaves(c["warp_m"] * c["warp_n"], 4096) + 0.6 * shortfall(c["stages"], 3) +
-                            0.1 * octaves(c["tile_k"], 32);
-                   });
+  std::vector<Config> configs =
+      enumerate("tensor_cores",
+                {{"tile_m", powers_of_two(16, 256)},
+                 {"tile_n", powers_of_two(32, 256)},
+                 {"tile_k", {32, 64}},
+                 {"warp_m", {16, 32, 64}},
+                 {"warp_n", {32, 64}},
+                 {"stages", {2, 3, 4, 5}},
+                 {"parts", {1, 2, 3, 4, 8, 16}}},
+                [&](const Config& c) -> std::optional<double> {
+                  const std::int64_t group = group_size(c);
+                  if (group < kWarp || group > 256 || local_bytes(c) > most_local_bytes(subject.target))
+                    return std::nullopt;
+                  const std::optional<double> tiling = tiling_penalty(subject, c, group);
+                  if (!tiling) return std::nullopt;
+                  constexpr double kHeadStart = -6;
+                  // Small tiles are bound by their reads of the L2 cache.
+                  const double rereading = shortfall(2 * c["tile_m"] * c["tile_n"] / (c["tile_m"] + c["tile_n"]), 170);
+                  return kHeadStart + *tiling + 1.6 * rereading + 0.3 * octaves(c["warp_m"] * c["warp_n"], 4096) +
+                         0.8 * shortfall(c["stages"], 3) + 0.1 * octaves(c["tile_k"] * c["stages"], 128);
+                });
+  // No driver promises more local memory than it reports, so only a search may choose that.
+  for (Config& config : configs) config.needs_trial = local_bytes(config) > subject.target.local_bytes;
+  return configs;
 }
 
 /// One factor's slabs. A slab's lines run the way that global memory does, and each line's chunks are permuted so that
@@ -236,7 +246,11 @@ void store_sums(TiledProduct& product, const Config& config) {
 void write(ProgramWriter& program, const Config& config) {
   TiledProduct product(program, config);
   KernelWriter& kernel = product.kernel();
-  kernel.declare_local(fmt::format("uint4 ring[{}]", local_bytes(config) / 16));
+  if (local_bytes(config) > program.subject().target.local_bytes) {
+    kernel.receive_local("uint4* ring", local_bytes(config));
+  } else {
+    kernel.declare_local(fmt::format("uint4 ring[{}]", local_bytes(config) / 16));
+  }
   kernel.line("const uint ring_address = (uint)(size_t)ring;");
   kernel.line("const uint lane = (uint)item % {0}, warp = (uint)item / {0};", kWarp);
   kernel.line("const uint warp_top = warp / {0} * {1}, warp_left = warp % {0} * {2};",

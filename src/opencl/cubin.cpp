@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 
+#include "base/text.hpp"
 #include "opencl/shared_library.hpp"
 
 namespace fusion_cache::opencl {
@@ -12,6 +13,7 @@ namespace {
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr int kInputIsPtx = 1;
+constexpr int kMostRegisters = 0;
 constexpr int kErrorLog = 5;
 constexpr int kErrorLogSize = 6;
 
@@ -44,21 +46,31 @@ int cuda_device_like(const Device& device) {
   fail(ErrorKind::Device, "CUDA shows no card like {}", device.name);
 }
 
+std::uintptr_t register_limit(const std::string& options) {
+  constexpr std::string_view kOption = "-cl-nv-maxrregcount=";
+  for (const std::string& word : split(options, ' ')) {
+    if (word.starts_with(kOption)) return parse_number<std::uintptr_t>(word.substr(kOption.size())).value_or(0);
+  }
+  return 0;
+}
+
 }  // namespace
 
-std::string make_cubin(const Device& device, const std::string& ptx) {
+std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options) {
   // The context is never released: making it again would cost more than all the linking.
   void* context = nullptr;
   call("cuDevicePrimaryCtxRetain", &context, cuda_device_like(device));
   call("cuCtxPushCurrent_v2", context);
 
   std::array<char, 4096> log{};
-  std::array<int, 2> options{kErrorLog, kErrorLogSize};
-  std::array<std::uintptr_t, 2> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1};
+  std::array settings{kErrorLog, kErrorLogSize, kMostRegisters};
+  std::array<std::uintptr_t, 3> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1,
+                                       register_limit(options)};
+  const unsigned count = values.back() > 0 ? 3 : 2;
   void* linker = nullptr;
   char* code = nullptr;
   std::size_t size = 0;
-  const bool linked = try_call("cuLinkCreate_v2", 2U, options.data(), values.data(), &linker) == 0 &&
+  const bool linked = try_call("cuLinkCreate_v2", count, settings.data(), values.data(), &linker) == 0 &&
                       try_call("cuLinkAddData_v2", linker, kInputIsPtx, ptx.c_str(), ptx.size() + 1, "kernel", 0U,
                                nullptr, nullptr) == 0 &&
                       try_call("cuLinkComplete", linker, &code, &size) == 0;

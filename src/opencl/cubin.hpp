@@ -4,7 +4,8 @@
 
 namespace fusion_cache::opencl {
 
-/// NVIDIA's machine code for `ptx`, made by the driver itself, with no toolkit.
-std::string make_cubin(const Device& device, const std::string& ptx);
+/// NVIDIA's machine code for `ptx`, made by the driver itself, with no toolkit. Of the build options, only
+/// `-cl-nv-maxrregcount` still matters at this stage.
+std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options);
 
 }  // namespace fusion_cache::opencl

@@ -65,9 +65,9 @@ Binary driver_binary(const Queue& queue, cl_program program) {
   return {Compatibility::of(queue.device()).back(), queue.device().driver, std::move(binaries[own])};
 }
 
-Binary finish_ptx(const Device& device, const Binary& ptx) {
+Binary finish_ptx(const Device& device, const Binary& ptx, const std::string& options) {
   return {Compatibility::of(device).front(), device.driver,
-          make_cubin(device, ptx.bytes.substr(0, ptx.bytes.find('\0')))};
+          make_cubin(device, ptx.bytes.substr(0, ptx.bytes.find('\0')), options)};
 }
 
 }  // namespace fusion_cache::opencl

@@ -43,6 +43,6 @@ ProgramHandle build_from_binary(const Queue& queue, const Binary& binary, const 
 /// What the driver gives for a program. On PoCL this freezes it, so launch it first.
 Binary driver_binary(const Queue& queue, cl_program program);
 /// The cubin for PTX. NVIDIA does not document that OpenCL loads one, so run it before trusting it.
-Binary finish_ptx(const Device& device, const Binary& ptx);
+Binary finish_ptx(const Device& device, const Binary& ptx, const std::string& options);
 
 }  // namespace fusion_cache::opencl

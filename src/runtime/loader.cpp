@@ -3,7 +3,7 @@
 #include "formats/includes.hpp"
 #include "opencl/clblast.hpp"
 #include "runtime/warm.hpp"
-#include "tune/rig.hpp"
+#include "tune/candidate.hpp"
 
 namespace fusion_cache::runtime {
 
@@ -82,36 +82,37 @@ std::shared_ptr<Ready> Loader::load(const store::Plan& plan) {
 }
 
 void Loader::settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale) {
-  const auto [source, schedule] = problem.program(config);
-  const Hash key = hash_of(source);
+  const codegen::Program program = problem.program(config);
+  const Hash key = hash_of(program.source);
   if (load_program(key, false).get() != nullptr) return;
-  const ProgramHandle from_ptx = load_program(key, true);
+  ProgramHandle built = load_program(key, true);
   programs_.erase(key);
-  opencl::Executable built(from_ptx.get() != nullptr ? from_ptx : compile(source), schedule);
+  if (built.get() == nullptr) built = compile(program.source);
 
   const opencl::Queue own = queue_.beside();
   const opencl::Device& device = own.device();
   const tune::Workload shape = problem.shape();
-  // Only a run vouches for a cubin, or for a winner from another driver. PoCL finishes a hand-written kernel only by
-  // one.
+  tune::Candidate candidate(own, built, program, shape.symbols);
+  // Only a run vouches for a cubin or for another driver's winner, and makes PoCL finish a hand-written kernel.
   const bool needs_run =
       stale || device.is_nvidia() || (device.target.needs_dry_run && problem.definition().own_kernel() != nullptr);
-  std::optional<tune::Finished> finished;
+  std::vector<opencl::Binary> binaries;
   try {
     std::optional<tune::Rig> rig;
     if (needs_run && tune::Rig::fits(device, shape)) rig.emplace(own, problem.workload(problem.identity().sizes, {}));
-    finished = tune::finish(own, built, shape.symbols, rig ? &*rig : nullptr);
+    binaries = candidate.finish(rig ? &*rig : nullptr);
+    built = ProgramHandle::share(candidate.executable().program());
     if (!rig) stale.reset();
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Tuning && config != problem.default_config()) throw;
     catalog_.warn(fmt::format("{} is compiled but not stored: {}", problem.identity().name, error.what()));
   }
-  programs_[key] = ProgramHandle::share(built.program());
-  if (!finished) return;
-  if (!finished->warning.empty()) catalog_.warn(problem.identity().name + ": " + finished->warning);
+  programs_[key] = built;
+  if (binaries.empty()) return;
+  if (!candidate.warning().empty()) catalog_.warn(problem.identity().name + ": " + candidate.warning());
   if (stale) stale->driver = device.driver;
   catalog_.write([&](store::Store& store) {
-    tune::put_program(store, source, finished->binaries);
+    tune::put_program(store, program.source, binaries);
     if (stale) store.put(*stale);
   });
 }

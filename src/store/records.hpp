@@ -131,6 +131,7 @@ struct Trial {
   std::string detail = {};
   std::vector<double> samples_ns = {};
   double compile_ms = 0;
+  std::int64_t ended_ms = 0;  ///< since 1970
 
   [[nodiscard]] bool is_right() const { return outcome == Outcome::Right; }
   [[nodiscard]] double time_ns() const;
@@ -138,7 +139,8 @@ struct Trial {
   /// A failure anywhere outweighs a success elsewhere.
   [[nodiscard]] double rank() const { return is_right() ? time_ns() : -1; }
   static void fields(auto& self, auto& archive) {
-    archive(self.tuning, self.config, self.order, self.outcome, self.detail, self.samples_ns, self.compile_ms);
+    archive(self.tuning, self.config, self.order, self.outcome, self.detail, self.samples_ns, self.compile_ms,
+            self.ended_ms);
   }
 };
 
@@ -155,11 +157,14 @@ struct BinaryRecord {
   static constexpr std::string_view kTable = "binaries";
   Hash source;
   opencl::Binary binary;
+  // For a program's own source.
+  std::string build_log = {};
+  std::vector<Hash> launches = {};  ///< those that it holds code for, where the driver compiles at launch
 
   static Address address_of(const Hash& source, const opencl::Compatibility& needs) { return {source, hash_of(needs)}; }
   [[nodiscard]] Address address() const { return address_of(source, binary.needs); }
-  [[nodiscard]] static double rank() { return 0; }
-  static void fields(auto& self, auto& archive) { archive(self.source, self.binary); }
+  [[nodiscard]] double rank() const { return -static_cast<double>(launches.size()); }
+  static void fields(auto& self, auto& archive) { archive(self.source, self.binary, self.build_log, self.launches); }
 };
 
 /// Calls `visit` with an empty record of each kind.

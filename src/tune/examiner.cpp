@@ -1,8 +1,8 @@
 #include "tune/examiner.hpp"
 
 #include "base/collections.hpp"
-#include "base/statistics.hpp"
 #include "tune/rig.hpp"
+#include "tune/timing.hpp"
 
 namespace fusion_cache::tune {
 namespace {
@@ -18,14 +18,6 @@ constexpr double kWithinReach = 1.15;
 
 store::Trial failure(const std::string& config, const Reply& reply) {
   return {{}, config, 0, reply.outcome, reply.detail};
-}
-
-/// The first is the default, which only a gain beyond the noise can beat.
-std::size_t winner_of(const std::vector<std::vector<double>>& samples) {
-  const auto best = static_cast<std::size_t>(std::ranges::min_element(samples, {}, median) - samples.begin());
-  const double noise = (relative_spread(samples[0]) + relative_spread(samples[best])) /
-                       std::sqrt(static_cast<double>(samples[0].size()));
-  return median(samples[best]) * (1 + noise) < median(samples[0]) ? best : 0;
 }
 
 }  // namespace
@@ -165,8 +157,7 @@ std::optional<Verdict> Examiner::crown(Job& job, const std::vector<std::string>&
   const Problem& problem = job.problem();
   Reply reply = check_across_bucket(job, slot);
   if (reply.is_right()) reply = load(job);
-  if (reply.is_right())
-    reply = run({.kind = Kind::Finish, .slot = slot, .symbols = problem.shape().symbols, .verify = true});
+  if (reply.is_right()) reply = run({.kind = Kind::Finish, .slot = slot, .verify = true});
   const Reply finished = reply;
   // The stored binary has taken the winner's place, so that is what gets timed last.
   if (reply.is_right()) reply = measure({Kind::Duel, slot});
@@ -194,7 +185,7 @@ Verdict Examiner::compile_only(Job& job) {
   for (const std::string& config : configs) {
     reply = build(problem, config, 0);
     if (reply.is_right() && verify) reply = load(job);
-    if (reply.is_right()) reply = run({.kind = Kind::Finish, .symbols = problem.shape().symbols, .verify = verify});
+    if (reply.is_right()) reply = run({.kind = Kind::Finish, .verify = verify});
     if (!reply.detail.empty() && (reply.is_right() || config != configs.back()))
       catalog_.warn(problem.identity().name + ": " + reply.detail);
     if (!reply.is_right()) continue;

@@ -48,7 +48,7 @@ class GeneratedProblem : public Problem {
     return {search::Space::of_texts(mapped(configs_, text)),
             mapped(configs_,
                    [&](const codegen::Config& config) {
-                     return static_cast<float>(config.penalty - configs_.front().penalty);
+                     return static_cast<float>(std::max(config.penalty - configs_.front().penalty, 0.0));
                    }),
             mapped(rivals_, text)};
   }

@@ -1,5 +1,7 @@
 #include "tune/job.hpp"
 
+#include <chrono>
+
 #include "base/collections.hpp"
 #include "opencl/clblast.hpp"
 
@@ -90,8 +92,11 @@ double Job::priority(double bandwidth) const {
   // First every default, the largest first.
   if (trials_.empty()) return running_ == 0 ? 1e12 + bytes_ : 1e-9;
   double headroom = 0.5;
-  if (problem_.is_bound_by_memory() && best_ns_ > 0)
-    headroom = std::clamp(1 - 0.9 * bytes_ / bandwidth / best_ns_, 0.1, 0.5);
+  if (problem_.is_bound_by_memory() && best_ns_ > 0) {
+    // Well above a copy's speed, the data fits in a cache, and the copy is no limit.
+    const double share_of_copy = bytes_ / bandwidth / best_ns_;
+    if (share_of_copy < 1.2) headroom = std::clamp(1 - 0.85 * share_of_copy, 0.15, 0.5);
+  }
   const auto fruitless = static_cast<double>(trials_.size() - trials_at_last_gain_ + running_);
   // The root keeps a kernel that takes a millisecond from starving one that takes ten microseconds.
   return headroom * std::pow(std::max(best_ns_, 1e3), 0.25) /
@@ -128,6 +133,7 @@ void Job::end_trial(const std::optional<Trial>& trial) {
 void Job::record(Trial trial) {
   auto place = std::ranges::find(trials_, trial.config, &Trial::config);
   trial.tuning = problem_.key();
+  trial.ended_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   trial.order = place == trials_.end() ? static_cast<std::uint32_t>(trials_.size()) : place->order;
   catalog_.write([&](store::Store& store) { store.put(trial); });
   if (place == trials_.end()) place = trials_.emplace(place);

@@ -141,29 +141,4 @@ double Rig::time(opencl::Executable& program, const opencl::CacheFlusher& flushe
   return opencl::elapsed_ns(first.get(), last.get());
 }
 
-Finished finish(const opencl::Queue& queue, opencl::Executable& program, std::span<const std::int64_t> symbols,
-                Rig* rig) {
-  if (!program.dry_run(queue, symbols) && rig != nullptr && queue.device().target.needs_dry_run) rig->check(program);
-  Finished finished{{opencl::driver_binary(queue, program.program())}};
-  if (rig == nullptr) return finished;
-  const auto verified = [&](const opencl::Binary& binary) {
-    opencl::Executable loaded(opencl::build_from_binary(queue, binary), program.schedule());
-    if (const auto fault = rig->check(loaded))
-      fail(ErrorKind::Tuning, "from its {} binary, {}", binary.needs.format_name(), *fault);
-    return loaded;
-  };
-  if (queue.device().is_nvidia()) {
-    try {
-      opencl::Binary cubin = opencl::finish_ptx(queue.device(), finished.binaries[0]);
-      finished.loaded = verified(cubin);
-      finished.binaries.push_back(std::move(cubin));
-      return finished;
-    } catch (const Error& error) {
-      finished.warning = fmt::format("only PTX is stored: {}", error.what());
-    }
-  }
-  finished.loaded = verified(finished.binaries[0]);
-  return finished;
-}
-
 }  // namespace fusion_cache::tune

@@ -34,16 +34,4 @@ class Rig {
   opencl::Bindings bindings_;
 };
 
-/// The machine code of a program that is built from source or PTX, ready to be stored.
-struct Finished {
-  std::vector<opencl::Binary> binaries;
-  std::optional<opencl::Executable> loaded = {};  ///< the most finished binary, where the rig has verified it
-  std::string warning = {};
-};
-
-/// With a rig, each binary is loaded again and checked, and one that fails is an error or, for a cubin, left out.
-/// Without one, there is no cubin. `symbols` are those of a launch.
-Finished finish(const opencl::Queue& queue, opencl::Executable& program, std::span<const std::int64_t> symbols,
-                Rig* rig);
-
 }  // namespace fusion_cache::tune

@@ -7,8 +7,9 @@
 #include <numeric>
 
 #include "base/system.hpp"
+#include "tune/candidate.hpp"
 #include "tune/protocol.hpp"
-#include "tune/rig.hpp"
+#include "tune/timing.hpp"
 
 namespace fusion_cache::tune {
 namespace {
@@ -50,13 +51,12 @@ class Server {
       case Kind::Load: rig_.emplace(queue_.value(), std::move(command.workload.value())); break;
       case Kind::Build:
         while (slots_.size() > command.slot) slots_.pop_back();
-        slots_
-            .emplace_back(opencl::build_from_source(queue_.value(), command.program.value().source),
-                          command.program.value().schedule)
-            .dry_run(queue_.value(), command.symbols);
+        slots_.emplace_back(queue_.value(), opencl::build_from_source(queue_.value(), command.program.value().source),
+                            command.program.value(), command.symbols);
         break;
       case Kind::Check:
-        if (const auto fault = rig_.value().check(slots_.at(command.slot))) return {Outcome::Wrong, *fault};
+        if (const auto fault = rig_.value().check(slots_.at(command.slot).executable()))
+          return {Outcome::Wrong, *fault};
         break;
       case Kind::Time: return sample({command.slot}, kTrial, command.cutoff_ns);
       case Kind::Duel: return sample(command.slot == 0 ? Slots{0} : Slots{0, command.slot}, kRace, 0);
@@ -66,10 +66,9 @@ class Server {
         return sample(all, kRace, 0);
       }
       case Kind::Finish: {
-        Finished finished =
-            finish(queue_.value(), slots_.at(command.slot), command.symbols, command.verify ? &rig_.value() : nullptr);
-        if (finished.loaded) slots_[command.slot] = std::move(*finished.loaded);
-        return {Outcome::Right, finished.warning, {}, finished.binaries};
+        Candidate& candidate = slots_.at(command.slot);
+        const std::vector<opencl::Binary> binaries = candidate.finish(command.verify ? &rig_.value() : nullptr);
+        return {Outcome::Right, candidate.warning(), {}, binaries};
       }
     }
     return {};
@@ -119,9 +118,8 @@ class Server {
       for (std::size_t i = 0; i < programs.size(); ++i) {
         const std::size_t which = (i + static_cast<std::size_t>(round)) % programs.size();
         const Stopwatch host;
-        const double time = rig_.value().time(slots_.at(programs[which]), flusher_.value());
-        // A timer that reads 0 is broken, and the host's clock is the next best thing.
-        reply.samples_ns[which].push_back(time > 0 ? time : host.seconds() * 1e9);
+        const double time = rig_.value().time(slots_.at(programs[which]).executable(), flusher_.value());
+        reply.samples_ns[which].push_back(believed_time(time, host.seconds() * 1e9));
       }
       if (round == 0 && cutoff_ns > 0 && reply.samples_ns[0][0] > cutoff_ns) break;
     }
@@ -131,7 +129,7 @@ class Server {
   std::optional<opencl::Queue> queue_;
   std::optional<opencl::CacheFlusher> flusher_;
   std::optional<Rig> rig_;
-  std::vector<opencl::Executable> slots_;
+  std::vector<Candidate> slots_;
 };
 
 }  // namespace

@@ -1,0 +1,5 @@
+foreach(example application blur/blur)
+  cmake_path(GET example FILENAME name)
+  add_executable(example-${name} ${example}.cpp)
+  target_link_libraries(example-${name} PRIVATE fusion_cache::fusion_cache)
+endforeach()

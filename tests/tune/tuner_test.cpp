@@ -1,0 +1,96 @@
+#include "tune/tuner.hpp"
+
+#include "base/collections.hpp"
+#include "store/store.hpp"
+#include "support/workspace.hpp"
+#include "tune/candidate.hpp"
+#include "tune/timing.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST_SUITE_BEGIN("tuner");
+
+TEST_CASE("tuning on a miss never touches the caller's data") {
+  Cache tuning(queue().get(), {.path = "", .on_miss = OnMiss::Tune, .tune_budget = 20s});
+  const opencl::Memory x = queue().upload(bytes_of(DType::F32, Numbers(100, 5)));
+  tuning.launch(fusion_of("def f(x: f32[N]): return x + 1"), {{x.get(), {100}}}, {{x.get(), {100}}});
+  CHECK(tuning.stats().trials > 1);
+  CHECK(numbers_of(DType::F32, queue().read(x.get(), 0, 400)) == Numbers(100, 6));
+}
+
+TEST_CASE("a warmed bucket serves all its sizes and layouts, and its winner is no slower than the default") {
+  Workspace here;
+  const Fusion fusion = fusion_of("def f(x: f32[N]): return x * 3");
+  here.write("f.fuse", fusion.text() + "\nwarm(f, N=range(1000, 1201))");
+  here.json("warm f.fuse --budget 4s");
+  const auto tunings = store::Store(here / "cache.db", store::Store::Access::Read).list<store::Tuning>();
+  CHECK(tunings.size() <= 2);
+  for (const store::Tuning& tuning : tunings) CHECK(tuning.time_ns <= tuning.default_ns);
+
+  Cache warmed(queue().get(), {.path = here / "cache.db", .on_miss = OnMiss::Fail});
+  for (std::int64_t size = 1000; size <= 1200; ++size)
+    CHECK(compute(fusion, {{{size}, {2}}}, warmed).at(0) == Numbers(static_cast<std::size_t>(size), 6));
+  const opencl::Memory x = queue().upload(bytes_of(DType::F32, Numbers(4000, 1)));
+  warmed.launch(fusion, {{x.get(), {1009}, 1, {3}}}, {{x.get(), {1009}, 2, {3}}});
+  const Numbers after = numbers_of(DType::F32, queue().read(x.get(), 0, 16000));
+  for (std::size_t i = 0; i < after.size(); ++i) CHECK(after[i] == (i % 3 == 2 && i < 3 * 1009UL ? 3 : 1));
+}
+
+TEST_CASE("an f16 product of depth 4096 finds a winner, and a larger budget adds to its trials") {
+  Workspace here;
+  here.write("f.fuse", "def f(a: f16[24, 4096], b: f16[4096, 40]): return a @ b");
+  const auto first = here.json("warm f.fuse --budget 4s");
+  CHECK(first["results"][0]["tuned"] == true);
+  for (const store::Trial& trial : store::Store(here / "cache.db", store::Store::Access::Read).list<store::Trial>())
+    CHECK(trial.detail == "");
+  const auto second = here.json("warm f.fuse --budget 5s");
+  CHECK(second["stats"]["trials"] > 0);
+  CHECK(second["results"][0]["trials"] == first["stats"]["trials"].get<int>() + second["stats"]["trials"].get<int>());
+}
+
+TEST_CASE("neither a lucky sample nor a gain within the noise beats the default") {
+  const std::vector<double> steady{100, 101, 99, 100, 100};
+  CHECK(tune::winner_of({steady, {10, 120, 121, 119, 120}}) == 0);
+  CHECK(tune::winner_of({steady, {60, 140, 98, 80, 120}}) == 0);
+  CHECK(tune::winner_of({steady, {95, 96, 95, 94, 95}, {90, 91, 90, 89, 90}}) == 2);
+}
+
+TEST_CASE("a timer that reads 0 is not believed") {
+  CHECK(tune::believed_time(0, 5000) == 5000);
+  CHECK(tune::believed_time(300, 5000) == 300);
+}
+
+TEST_CASE("the binary that will be stored is the one that is verified") {
+  const auto definition = definition_of("def f(x: f32[64]): return x * 2");
+  const auto other = definition_of("def f(x: f32[64]): return x * 3");
+  const auto problem_of = [](const formats::SharedDefinition& kernel) {
+    return tune::Problem::make(kernel, kernel->classify({}, true), {}, queue().device(), "f");
+  };
+  const auto problem = problem_of(definition);
+  const codegen::Program program = problem->program(problem->default_config());
+  const opencl::ProgramHandle built = opencl::build_from_source(queue(), program.source);
+  tune::Candidate candidate(queue(), built, program, problem->shape().symbols);
+  tune::Rig right(queue(), problem->workload({}, {}));
+  CHECK(candidate.finish(&right).size() == opencl::Compatibility::of(queue().device()).size());
+  CHECK(candidate.executable().program() != built.get());
+  tune::Rig wrong(queue(), problem_of(other)->workload({}, {}));
+  CHECK_REFUSED(candidate.finish(&wrong), "binary, out0[0] is");
+}
+
+TEST_CASE("a missing worker is named, and a moved program is its own") {
+  Workspace here;
+  here.write("f.fuse", "def f(x: f32[8]): return -x");
+  const Ended missing = here.cli("warm f.fuse", {{"FUSION_CACHE_WORKER", here / "nothing"}});
+  CHECK(missing.status == 1);
+  CHECK(missing.says("FUSION_CACHE_WORKER names"));
+  std::filesystem::copy(build_folder() / "fusion-cache", here / "fusion-cache");
+  CHECK(here.run({"./fusion-cache", "warm", "f.fuse", "--no-tune"}, {{"PATH", "/usr/bin"}}).status == 0);
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace fusion_cache::test
