@@ -21,6 +21,7 @@ class Printer {
     for (const auto* list : {&names.parameters, &names.outputs, &names.dimensions})
       taken_.insert(list->begin(), list->end());
     variables_.resize(descriptor.nodes.size());
+    for (NodeId id = 0; id < descriptor.nodes.size(); ++id) stays_literal_.push_back(stays_literal(id));
   }
 
   std::string run() {
@@ -55,6 +56,15 @@ class Printer {
     return descriptor_.nodes[id].op == Op::Constant || descriptor_.nodes[id].op == Op::SizeValue;
   }
 
+  /// Whether the value must be written without its type: a cast would round it, or all that it is made of.
+  [[nodiscard]] bool stays_literal(NodeId id) const {
+    const Node& node = descriptor_.nodes[id];
+    if (!ir::is_narrow_float(node.type) || node.is_parameter() || node.op == Op::Cast) return false;
+    if (node.op == Op::Constant) return convert(node.constant(), node.type, node.type) != node.constant();
+    return std::ranges::all_of(std::span(node.operands).subspan(node.op == Op::Where ? 1 : 0),
+                               [&](NodeId operand) { return stays_literal_[operand]; });
+  }
+
   std::string fresh_name() {
     for (;;) {
       std::string name = fmt::format("t{}", counter_++);
@@ -75,11 +85,8 @@ class Printer {
   [[nodiscard]] std::string value(NodeId id, bool meets_its_type) const {
     if (!is_inline(id)) return variables_[id];
     const Node& node = descriptor_.nodes[id];
-    const bool is_constant = node.op == Op::Constant;
-    const std::string text = is_constant ? to_string(node.constant(), node.type) : size(node.sizes[0]);
-    const bool cast_rounds = ir::is_narrow_float(node.type) &&
-                             (!is_constant || convert(node.constant(), node.type, node.type) != node.constant());
-    if (!meets_its_type && !cast_rounds) return fmt::format("cast({}, {})", text, name_of(node.type));
+    const std::string text = node.op == Op::Constant ? to_string(node.constant(), node.type) : size(node.sizes[0]);
+    if (!meets_its_type && !stays_literal_[id]) return fmt::format("cast({}, {})", text, name_of(node.type));
     return text.find_first_of(" ") != std::string::npos || text.starts_with('-') ? "(" + text + ")" : text;
   }
 
@@ -87,7 +94,8 @@ class Printer {
     const auto values = std::span(node.operands).subspan(node.op == Op::Where ? 1 : 0);
     return mapped(node.operands, [&](const NodeId& id) {
       const bool meets = &id >= values.data() && node.op != Op::Take && std::ranges::any_of(values, [&](NodeId other) {
-        return !is_inline(other) && descriptor_.nodes[other].type == descriptor_.nodes[id].type;
+        return !is_inline(other) && !stays_literal_[other] &&
+               descriptor_.nodes[other].type == descriptor_.nodes[id].type;
       });
       return value(id, meets);
     });
@@ -125,6 +133,7 @@ class Printer {
   const ir::Descriptor& descriptor_;
   const ir::Names& names_;
   std::vector<std::string> variables_;
+  std::vector<bool> stays_literal_;
   std::set<std::string> taken_;
   int counter_ = 0;
 };

@@ -16,26 +16,33 @@ std::vector<NodeId> ids_of(const std::vector<Operand>& operands) {
   return mapped(operands, [](Operand operand) { return operand.id; });
 }
 
+/// Whether wrapping the operands to a narrower integer type only wraps the result.
+bool survives_wrapping(Op op) {
+  return !is_elementwise(op) || op == Op::Where || op == Op::Add || op == Op::Subtract || op == Op::Multiply ||
+         op == Op::Negative;
+}
+
 }  // namespace
 
 Size Composer::dimension(const std::string& name) { return Size::symbol(intern(graph_.symbol_names, name)); }
 
-void Composer::declare(const std::string& name, std::optional<Number> default_value) {
+/// The name is kept only once the node is accepted, so that a builder outlives a refusal.
+Operand Composer::declare(const std::string& name, Node parameter, std::optional<Number> default_value) {
   if (contains(names_.parameters, name)) refuse("there are two parameters named '{}'", name);
+  const NodeId id = graph_.add(std::move(parameter));
   names_.parameters.push_back(name);
   names_.defaults.push_back(default_value);
+  return {id};
 }
 
 Operand Composer::tensor(const std::string& name, DType type, const Shape& shape) {
-  declare(name, std::nullopt);
-  return {graph_.tensor(type, shape)};
+  return declare(name, {Op::Tensor, type, {}, {}, shape}, std::nullopt);
 }
 
 Operand Composer::scalar(const std::string& name, DType type, const std::optional<Scalar>& default_value) {
   const std::optional<Number> number = default_value ? number_from(*default_value, type) : std::nullopt;
   if (default_value && !number) refuse("the default of '{}' is not a value of {}", name, name_of(type));
-  declare(name, number);
-  return {graph_.scalar(type)};
+  return declare(name, {Op::Scalar, type}, number);
 }
 
 Operand Composer::literal(const Scalar& value) {
@@ -82,7 +89,8 @@ NodeId Composer::adopt(NodeId literal, DType type, int depth) {
   if (type == DType::Bool) refuse("an integer cannot meet bool; convert the tensor with cast(x, i32)");
   if (copy.op == Op::SizeValue) return graph_.size_value(copy.sizes[0], type);
   if (copy.op == Op::Cast) return graph_.cast(copy.operands[0], type);
-  if (copy.type == DType::Bool || !operation(copy.op).takes(type)) return graph_.cast(literal, type);
+  if (copy.type == DType::Bool || !(is_float(type) ? operation(copy.op).takes(type) : survives_wrapping(copy.op)))
+    return graph_.cast(literal, type);
 
   if (const auto known = adopted_.find({literal, type}); known != adopted_.end()) return known->second;
   if (depth > kMaxLiteralDepth) refuse("an expression of literals is nested more than {} deep", kMaxLiteralDepth);
@@ -140,7 +148,7 @@ std::optional<Operand> Composer::fold(const Operation& row, const std::vector<Op
     wholes.at(i) = value.constant().integer(value.type);
     widest = std::max(widest, value.type);
   }
-  if (row.op == Op::Where) return operands[reals[0] != 0 ? 1 : 2];
+  if (row.op == Op::Where) return Operand{adopt(operands[reals[0] != 0 ? 1 : 2].id, widest), true};
   const bool takes_floats = row.takes(DType::F64);
   const double real = takes_floats ? row.on_floats.compute(reals[0], reals[1], reals[2]) : 0;
   if (is_float(widest) || !row.takes(DType::I64) ||

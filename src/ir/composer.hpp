@@ -68,7 +68,7 @@ class Composer {
   NamedDescriptor finish(const std::vector<std::pair<std::string, Operand>>& outputs);
 
  private:
-  void declare(const std::string& name, std::optional<Number> default_value);
+  Operand declare(const std::string& name, Node parameter, std::optional<Number> default_value);
   NodeId settled(Operand value) { return value.is_literal ? adopt(value.id, type_of(value)) : value.id; }
   NodeId adopt(NodeId literal, DType type, int depth = 0);
   NodeId adopt_constant(const Node& constant, DType type);

@@ -115,8 +115,8 @@ class Inference {
     } else {
       expect_attributes(node_.op == Op::SizeValue ? 0 : 1, node_.op == Op::SizeValue ? 1 : 0);
     }
-    if (node_.op == Op::Constant && !is_float(node_.type)) {
-      expect(convert(node_.constant(), node_.type, node_.type) == node_.constant());
+    if (node_.op == Op::Constant) {
+      expect(convert(node_.constant(), node_.type, arithmetic_type(node_.type)) == node_.constant());
     }
   }
 
@@ -164,6 +164,8 @@ class Inference {
 
   void slice(const Shape& from) {
     expect(node_.integers[1] != 0 && node_.integers[1] != INT64_MIN);
+    for (const std::size_t bound : {0U, 1U})
+      expect(node_.integers[2 + bound] == 1 || (node_.integers[2 + bound] == 0 && node_.sizes[bound] == 0));
     node_.shape = from;
     Size& count = node_.shape[node_.axis()];
     count = slice_range(node_, count).count;
