@@ -211,7 +211,9 @@ class Lowering {
     }
     if (ir::operation(node.op).category == ir::Category::View)
       return value_of(node.operands[0], place(through_view(node, at)));
-    if (!positions_.contains(id) || flatten(at, node.shape) != positions_.at(id)) throw NotOneKernel{};
+    // Flattening may fail to undo `unflatten` where an extent's sign is unclear, so both forms are compared.
+    const Index& position = positions_.at(id);
+    if (flatten(at, node.shape) != position && at != unflatten(position, node.shape)) throw NotOneKernel{};
     if (node.op == Op::Product) return product(node);
     return add({.kind = Kind::Reduce,
                 .type = node.type,

@@ -67,6 +67,17 @@ bool is_product_of_symbols(const Size& size) {
                              [](const Size::Factor& f) { return f.kind == Size::Kind::Symbol; });
 }
 
+/// Two slices may be equal only because both are cut short. Their types then stop agreeing if just one becomes a
+/// constant, as a dimension below 3 does. This is 0 at such sizes, so that all dimensions become constants.
+Size zero_where_cut_beside_constant(const ir::Condition& equality) {
+  Size none_is_constant = 1;
+  for (const Size& side : {equality.left, equality.right}) {
+    for (const std::uint32_t symbol : side.symbols())
+      none_is_constant = none_is_constant * floor_divide(Size::symbol(symbol), 3);
+  }
+  return floor_divide(equality.left, equality.left.unclamped()) + none_is_constant;
+}
+
 }  // namespace
 
 Range Range::bucket_of(std::int64_t size) {
@@ -135,6 +146,12 @@ Classifier::Classifier(const ir::Descriptor& descriptor) : useful_multiples_(des
     for (const Size& size : node.shape) {
       if (!size.is_constant() && !is_product_of_symbols(size)) intern(may_vanish_, size);
     }
+  }
+  for (const ir::Condition& condition : descriptor.conditions) {
+    const bool both_can_be_cut =
+        condition.left != condition.left.unclamped() && condition.right != condition.right.unclamped();
+    if (both_can_be_cut && condition.left.symbols() != condition.right.symbols())
+      intern(may_vanish_, zero_where_cut_beside_constant(condition));
   }
 }
 
