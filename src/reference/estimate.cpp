@@ -38,8 +38,9 @@ double spread(const ir::Operation& row, std::array<double, 3> x, std::size_t whi
   const bool is_periodic = row.cost >= 30;
   if (is_periodic && error > 0.25) return kUnknown;
   double most = 0;
-  // Besides the ends: 0, where poles lie, and the other operand, where equality holds.
-  for (const double probe : {centre - error, centre + error, 0.0, x.at(which == 0 ? 1 : 0)}) {
+  // Besides the ends: 0, where poles lie; the other operand, where equality holds; and the nearest integer, where a
+  // negative base has a power.
+  for (const double probe : {centre - error, centre + error, 0.0, x.at(which == 0 ? 1 : 0), std::round(centre)}) {
     if (!(probe >= centre - error && probe <= centre + error)) continue;
     x.at(which) = probe;
     most = std::max(most, distance(row.on_floats.compute(x[0], x[1], x[2]), result));
@@ -61,6 +62,8 @@ Estimate apply(ir::Op op, DType type, const Estimate& a, const Estimate& b, cons
   for (std::size_t i = 0; i < x.size(); ++i) {
     if (errors.at(i) > 0) error += spread(row, x, i, errors.at(i), real);
   }
+  // Moving one operand at a time misses this term, which is all the error where both are 0.
+  if (op == ir::Op::Multiply && a.error > 0 && b.error > 0) error += a.error * b.error;
   if (row.gives_bool)
     return {result, std::isinf(error) || (a.error > 0 && distance(x[0], x[1]) <= a.error + b.error) ? 1 : error};
   if (!std::isfinite(real)) return in_range(real, error, type);

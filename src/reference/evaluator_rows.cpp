@@ -17,6 +17,23 @@ Estimate clamped_to_finite(Estimate value, DType type) {
   return value;
 }
 
+/// The extremes that some order of multiplication passes through.
+struct PartialProducts {
+  double greatest = 1;
+  double least = 1;
+  bool has_zero = false;
+
+  void add(double magnitude) {
+    has_zero = has_zero || magnitude == 0;
+    if (magnitude > 0 && std::isfinite(magnitude)) (magnitude > 1 ? greatest : least) *= magnitude;
+  }
+  /// Whether one order overflows or underflows on its way to a result that another order reaches.
+  [[nodiscard]] bool may_leave_range(DType type) const {
+    const double limit = type == DType::F64 ? 0x1p1022 : 0x1p126;
+    return (greatest > limit && (least < 1 || has_zero)) || (least < 1 / limit && greatest > 1);
+  }
+};
+
 }  // namespace
 
 Evaluator::Row Evaluator::row_of(const Node& node, std::int64_t index, bool index_is_of_operand) const {
@@ -132,14 +149,17 @@ Estimate Evaluator::reduction(NodeId id, std::int64_t index) {
   const DType from = descriptor_.operand(node).type;
   const DType work = node.type == DType::Bool ? DType::I64 : ir::arithmetic_type(node.type);
   Estimate result = cast({{multiplies ? 1 : 0}}, DType::I64, work);
+  PartialProducts partial;
   for (std::int64_t i = 0; i < row.count; ++i) {
     const Estimate x = ir::is_float(node.type) ? at(row, i) : cast(at(row, i), from, node.type);
     result = apply(multiplies ? Op::Multiply : Op::Add, work, result, x);
+    if (ir::is_float(work)) partial.add(std::abs(x.value.real()));
     // Another order of multiplication rounds where this one does not.
     if (ir::is_float(work) && std::isfinite(result.value.real())) {
       result.error += std::abs(result.value.real()) * (work == DType::F64 ? 0x1p-52 : 0x1p-23);
     }
   }
+  if (partial.may_leave_range(work)) result.error = HUGE_VAL;
   return node.type == DType::Bool ? cast(result, work, node.type) : result;
 }
 
