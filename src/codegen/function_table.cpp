@@ -15,10 +15,26 @@ bool signed_integers(const Target& /*target*/, DType type) { return ir::is_signe
 bool unsigned_integers(const Target& /*target*/, DType type) { return ir::is_unsigned(type); }
 bool f32(const Target& /*target*/, DType type) { return register_type(type) == DType::F32; }
 bool f32_on_cpu(const Target& target, DType type) { return target.is_cpu && f32(target, type); }
+bool floats_on_cpu(const Target& target, DType type) { return target.is_cpu && floats(target, type); }
+bool f64_on_cpu(const Target& target, DType type) { return target.is_cpu && type == DType::F64; }
 bool f32_on_nvidia(const Target& target, DType type) { return target.compute_capability > 0 && f32(target, type); }
 bool floats_on_nvidia(const Target& target, DType type) {
   return target.compute_capability > 0 && floats(target, type);
 }
+
+// clang-format off
+// Once one lane holds a huge angle, PoCL reduces all lanes by a method that is wrong for small ones.
+#define PERIODIC(name) {#name, floats_on_cpu, "$T x",         \
+    "const $T small = fabs(x) < 0x1p23f ? x : ($T)(0);\n"     \
+    "if (!any(($I)(small != x))) return " #name "(x);\n"      \
+    "return small == x ? " #name "(small) : " #name "(x);"}
+
+// On vectors of doubles, PoCL's fmod may never return, and its pow is wrong for some large bases.
+#define LANE_BY_LANE(name) {#name, f64_on_cpu, "$T x, $T y",                                    \
+    "union { $T all; double lanes[vec_step($T)]; } a = {x}, b = {y};\n"                             \
+    "for (int i = 0; i < vec_step($T); ++i) a.lanes[i] = " #name "(a.lanes[i], b.lanes[i]);\n"  \
+    "return a.all;"}
+// clang-format on
 
 /// The first row that serves is taken.
 constexpr auto kFunctions = std::to_array<FunctionTemplate>({
@@ -31,10 +47,10 @@ constexpr auto kFunctions = std::to_array<FunctionTemplate>({
     {"maximum", floats, "$T x, $T y", "return x > y || x != x ? x : y;"},
     {"signum", floats, "$T x", "return x > 0 ? ($T)(1) : x < 0 ? ($T)(-1) : x + 0;"},
     {"floor_remainder", floats, "$T x, $T y", R"(
-const $T rest = fmod(x, y);
+const $T rest = @fmod(x, y);
 return rest == 0 ? copysign(rest, y) : (rest < 0) != (y < 0) ? rest + y : rest;)"},
     {"floor_divide", floats, "$T x, $T y", R"(
-const $T rest = fmod(x, y);
+const $T rest = @fmod(x, y);
 const $T quotient = rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0) ? ($T)(1) : ($T)(0));
 return y == 0 ? x / y : quotient == 0 ? copysign(quotient, x / y) : quotient;)"},
 
@@ -80,6 +96,11 @@ $T far = @mad(@mad(@mad(t, 1.92113148e-4f, -0.0023124218f), t, 0.0138023458f), t
 far = @mad(@mad(@mad(far, t, -1.21643305f), t, -3.80721855f), t, -2.66841674f);
 const $T magnitude = a < 1.0f ? @mad(near, a, a) : 1.0f - @modest_exp2(far);
 return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
+    PERIODIC(sin),
+    PERIODIC(cos),
+    PERIODIC(tan),
+    LANE_BY_LANE(fmod),
+    LANE_BY_LANE(pow),
     // 2^x for x between -100 and 100.
     {"modest_exp2", f32_on_nvidia, "$T x", "return native_exp2(x);"},
     {"modest_exp2", f32, "$T x", R"(
