@@ -1,0 +1,85 @@
+#include "plan/partition.hpp"
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+#include "support/random_graph.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+plan::Partition plan_of(const formats::Definition& definition, const Sizes& sizes, bool dense = true) {
+  return plan::partition(definition.fusion()->descriptor, definition.classify(sizes, dense));
+}
+
+plan::Partition plan_of(const std::string& text, const Sizes& sizes) { return plan_of(*definition_of(text), sizes); }
+
+/// Checks the number of kernels at every size of the workloads' warm lines.
+void check_kernels(const std::string& file, std::map<std::string, std::size_t> expected) {
+  for (const auto& definition : formats::read_definitions(PROJECT_FOLDER "/workloads/" + file)) {
+    const auto count = expected.extract(definition->signature().name);
+    if (!count) continue;
+    for (const formats::WarmLine& line : definition->warm_lines) {
+      for (const Sizes& sizes : definition->sizes_covering(line)) {
+        INFO(count.key(), " at ", ir::to_string(sizes));
+        CHECK(plan_of(*definition, sizes).kernels.size() == count.mapped());
+        CHECK(plan_of(*definition, sizes, false).kernels.size() == count.mapped());
+      }
+    }
+  }
+  CHECK(expected.empty());
+}
+
+TEST_SUITE_BEGIN("planner");
+
+TEST_CASE("normalisations and softmaxes are one kernel with what surrounds them") {
+  check_kernels("reduce.fuse", {{"residual_layer_norm", 1},
+                                {"residual_rms_norm", 1},
+                                {"masked_softmax", 1},
+                                {"causal_softmax", 1},
+                                {"embed", 1}});
+}
+
+TEST_CASE("elementwise work and views need no kernel of their own") {
+  check_kernels("pointwise.fuse", {{"adamw", 1}, {"lstm_cell", 1}, {"rope", 1}, {"image_to_planes", 1}});
+  check_kernels("matmul.fuse", {{"matmul_add_relu", 1}, {"bert_ffn_down", 1}, {"bert_qkv", 1}, {"attention", 3}});
+}
+
+TEST_CASE("a graph of 10,000 operations plans, in a few temporaries") {
+  std::string text = "def f(x: f32[M, N], b: f32[N]):\n";
+  for (int i = 0; i < 2000; ++i) text += fmt::format("    x = tanh(x * b + sum(x, axis={})[None, 0])\n", i % 2);
+  const auto definition = definition_of(text + "    return x");
+  REQUIRE(definition->fusion()->descriptor.nodes.size() >= 10'000);
+  const plan::Partition planned = plan_of(*definition, {100, 200});
+  CHECK(planned.kernels.size() <= 4000);
+  CHECK(planned.temporaries.size() <= 200);
+}
+
+TEST_CASE("a chain of 10,000 elementwise operations is cut into long kernels that take turns at two temporaries") {
+  const std::string steps = join(std::vector<std::string>(5000, "x = x * y + 1"), "; ");
+  const plan::Partition planned = plan_of("def f(x: f32[N], y: f32[N]): " + steps + "; return x", {1000});
+  CHECK(planned.kernels.size() <= 50);
+  CHECK(planned.temporaries.size() == 2);
+}
+
+TEST_CASE("fusions that contain the same kernel share it") {
+  const auto first_kernel = [](const std::string& text) { return plan_of(text, {64, 64}).kernels[0].descriptor.id(); };
+  CHECK(first_kernel("def f(x: f32[M, N]): return sum(sum(exp(x), axis=1))") ==
+        first_kernel("def g(s: f32, y: f32[A, B]): return max(sum(exp(y), axis=1)) * s"));
+}
+
+TEST_CASE("an output may be an input only where each element is read for its own index") {
+  const auto may_overwrite = [](const std::string& result) {
+    return contains(plan_of("def f(x: f32[N, N]): return " + result, {64}).in_place[0], 0U);
+  };
+  CHECK(may_overwrite("x + 1"));
+  CHECK(may_overwrite("softmax(x)"));
+  CHECK_FALSE(may_overwrite("transpose(x)"));
+  CHECK_FALSE(may_overwrite("x + x[0]"));
+  CHECK_FALSE(may_overwrite("x[::-1]"));
+  CHECK_FALSE(may_overwrite("x @ x"));
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace fusion_cache::test

@@ -1,0 +1,96 @@
+// Set FUSION_CACHE_TEST_SEED to any number for other graphs.
+
+#include "api/access.hpp"
+#include "base/collections.hpp"
+#include "codegen/generator.hpp"
+#include "reference/evaluator.hpp"
+#include "support/plan_interpreter.hpp"
+#include "support/random_graph.hpp"
+#include "tune/workload.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+void check_plan(const Fusion& fusion, const Sizes& sizes) {
+  const formats::SharedDefinition definition = detail::Access::definition(fusion);
+  const ir::Descriptor& descriptor = definition->fusion()->descriptor;
+  std::vector<std::string> bytes;
+  std::vector<Elements> inputs;
+  Elements scalars;
+  for (const ir::Node& node : std::span(descriptor.nodes).first(descriptor.parameter_count)) {
+    const std::int64_t count = element_count(node.shape).evaluate(sizes);
+    const std::string& pattern = bytes.emplace_back(tune::random_pattern(node.type, count, bytes.size()));
+    Elements& elements = node.op == ir::Op::Scalar ? scalars : inputs.emplace_back();
+    for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i)
+      elements.push_back(ir::load_element(&pattern[i * size_of(node.type) % pattern.size()], node.type));
+  }
+  const auto expected = reference::Evaluator(descriptor, sizes, {bytes.begin(), bytes.end()}).all_outputs();
+  const auto actual = interpret(plan::partition(descriptor, definition->classify(sizes, true)), definition->signature(),
+                                sizes, inputs, scalars);
+  for (std::size_t which = 0; which < expected.size(); ++which) {
+    const DType type = descriptor.output(which).type;
+    const auto is_right = [&](ir::Number x, const reference::Estimate& y) { return agrees(x, y, type); };
+    REQUIRE(actual[which].size() == expected[which].size());
+    const auto [got, wanted] = std::ranges::mismatch(actual[which], expected[which], is_right);
+    const std::string difference =
+        got == actual[which].end()
+            ? ""
+            : fmt::format("output {}[{}] is {}, not {} within {}", which, got - actual[which].begin(),
+                          to_string(*got, type), to_string(wanted->value, type), wanted->error);
+    CHECK(difference == "");
+  }
+}
+
+/// Whether every kernel has a default configuration, and source for it.
+bool can_generate(const RandomGraph& graph, bool dense, const codegen::Target& target) {
+  const formats::SharedDefinition definition = detail::Access::definition(graph.fusion);
+  return std::ranges::all_of(
+      plan::partition(definition->fusion()->descriptor, definition->classify(graph.sizes, dense)).kernels,
+      [&](const plan::Kernel& kernel) {
+        const codegen::Subject subject(kernel.descriptor, kernel.variant, target);
+        const std::vector<codegen::Config> space = codegen::search_space(subject);
+        return !space.empty() && !generate(subject, space[0]).source.text.empty();
+      });
+}
+
+TEST_SUITE_BEGIN("random plans");
+
+TEST_CASE("a plan's loops compute what the reference does, and stay inside their tensors") {
+  for (const std::uint64_t seed : test_seeds(1000)) {
+    const RandomGraph graph = random_graph(seed);
+    INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
+    CHECK_NOTHROW(check_plan(graph.fusion, graph.sizes));
+  }
+}
+
+TEST_CASE("a product plans where the sign of its extents is unclear") {
+  const std::string text = "def f(a: f32[5, 3], x: f32[N], b: f32[4, 3, (N - N // 2) // 2]): return a @ b";
+  check_plan(fusion_of(text), {12});
+}
+
+TEST_CASE("every pair of small sizes that a fusion accepts is planned right") {
+  for (const std::string result :
+       {"x[1:4] + y[:3]", "x[:8] + y[4:12]", "x[-N:] * y", "x[N - 3:], x[:M - N], x[::-1][N:]",
+        "concat([x[3:], y[2:], x[:-5]])", "x[:N] @ y", "reshape(x[:M // 2 * 2], [-1, 2])", "sum(x[N:N + 2] * y[:2])",
+        "x[M // 2] + y[-2]", "arange(M - N, N, 2)"}) {
+    const Fusion fusion = fusion_of("def f(x: f32[M], y: f32[N]): return " + result);
+    for (std::int64_t both = 0; both < 100; ++both) {
+      const Sizes sizes{both / 10, both % 10};
+      INFO(result, " at ", ir::to_string(sizes));
+      if (detail::Access::definition(fusion)->signature().accepts(sizes)) CHECK_NOTHROW(check_plan(fusion, sizes));
+    }
+  }
+}
+
+TEST_CASE("every kernel has a default for CPUs and for GPUs") {
+  for (const std::uint64_t seed : test_seeds(300)) {
+    const RandomGraph graph = random_graph(seed);
+    INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
+    CHECK_NOTHROW(CHECK(can_generate(graph, seed % 2 == 0, {.is_cpu = seed % 4 < 2})));
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace fusion_cache::test
