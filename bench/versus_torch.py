@@ -46,7 +46,7 @@ def fill_compile_cache(file: Path, case: Case) -> None:
 def copy_bytes_per_us() -> float:
     source = torch.rand(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return float(2 * source.nbytes / device_time_us(lambda: target.copy_(source)))
+    return float(2e-3 * source.nbytes / triton.testing.do_bench(lambda: target.copy_(source), return_mode="median"))
 
 
 def print_cublas() -> None:

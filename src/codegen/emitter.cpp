@@ -60,6 +60,17 @@ std::string Emitter::index(const plan::Index& index, const Site& site, std::int6
   return join(terms, " + ");
 }
 
+std::string Emitter::element(std::size_t tensor, const plan::Index& address, const Site& site, std::int64_t lane) {
+  const Subject& subject = kernel_.subject();
+  const auto is_negative = [&](const ir::Size& size) { return subject.variant.least(size) < 0; };
+  // NVIDIA's compiler widens parts of an unsigned sum apart, which goes wrong where one of them has wrapped.
+  const bool wraps = subject.index_type == DType::U32 &&
+                     (is_negative(address.constant()) ||
+                      std::ranges::any_of(address.terms(), is_negative, &plan::Index::Term::coefficient));
+  const std::string text = index(address, site, lane);
+  return fmt::format("{}[{}]", kernel_.tensor(tensor), wraps ? "(int)(" + text + ")" : text);
+}
+
 std::string Emitter::key_of(ValueId id, const Site& site) {
   return fmt::format("{}x{}{}", id, lanes_.width_of(id, site), names_at(nest_.values[id].variables, site));
 }
@@ -141,10 +152,12 @@ bool Emitter::can_align(const Vector& type, const Lanes& lanes) const {
 
 std::string Emitter::load(const Value& value, const Vector& type, const Site& site) {
   Functions& functions = kernel_.functions();
-  const std::string tensor = kernel_.tensor(value.argument);
-  const auto element = [&](std::int64_t lane) { return fmt::format("{}[{}]", tensor, index(value.index, site, lane)); };
-  if (type.width == 1) return decode_bits(functions, type, element(0));
+  const auto element = [&](std::int64_t lane) { return this->element(value.argument, value.index, site, lane); };
   const Lanes lanes = lanes_.of(value.index, site);
+  if (kernel_.reads_once(value.argument) && type.width * ir::bytes_of(type.type) >= 4 &&
+      (type.width == 1 || lanes.step == 1) && can_align(type, lanes))
+    return fmt::format("{}(&{})", load_once_function(functions, type), element(0));
+  if (type.width == 1) return decode_bits(functions, type, element(0));
   if (!lanes.step) return decode_bits(functions, type, from_lanes(type.storage_name(), type.width, element));
   if (lanes.step == 1)
     return fmt::format("{}(&{})", load_function(functions, type, can_align(type, lanes)), element(0));
@@ -192,9 +205,7 @@ void Emitter::store(const plan::Store& store, const std::string& value, const Si
                     const std::string& first_lane) {
   Functions& functions = kernel_.functions();
   const Vector type{nest_.tensors[store.tensor], site.width};
-  const auto element = [&](std::int64_t lane) {
-    return fmt::format("{}[{}]", kernel_.tensor(store.tensor), index(store.address, site, lane));
-  };
+  const auto element = [&](std::int64_t lane) { return this->element(store.tensor, store.address, site, lane); };
   const Lanes lanes = lanes_.of(store.address, site);
   if (type.width == 1) return kernel_.line("{} = {};", element(0), encode_bits(functions, type, value));
   if (lanes.step == 1 && first_lane.empty()) {

@@ -29,10 +29,11 @@ class Emitter {
   /// Computes every value before it stores any, since an output may be an input. Lanes before `first_lane` are skipped.
   void store(const std::vector<plan::Store>& stores, const Site& site, const std::string& first_lane = "");
 
-  /// The index in one lane.
-  std::string index(const plan::Index& index, const Site& site, std::int64_t lane = 0);
+  /// "in0[...]", in one lane.
+  std::string element(std::size_t tensor, const plan::Index& address, const Site& site, std::int64_t lane = 0);
 
  private:
+  std::string index(const plan::Index& index, const Site& site, std::int64_t lane = 0);
   std::string key_of(plan::ValueId id, const Site& site);
   std::vector<plan::ValueId> missing(const std::vector<plan::ValueId>& roots, const Site& site);
   std::string atom(const plan::Atom& atom, const Site& site, std::int64_t lane);

@@ -27,8 +27,7 @@ Program ProgramWriter::finish() const {
     text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
   }
   if (!functions_.text().empty()) text += "#define HELPER static inline __attribute__((always_inline))\n";
-  std::string options = subject_.target.has_exact_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
-  if (register_limit_ > 0) options += fmt::format(" -cl-nv-maxrregcount={}", register_limit_);
+  const std::string options = subject_.target.has_exact_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
   return {{text + "\n" + functions_.text() + kernels_, options}, schedule_};
 }
 
@@ -127,7 +126,6 @@ void KernelWriter::finish(const ir::Size& groups, std::int64_t group_size) {
     add_parameter("long " + size_name(sizes_[i], i, subject().descriptor.symbol_count),
                   {Kind::Size, DType::I64, 0, sizes_[i]});
   }
-  if (local_bytes_ > 0) add_parameter(local_parameter_, {Kind::Local, DType::I64, 0, local_bytes_});
   if (program_.has_scratch()) add_parameter("global uchar* scratch", {Kind::Scratch});
 
   launch_.global = {groups * group_size};

@@ -14,11 +14,10 @@ class ProgramWriter {
       : subject_(subject), config_(config), functions_(subject.target) {}
 
   [[nodiscard]] const Subject& subject() const { return subject_; }
+  [[nodiscard]] const Config& config() const { return config_; }
   Functions& functions() { return functions_; }
   void use_scratch(const ir::Size& bytes) { schedule_.scratch_bytes = bytes; }
   void start_with(Gemm gemm) { schedule_.gemm = std::move(gemm); }
-  /// For each work-item, on NVIDIA; 0 for no limit.
-  void limit_registers(std::int64_t count) { register_limit_ = count; }
   [[nodiscard]] bool has_scratch() const { return schedule_.scratch_bytes != 0; }
   void add_kernel(const std::string& text, Launch launch);
   [[nodiscard]] Program finish() const;
@@ -29,7 +28,6 @@ class ProgramWriter {
   Functions functions_;
   std::string kernels_;
   Schedule schedule_;
-  std::int64_t register_limit_ = 0;
 };
 
 /// The text of one kernel function: its lines, its blocks and its parameters.
@@ -70,11 +68,6 @@ class KernelWriter {
   void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
   /// Local memory is declared at the top of the kernel.
   void declare_local(const std::string& declaration) { locals_ += "  local " + declaration + ";\n"; }
-  /// Local memory that the launch supplies, which on NVIDIA may be more than a kernel can declare.
-  void receive_local(const std::string& declaration, std::int64_t bytes) {
-    local_parameter_ = "local " + declaration;
-    local_bytes_ = bytes;
-  }
 
   /// A name that no other in the kernel has.
   std::string fresh(std::string_view stem);
@@ -89,6 +82,10 @@ class KernelWriter {
   /// The same in 64 signed bits, whatever the index type.
   std::string signed_size(const ir::Size& size);
   [[nodiscard]] std::string tensor(std::size_t which) const;
+  /// Whether the input should pass through the device's caches without displacing anything.
+  [[nodiscard]] bool reads_once(std::size_t input) const {
+    return program_.config().values.contains("once") && program_.config()["once"] == 1 && subject().is_streamed(input);
+  }
 
   /// What was computed stays known until its block closes.
   [[nodiscard]] const std::string* recall(const std::string& key) const;
@@ -106,8 +103,6 @@ class KernelWriter {
   std::vector<std::string> parameters_;
   std::vector<ir::Size> sizes_;
   std::string locals_;
-  std::string local_parameter_;
-  std::int64_t local_bytes_ = 0;
   std::string body_;
   std::size_t depth_ = 1;
   std::map<std::string, int, std::less<>> stems_;

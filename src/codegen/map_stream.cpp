@@ -4,6 +4,7 @@
 //   rows    1 to walk row by row, which keeps division out of the inner loop; 0 to walk all elements as one row
 //   group   work-items in a group (GPU)
 //   unroll  vectors for each work-item (GPU)
+//   once    1 to read large inputs past the cache (NVIDIA)
 //   tasks   the most work-items (CPU)
 
 #include "base/collections.hpp"
@@ -84,21 +85,26 @@ std::vector<Config> space(const Subject& subject) {
   const std::int64_t busy = subject.target.compute_units * 1024;
   const Choices groups = powers_of_two(std::min<std::int64_t>(64, subject.target.max_group),
                                        std::min<std::int64_t>(1024, subject.target.max_group));
-  return enumerate(
-      "stream",
-      {{"rows", strategies}, {"vector", powers_of_two(1, 16)}, {"unroll", powers_of_two(1, 8)}, {"group", groups}},
-      [&](const Config& c) -> std::optional<double> {
-        const Walk& walk = walks.at(static_cast<std::size_t>(c["rows"]));
-        const std::int64_t each = c["vector"] * c["unroll"];
-        const std::int64_t row = subject.variant.greatest(walk.columns);
-        if (each > 32 || (each > 1 && each * c["group"] >= 2 * std::max(row, groups[0] * natural))) return std::nullopt;
-        if (c["rows"] == 1 && (!subject.divides(c["vector"], walk.columns) || row * 2 <= c["group"]))
-          return std::nullopt;
-        // A small kernel is bound by latency, and each work-item should have little to do.
-        const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
-        return octaves(c["vector"], subject.variant.dense ? share : 1) + 0.5 * octaves(each, share) +
-               0.2 * octaves(c["group"], 256) + 0.3 * static_cast<double>(c["rows"]);
-      });
+  return enumerate("stream",
+                   {{"rows", strategies},
+                    {"vector", powers_of_two(1, 16)},
+                    {"unroll", powers_of_two(1, 8)},
+                    {"group", groups},
+                    {"once", subject.once_choices()}},
+                   [&](const Config& c) -> std::optional<double> {
+                     const Walk& walk = walks.at(static_cast<std::size_t>(c["rows"]));
+                     const std::int64_t each = c["vector"] * c["unroll"];
+                     const std::int64_t row = subject.variant.greatest(walk.columns);
+                     if (each > 32 || (each > 1 && each * c["group"] >= 2 * std::max(row, groups[0] * natural)))
+                       return std::nullopt;
+                     if (c["rows"] == 1 && (!subject.divides(c["vector"], walk.columns) || row * 2 <= c["group"]))
+                       return std::nullopt;
+                     // A small kernel is bound by latency, and each work-item should have little to do.
+                     const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
+                     return octaves(c["vector"], subject.variant.dense ? share : 1) + 0.5 * octaves(each, share) +
+                            0.2 * octaves(c["group"], 256) + 0.3 * static_cast<double>(c["rows"]) +
+                            (c["once"] == 1 ? 0 : 0.1);
+                   });
 }
 
 void write_for_cpu(KernelWriter& kernel, const Walk& walk, const Config& config) {

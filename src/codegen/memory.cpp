@@ -50,12 +50,33 @@ struct Pieces {
   std::int64_t count;
 };
 
-std::string aligned_load(Functions& functions, const Vector& vector) {
+std::string fetch_once_function(Functions& functions, std::int64_t words) {
+  const Vector type{DType::U32, words};
+  std::vector<std::string> names;
+  std::vector<std::string> places;
+  std::vector<std::string> outputs;
+  for (std::int64_t i = 0; i < words; ++i) {
+    places.push_back(fmt::format("%{}", i));
+    outputs.push_back(fmt::format("\"=r\"({})", names.emplace_back(1, "abcd"[i])));
+  }
+  return functions.define(type.name(), "fetch_once_" + type.name(), "const global void* p",
+                          fmt::format(R"(uint {0};
+asm volatile("ld.global.cs{1}.b32 {{{2}}}, [%{3}];" : {4} : "l"(p));
+return ({5})({0});)",
+                                      join(names), words == 1 ? "" : fmt::format(".v{}", words), join(places), words,
+                                      join(outputs), type.name()));
+}
+
+std::string aligned_load(Functions& functions, const Vector& vector, bool once) {
   const Vector words = carrier(vector);
   const auto [piece, count] = Pieces(words);
   std::vector<std::string> parts;
-  for (std::int64_t i = 0; i < count; ++i)
-    parts.push_back(fmt::format("((const global {}*)p)[{}]", piece.storage_name(), i));
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::string place = fmt::format("((const global {}*)p)[{}]", piece.storage_name(), i);
+    parts.push_back(once ? fmt::format("as_{}({}(&{}))", piece.storage_name(),
+                                       fetch_once_function(functions, bytes_of(piece) / 4), place)
+                         : place);
+  }
   const std::string fetch = fmt::format("const {0} bits = ({0})({1});\n", words.storage_name(), join(parts));
   if (!converts_pairs(functions, vector)) {
     return fetch +
@@ -113,10 +134,15 @@ bool is_aligned(const Vector& vector, std::int64_t alignment) {
 
 std::string load_function(Functions& functions, const Vector& vector, bool aligned) {
   const std::string body =
-      aligned ? aligned_load(functions, vector)
+      aligned ? aligned_load(functions, vector, false)
               : fmt::format("return {};", decode_bits(functions, vector, fmt::format("vload{}(0, p)", vector.width)));
   return functions.define(vector.name(), function_name(aligned ? "load_aligned" : "load", vector),
                           "const " + pointer(vector), body);
+}
+
+std::string load_once_function(Functions& functions, const Vector& vector) {
+  return functions.define(vector.name(), function_name("load_once", vector), "const " + pointer(vector),
+                          aligned_load(functions, vector, true));
 }
 
 std::string strided_load_function(Functions& functions, const Vector& vector) {

@@ -31,32 +31,33 @@ DType factor_type(const Subject& subject) { return subject.nest.values[Factor::b
 
 /// What the hardware has, which is more than OpenCL reports.
 std::int64_t most_local_bytes(const Target& target) {
-  return (target.compute_capability == 80 || target.compute_capability == 90 ? 160 : 96) * std::int64_t{1024};
+  return target.compute_capability == 90 ? 150 * 1024L : target.local_bytes;
 }
 
 std::vector<Config> space(const Subject& subject) {
   if (subject.target.compute_capability < 80 || !ir::is_narrow_float(factor_type(subject))) return {};
-  std::vector<Config> configs =
-      enumerate("tensor_cores",
-                {{"tile_m", powers_of_two(16, 256)},
-                 {"tile_n", powers_of_two(32, 256)},
-                 {"tile_k", {32, 64}},
-                 {"warp_m", {16, 32, 64}},
-                 {"warp_n", {32, 64}},
-                 {"stages", {2, 3, 4, 5}},
-                 {"parts", {1, 2, 3, 4, 8, 16}}},
-                [&](const Config& c) -> std::optional<double> {
-                  const std::int64_t group = group_size(c);
-                  if (group < kWarp || group > 256 || local_bytes(c) > most_local_bytes(subject.target))
-                    return std::nullopt;
-                  const std::optional<double> tiling = tiling_penalty(subject, c, group);
-                  if (!tiling) return std::nullopt;
-                  constexpr double kHeadStart = -6;
-                  // Small tiles are bound by their reads of the L2 cache.
-                  const double rereading = shortfall(2 * c["tile_m"] * c["tile_n"] / (c["tile_m"] + c["tile_n"]), 170);
-                  return kHeadStart + *tiling + 1.6 * rereading + 0.3 * octaves(c["warp_m"] * c["warp_n"], 4096) +
-                         0.8 * shortfall(c["stages"], 3) + 0.1 * octaves(c["tile_k"] * c["stages"], 128);
-                });
+  std::vector<Config> configs = enumerate(
+      "tensor_cores",
+      {{"tile_m", powers_of_two(16, 256)},
+       {"tile_n", powers_of_two(32, 256)},
+       {"tile_k", {32, 64}},
+       {"warp_m", {16, 32, 64}},
+       {"warp_n", {32, 64}},
+       {"stages", {2, 3, 4, 5}},
+       {"parts", {1, 2, 3, 4, 8, 16}}},
+      [&](const Config& c) -> std::optional<double> {
+        const std::int64_t group = group_size(c);
+        if (group < kWarp || group > 256 || local_bytes(c) > most_local_bytes(subject.target)) return std::nullopt;
+        const std::optional<double> tiling = tiling_penalty(subject, c, group);
+        if (!tiling) return std::nullopt;
+        constexpr double kHeadStart = -6;
+        // Small tiles are bound by their reads of the L2 cache.
+        const double rereading = shortfall(2 * c["tile_m"] * c["tile_n"] / (c["tile_m"] + c["tile_n"]), 170);
+        // Beside sums this fast, a trip through scratch memory is dear.
+        const double splitting = c["parts"] > 1 ? 1.2 : 0;
+        return kHeadStart + *tiling + splitting + 1.2 * rereading + 0.3 * octaves(c["warp_m"] * c["warp_n"], 4096) +
+               2 * shortfall(c["stages"], 3) + 0.1 * octaves(c["tile_k"] * c["stages"], 128);
+      });
   // No driver promises more local memory than it reports, so only a search may choose that.
   for (Config& config : configs) config.needs_trial = local_bytes(config) > subject.target.local_bytes;
   return configs;
@@ -97,9 +98,8 @@ class Slabs {
                           counts.empty() ? bits : counts + " ? " + bits + " : 0");
     }
     kernel_.line(
-        R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(ring_address + {}), "l"(&{}[{}]), "r"({}) : "memory");)",
-        target, kernel_.tensor(value.argument), emitter.index(value.index, site),
-        counts.empty() ? "16" : counts + " ? 16 : 0");
+        R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" :: "r"(ring_address + {}), "l"(&{}), "r"({}) : "memory");)",
+        target, emitter.element(value.argument, value.index, site), counts.empty() ? "16" : counts + " ? 16 : 0");
   }
 
   /// Reads the warp's fragments for the 16 depths from `depth` on. Four 8 x 8 matrices make a fragment of the left
@@ -162,8 +162,7 @@ void multiply_fragments(KernelWriter& kernel, const Config& config, std::int64_t
   kernel.line(R"(      "r"(b[{0}][j / 2][j % 2 * 2]), "r"(b[{0}][j / 2][j % 2 * 2 + 1]));)", set);
 }
 
-/// Each round starts a copy into the slab that the round before has left, and reads fragments one step ahead of their
-/// use.
+/// Fragments are read one step ahead of their use, so a slab can be refilled a step before its round ends.
 void write_main_loop(TiledProduct& product, const Config& config) {
   KernelWriter& kernel = product.kernel();
   const auto [a, b] = Factor::both(kernel.subject());
@@ -176,8 +175,8 @@ void write_main_loop(TiledProduct& product, const Config& config) {
     }
     kernel.line(R"(asm volatile("cp.async.commit_group;" ::: "memory");)");
   };
-  const auto await_copy = [&] {
-    kernel.line(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", stages - 2);
+  const auto await_copy = [&](std::int64_t still_in_flight) {
+    kernel.line(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", still_in_flight);
     kernel.barrier();
   };
   const auto read = [&](std::int64_t set, std::int64_t depth) {
@@ -185,13 +184,13 @@ void write_main_loop(TiledProduct& product, const Config& config) {
   };
 
   kernel.line("uint a[2][{}][4], b[2][{}][4];", config["warp_m"] / kFragment, config["warp_n"] / kFragment);
-  kernel.line("uint reading = 0, writing = {};", (stages - 1) * stage_bytes(config));
+  kernel.line("uint reading = 0;");
   {
-    const auto first_slabs = kernel.unrolled("stage", stages - 1);
+    const auto first_slabs = kernel.unrolled("stage", stages);
     start_copy(fmt::format("stage * {}", stage_bytes(config)),
                fmt::format("depth_begin + stage * {}", config["tile_k"]));
   }
-  await_copy();
+  await_copy(stages - 1);
   read(0, 0);
   kernel.line("#pragma unroll 1");
   const auto rounds = kernel.block("for ({} depth = depth_begin; depth < depth_end; depth += {})", kernel.index_type(),
@@ -199,13 +198,13 @@ void write_main_loop(TiledProduct& product, const Config& config) {
   const std::int64_t steps = config["tile_k"] / kFragment;
   for (std::int64_t step = 0; step < steps; ++step) {
     if (step + 1 == steps) {
-      await_copy();
-      kernel.line("writing = reading;");
+      await_copy(stages - 2);
+      kernel.line("const uint writing = reading;");
       kernel.line("reading = reading == {} ? 0 : reading + {};", (stages - 1) * stage_bytes(config),
                   stage_bytes(config));
     }
     read((step + 1) % 2, (step + 1) % steps * kFragment);
-    if (step == 0) start_copy("writing", fmt::format("depth + {}", (stages - 1) * config["tile_k"]));
+    if (step + 1 == steps) start_copy("writing", fmt::format("depth + {}", stages * config["tile_k"]));
     multiply_fragments(kernel, config, step % 2);
   }
 }
@@ -246,11 +245,7 @@ void store_sums(TiledProduct& product, const Config& config) {
 void write(ProgramWriter& program, const Config& config) {
   TiledProduct product(program, config);
   KernelWriter& kernel = product.kernel();
-  if (local_bytes(config) > program.subject().target.local_bytes) {
-    kernel.receive_local("uint4* ring", local_bytes(config));
-  } else {
-    kernel.declare_local(fmt::format("uint4 ring[{}]", local_bytes(config) / 16));
-  }
+  kernel.declare_local(fmt::format("uint4 ring[{}]", local_bytes(config) / 16));
   kernel.line("const uint ring_address = (uint)(size_t)ring;");
   kernel.line("const uint lane = (uint)item % {0}, warp = (uint)item / {0};", kWarp);
   kernel.line("const uint warp_top = warp / {0} * {1}, warp_left = warp % {0} * {2};",

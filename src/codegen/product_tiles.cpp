@@ -5,7 +5,6 @@
 //   tile_k            the depth of a slab
 //   block_m, block_n  the rows and columns for a work-item, in runs of four
 //   parts             pieces of the depth that are summed apart
-//   registers         a limit for each work-item, so that more groups run at once (NVIDIA)
 
 #include "base/collections.hpp"
 #include "codegen/families.hpp"
@@ -30,8 +29,7 @@ std::vector<Config> space(const Subject& subject) {
        {"tile_k", {8, 16, 32}},
        {"block_m", {4, 8, 16}},
        {"block_n", {4, 8, 16}},
-       {"parts", {1, 2, 3, 4, 6, 8, 16, 32}},
-       {"registers", subject.target.compute_capability > 0 ? Choices{0, 128} : Choices{0}}},
+       {"parts", {1, 2, 3, 4, 6, 8, 16, 32}}},
       [&](const Config& c) -> std::optional<double> {
         const std::int64_t group = group_size(c);
         const std::int64_t block = c["block_m"] * c["block_n"];
@@ -41,13 +39,13 @@ std::vector<Config> space(const Subject& subject) {
           return std::nullopt;
         if (2 * c["tile_k"] * (c["tile_m"] + c["tile_n"] + 2 * kPadding) * bytes >= subject.target.local_bytes)
           return std::nullopt;
-        const bool is_near_limit = block * bytes == 256 && fetched <= 20;
-        if (c["registers"] > 0 && !is_near_limit) return std::nullopt;
         const std::optional<double> tiling = tiling_penalty(subject, c, group);
         if (!tiling) return std::nullopt;
-        return *tiling + 0.6 * octaves(block * bytes, 256) +
-               0.3 * (octaves(c["tile_m"], 128) + octaves(c["tile_n"], 128)) + 0.2 * octaves(fetched, 12) +
-               0.1 * octaves(c["block_n"], 4) + (c["registers"] > 0 ? 0 : 0.2);
+        // The largest blocks leave room for few groups, whose start and end only a long sum makes up for.
+        const bool is_deep = subject.variant.greatest(subject.domain().depth) / c["parts"] > 1024;
+        return *tiling + 0.4 * octaves(block * bytes, is_deep ? 512 : 256) + 0.4 * octaves(group, 128) +
+               0.3 * octaves(c["tile_m"], c["tile_n"]) + 0.1 * octaves(c["tile_k"], 8) +
+               0.1 * octaves(c["block_m"], 16);
       });
 }
 
@@ -159,7 +157,6 @@ void store_block(TiledProduct& product, const Config& config, const Vector& run)
 }
 
 void write(ProgramWriter& program, const Config& config) {
-  program.limit_registers(config["registers"]);
   TiledProduct product(program, config);
   KernelWriter& kernel = product.kernel();
   const Vector run{sum_type(program.subject()), kRun};

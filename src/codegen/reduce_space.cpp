@@ -68,6 +68,7 @@ class Judge {
     if (!is_legal(shape, demands, steps) || !is_sensible(shape, steps)) return std::nullopt;
     double penalty = shape.across == (lean_ > 0) ? 0 : 4;
     if (!shape.hold && demands_[1].held_words > 0) penalty += demands.passes > 1 ? 2 : 0.5;
+    if ((config["once"] == 1) != (shape.hold || demands.passes == 1)) penalty += 0.04;
     return penalty + (subject_.target.is_cpu ? on_cpu(shape, steps) : on_gpu(shape, steps));
   }
 
@@ -147,7 +148,8 @@ std::vector<Config> reduce_space(const Subject& subject) {
                     {"team", on_gpu(1024)},
                     {"teams", on_gpu(256)},
                     {"unroll", on_gpu(8)},
-                    {"parts", powers_of_two(1, kMostParts)}},
+                    {"parts", powers_of_two(1, kMostParts)},
+                    {"once", subject.once_choices()}},
                    Judge(subject));
 }
 

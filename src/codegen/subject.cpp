@@ -72,6 +72,24 @@ bool Subject::can_vectorise(const ir::Size& extent, std::int64_t width) const {
   return divides(width, extent) || (target.is_cpu && variant.least(extent) >= width);
 }
 
+bool Subject::is_streamed(std::size_t input) const {
+  constexpr std::int64_t kLargeBytes = 4 << 20;
+  for (const ir::Node& node : descriptor.nodes) {
+    if (node.op != ir::Op::Tensor || input-- > 0) continue;
+    const std::int64_t elements = variant.greatest(element_count(node.shape));
+    return elements >= kLargeBytes / ir::bytes_of(node.type) &&
+           elements >= variant.greatest(domain().rows * domain().columns) / 2;
+  }
+  return false;
+}
+
+Choices Subject::once_choices() const {
+  for (std::size_t input = 0; input < nest.input_count && target.compute_capability > 0 && variant.dense; ++input) {
+    if (is_streamed(input)) return {0, 1};
+  }
+  return {0};
+}
+
 std::int64_t Subject::natural_width() const {
   // Small tensors that are broadcast have no say.
   std::int64_t most = 0;

@@ -54,6 +54,10 @@ struct Subject {
   }
   /// Whether an axis can be walked in vectors: on a GPU they must fit exactly, and on a CPU the last one overlaps.
   [[nodiscard]] bool can_vectorise(const ir::Size& extent, std::int64_t width) const;
+  /// Whether the input is large, and has about an element for each point of the loops.
+  [[nodiscard]] bool is_streamed(std::size_t input) const;
+  /// The values of the parameter `once`, with which streamed inputs leave the cache to the data that is there.
+  [[nodiscard]] Choices once_choices() const;
   /// The vector width that should suit the kernel's tensors.
   [[nodiscard]] std::int64_t natural_width() const;
 };

@@ -112,6 +112,15 @@ void enqueue_gemm(const Queue& queue, const codegen::Gemm& gemm, const Bindings&
   check_clblast(status);
 }
 
+void compile_gemm(const Queue& queue, codegen::Gemm gemm) {
+  gemm.extents = {gemm.extents.at(0) == 1 ? 1 : 2, 1, 1, 1};
+  gemm.a = gemm.b = {.pitch = 1};
+  const Memory factor = queue.upload(std::string(16, 0));
+  const Memory product = queue.allocate(16);
+  enqueue_gemm(queue, gemm, {{}, {factor.get()}, {0}, {}, product.get()}, nullptr);
+  queue.finish();
+}
+
 void override_gemm_parameters(const Device& device, DType type, const std::string& parameters) {
   const std::lock_guard lock(parameters_mutex());
   set(device, type, overrides_of(parameters));

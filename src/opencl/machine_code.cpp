@@ -2,6 +2,7 @@
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
+#include "base/text.hpp"
 #include "opencl/cubin.hpp"
 
 namespace fusion_cache::opencl {
@@ -66,8 +67,9 @@ Binary driver_binary(const Queue& queue, cl_program program) {
 }
 
 Binary finish_ptx(const Device& device, const Binary& ptx, const std::string& options) {
-  return {Compatibility::of(device).front(), device.driver,
-          make_cubin(device, ptx.bytes.substr(0, ptx.bytes.find('\0')), options)};
+  // Only Hopper's own target lets a kernel declare more than 48 KB of local memory.
+  const std::string text = replace_all(ptx.bytes.substr(0, ptx.bytes.find('\0')), ".target sm_90,", ".target sm_90a,");
+  return {Compatibility::of(device).front(), device.driver, make_cubin(device, text, options)};
 }
 
 }  // namespace fusion_cache::opencl

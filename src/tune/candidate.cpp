@@ -1,6 +1,7 @@
 #include "tune/candidate.hpp"
 
 #include "base/fail.hpp"
+#include "opencl/clblast.hpp"
 
 namespace fusion_cache::tune {
 
@@ -9,6 +10,7 @@ Candidate::Candidate(const opencl::Queue& queue, opencl::ProgramHandle built, co
     : queue_(&queue),
       built_(std::move(built), program.schedule),
       awaits_launch_(queue.device().target.needs_dry_run && !built_.dry_run(queue, symbols)) {
+  if (program.schedule.gemm && !queue.device().target.is_cpu) opencl::compile_gemm(queue, *program.schedule.gemm);
   if (!queue.device().is_nvidia()) return;
   try {
     cubin_ = opencl::finish_ptx(queue.device(), opencl::driver_binary(queue, built_.program()), program.source.options);

@@ -8,7 +8,7 @@ namespace fusion_cache::tune {
 namespace {
 
 /// Configurations that the rules of thumb put further than this behind the default are not worth a trial.
-constexpr double kHopelessPenalty = 6;
+constexpr double kHopelessPenalty = 4.5;
 constexpr std::int64_t kRunLength = 48;
 constexpr std::int64_t kRandomRuns = 40;
 /// Past this many evaluated elements, only the first and last element of each output are still computed.

@@ -13,7 +13,8 @@ using store::Trial;
 constexpr double kHopeless = 1.5;
 constexpr double kRealGain = 0.99;
 constexpr std::size_t kSeedsFromElsewhere = 6;
-constexpr std::size_t kTrialsBeforeRivals = 12;
+constexpr std::size_t kRunnersUp = 3;
+constexpr std::size_t kTrialsBeforeRivals = 24;
 
 /// Buckets apart, in doublings. Another device counts as one more.
 double distance(const store::Tuning& a, const store::Tuning& b) {
@@ -62,7 +63,8 @@ Job::Job(const Problem& problem, store::Catalog& catalog, bool searches)
   suggest_starting_points();
 }
 
-/// The default, then what did best for this kernel in the nearest buckets and on other devices.
+/// The default, then what did best for this kernel in the nearest buckets and on other devices, then what
+/// the rules of thumb put next.
 void Job::suggest_starting_points() {
   std::vector<store::Tuning> others = catalog_.list<store::Tuning>(problem_.identity().kernel);
   std::ranges::stable_sort(others, {},
@@ -75,6 +77,8 @@ void Job::suggest_starting_points() {
     for (std::size_t i = 0; i < std::min<std::size_t>(best.size(), 3) && configs.size() <= kSeedsFromElsewhere; ++i)
       intern(configs, best[i].config);
   }
+  for (std::size_t point = 1; point < std::min(candidates_.prior.size(), kRunnersUp + 1); ++point)
+    intern(configs, candidates_.space.text(point));
   for (const std::optional<std::size_t>& point : candidates_.space.find(configs)) {
     if (point) strategy_->suggest(*point);
   }

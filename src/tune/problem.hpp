@@ -12,7 +12,7 @@ class Problem {
  public:
   struct Candidates {
     search::Space space;
-    std::vector<float> prior = {};
+    std::vector<float> prior = {};         ///< where there is one, the points are in its order
     std::vector<std::string> rivals = {};  ///< calls of CLBlast
   };
 

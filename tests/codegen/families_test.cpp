@@ -1,5 +1,7 @@
 // Every family under random legal configurations. CI runs these again under Oclgrind, so the tensors are small.
 
+#include "codegen/generator.hpp"
+#include "plan/partition.hpp"
 #include "support/harness.hpp"
 
 namespace fusion_cache::test {
@@ -19,6 +21,13 @@ TEST_CASE("streams are right with broadcasts, ragged rows and small elements") {
   check("def f(x: u8[B, 20, 3], m: f32[3]): return transpose(cast(x, f32) - m, [0, 2, 1])", {7}, 1);
   check("def f(x: i8[M, 32], y: i8[M, 16]): return concat([x[:, ::-1], y + 1], axis=1)", {13}, 1);
   check("def f(x: f64[M, N], b: f64[N]): return x - b", {5, 77}, 1, Layout::Strided);
+}
+
+TEST_CASE("an index that runs backwards is signed, since NVIDIA's compiler mishandles one that wraps") {
+  const auto fusion = definition_of("def f(x: i8[13, 32]): return x[:, ::-1]");
+  const plan::Kernel kernel = plan::partition(fusion->fusion()->descriptor, fusion->classify({}, true)).kernels.at(0);
+  const codegen::Subject subject(kernel.descriptor, kernel.variant, {.compute_capability = 90});
+  CHECK(generate(subject, search_space(subject).front()).source.text.c_str() == doctest::Contains("in0[(int)("));
 }
 
 TEST_CASE("transposing tiles are right at ragged edges") {

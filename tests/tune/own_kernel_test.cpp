@@ -1,6 +1,6 @@
 #include "base/text.hpp"
+#include "runtime/draft.hpp"
 #include "support/workspace.hpp"
-#include "tune/problem.hpp"
 #include "tune/rig.hpp"
 
 namespace fusion_cache::test {
@@ -64,7 +64,7 @@ TEST_CASE("a kernel keeps its ID when stored, and a malformed one is refused") {
   const Fusion kernel = axpy().finish();
   CHECK(Fusion::deserialize(kernel.serialize()).id() == kernel.id());
   CHECK(axpy().parameter("MORE", {1}).finish().id() != kernel.id());
-  CHECK_REFUSED(axpy().constraint("GRUOP < 4").finish(), "GRUOP");
+  CHECK_REFUSED(cache().warm(axpy().constraint("GRUOP < 4").finish(), {{"N", 8}}, {}), "GRUOP");
   CHECK_REFUSED(axpy().text_parameter("T", {"float -DX"}).finish(), "float -DX");
   CHECK_REFUSED(axpy().parameter("GROUP", {1}).finish(), "GROUP");
 }
@@ -115,9 +115,11 @@ TEST_CASE("plain source is built once, and again when its options or its include
 }
 
 TEST_CASE("CLBlast with a generated epilogue gives the reference's result") {
-  const auto kernel =
+  const auto fusion =
       definition_of("def f(a: f32[20, 33], w: f32[17, 33], b: f32[17]): return relu(a @ transpose(w) + b)");
-  const auto problem = tune::Problem::make(kernel, kernel->classify({}, true), {}, queue().device(), "f");
+  runtime::Problems problems;
+  const tune::Problem* problem =
+      runtime::Draft(runtime::Case::of(fusion, {}), queue().device(), problems).problems().at(0);
   const codegen::Program program = problem->program(problem->candidates().rivals.at(0));
   REQUIRE(program.schedule.gemm);
   opencl::Executable built(opencl::build_from_source(queue(), program.source), program.schedule);
