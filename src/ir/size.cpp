@@ -100,6 +100,11 @@ Size Size::apply(Kind kind, const Size& a, const Size& b) {
     }
   }
   if (kind == Kind::ForwardBound && (a == 0 || a == b)) return a;
+  if (kind == Kind::NotNegative && !a.is_constant() && a.constant_ <= 0) {
+    // max(max(x, 0) - c, 0) is max(x - c, 0).
+    const Factor& inner = a.terms_[0].factors[0];
+    if (inner.kind == kind && a == of(inner) + a.constant_) return apply(kind, inner.operands[0] + a.constant_);
+  }
   if (count_factors(a) + count_factors(b) > kMaxFactors) refuse("a size has more than {} factors", kMaxFactors);
   return of({kind, 0, {a, b}});
 }

@@ -284,8 +284,13 @@ SliceRange slice_range(const Node& slice, const Size& extent) {
     const auto kind = step > 0 ? Size::Kind::ForwardBound : Size::Kind::BackwardBound;
     return slice.integers[2 + which] != 0 ? Size::apply(kind, slice.sizes[which], extent) : omitted;
   };
-  const Size first = bound(0, step > 0 ? 0 : extent - 1);
-  const Size stop = bound(1, step > 0 ? extent : -1);
+  Size first = bound(0, step > 0 ? 0 : extent - 1);
+  Size stop = bound(1, step > 0 ? extent : -1);
+  // These bounds are clamped only where the slice is empty. Without the clamps, slices of slices keep simple sizes.
+  if (step > 0 && !extent.is_constant()) {
+    if (slice.sizes[0].is_constant() && slice.sizes[0].constant() >= 0) first = slice.sizes[0];
+    if (slice.sizes[1].is_constant() && slice.sizes[1].constant() < 0) stop = extent + slice.sizes[1];
+  }
   Size distance = step > 0 ? stop - first : first - stop;
   if (distance != extent) distance = Size::apply(Size::Kind::NotNegative, distance);
   return {first, ceil_divide(distance, std::abs(step)), step};
