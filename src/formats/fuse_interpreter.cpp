@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
@@ -79,10 +80,10 @@ ir::NamedDescriptor Interpreter::compose(const Function& function) {
     const std::span<const Expression> written =
         result.kind == Kind::List ? std::span(result.parts) : std::span(&result, 1);
     std::vector<std::pair<std::string, ir::Operand>> outputs;
+    std::set<std::string> taken;
     for (std::size_t i = 0; i < values.size(); ++i) {
       const bool is_named =
-          written.size() == values.size() && written[i].kind == Kind::Name &&
-          std::ranges::none_of(outputs, [&](const auto& earlier) { return earlier.first == written[i].text; });
+          written.size() == values.size() && written[i].kind == Kind::Name && taken.insert(written[i].text).second;
       outputs.emplace_back(is_named ? written[i].text : fmt::format("out{}", i), values[i].operand("an output"));
     }
     return composer_.finish(outputs);

@@ -11,6 +11,8 @@ namespace fusion_cache::ir {
 namespace {
 
 constexpr int kMaxLiteralDepth = 1000;
+/// Of parameters, and of outputs.
+constexpr std::size_t kMaxPorts = 10'000;
 
 std::vector<NodeId> ids_of(const std::vector<Operand>& operands) {
   return mapped(operands, [](Operand operand) { return operand.id; });
@@ -24,10 +26,15 @@ bool survives_wrapping(Op op) {
 
 }  // namespace
 
-Size Composer::dimension(const std::string& name) { return Size::symbol(intern(graph_.symbol_names, name)); }
+Size Composer::dimension(const std::string& name) {
+  if (position_of(graph_.symbol_names, name) == kMaxSymbols)
+    refuse("a fusion can have at most {} named dimensions", kMaxSymbols);
+  return Size::symbol(intern(graph_.symbol_names, name));
+}
 
 /// The name is kept only once the node is accepted, so that a builder outlives a refusal.
 Operand Composer::declare(const std::string& name, Node parameter, std::optional<Number> default_value) {
+  if (names_.parameters.size() == kMaxPorts) refuse("a fusion can have at most {} parameters", kMaxPorts);
   if (contains(names_.parameters, name)) refuse("there are two parameters named '{}'", name);
   const NodeId id = graph_.add(std::move(parameter));
   names_.parameters.push_back(name);
@@ -212,6 +219,7 @@ Operand Composer::concat(std::vector<Operand> parts, std::int64_t axis) {
 }
 
 NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operand>>& outputs) {
+  if (outputs.size() > kMaxPorts) refuse("a fusion can have at most {} outputs", kMaxPorts);
   Names names = names_;
   std::vector<NodeId> ids;
   for (const auto& [name, value] : outputs) {

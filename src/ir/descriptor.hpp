@@ -16,11 +16,11 @@ inline constexpr std::size_t kMaxSymbols = 64;
 
 /// One value of a fusion. What `integers` and `sizes` hold:
 ///
-///   Tensor       {position}; its shape                     Slice        {axis, step, has start, has stop}; {start,
-///   stop} Scalar       {position}                                Transpose    the order of the axes Constant     {the
-///   bits of its Number}                  Reshape      -; the new shape SizeValue    -; {the size} BroadcastTo  -; the
-///   new shape Arange       -; {the count}                            Concat       {axis} a reduction  {keepdims, axes
-///   in ascending order...}    Take         {axis} Softmax      {0, axes in ascending order...}
+///   Tensor     {position}; its shape       Slice                 {axis, step, has start, has stop}; {start, stop}
+///   Scalar     {position}                  Transpose             the order of the axes
+///   Constant   {the bits of its Number}    Reshape, BroadcastTo  -; the new shape
+///   SizeValue  -; {the size}               Concat, Take          {axis}
+///   Arange     -; {the count}              reductions, softmax   {keepdims, axes in ascending order...}
 struct Node {
   Op op{};
   DType type{};  ///< given for a source and a cast, otherwise inferred
