@@ -163,6 +163,17 @@ TEST_CASE("NaN is kept from either side") {
   CHECK(extremes[2] == positions);
 }
 
+TEST_CASE("masks, NaN, ties and large means are right under any configuration") {
+  const auto check = [](const std::string& result) {
+    const std::string text = "def f(x: f32[M, N]): i, j = arange(M)[:, None], arange(N); return " + result;
+    CHECK(check_random_configurations(fusion_of(text), {5, 1500}, 3).contains("reduce"));
+  };
+  // Row 0 is masked whole, and row 1 but for its last value.
+  check("softmax(where(j >= N - i * i * i * i, x, -inf))");
+  check("logsumexp(where(j == i * 300, where(i % 2 == 0, inf, nan), x), axis=1), var(x + 1e4, axis=1)");
+  check("argmax(where(j % 700 == i * 400, nan, round(x)), axis=1), min(where(j == i * 400, nan, x), axis=1)");
+}
+
 TEST_CASE("a product into memory full of NaN is finite") {
   // `compute` fills each output with NaN before the launch.
   CHECK(compute("def f(a: f32[M, K], w: f32[K, N]): return a @ w", {{{9, 700}, {2}}, {{700, 21}, {0.5}}})[0] ==

@@ -111,6 +111,11 @@ TEST_CASE("input past a stated limit is refused") {
   for (int i = 0; i < 65; ++i) parameters += fmt::format("x{0}: f32[N{0}], ", i);
   CHECK_REFUSED(fusion_of("def f(" + parameters + "): return x0"), "at most 64 named dimensions");
 
+  parameters.clear();
+  for (int i = 0; i < 100'000; ++i) parameters += fmt::format("x{}: f32, ", i);
+  CHECK_REFUSED(fusion_of("def f(" + parameters + "): return x0"), "at most 10000 parameters");
+  CHECK_REFUSED(fusion_of("def f(x: f32): return " + repeated("x, ", 100'000)), "at most 10000 outputs");
+
   std::string doubling = "def g0(a): return a\n";
   for (int i = 1; i <= 40; ++i) doubling += fmt::format("def g{0}(a): return g{1}(g{1}(a))\n", i, i - 1);
   CHECK_REFUSED(fusion_of(doubling + with_body("y = g40(x)")), "steps");

@@ -61,6 +61,22 @@ TEST_CASE("a chain of 10,000 elementwise operations is cut into long kernels tha
   CHECK(planned.temporaries.size() == 2);
 }
 
+TEST_CASE("thousands of views, parts or outputs plan") {
+  const auto numbered = [](const std::string& pattern, const std::string& separator) {
+    std::vector<std::string> items;
+    for (int i = 0; i < 2000; ++i) items.push_back(replace_all(pattern, "#", std::to_string(i)));
+    return join(items, separator);
+  };
+  for (const std::string& body :
+       {numbered("x = x[1:]", "; ") + "; return x",
+        numbered("x = reshape(transpose(x), [M, N])[::-1]", "; ") + "; return x",
+        "return concat([" + numbered("x[None, #]", ", ") + "])", "return " + numbered("x + #", ", ")}) {
+    const std::size_t kernels = plan_of("def f(x: f32[M, N]): " + body, {3000, 5}).kernels.size();
+    CHECK(kernels >= 1);
+    CHECK(kernels <= 200);
+  }
+}
+
 TEST_CASE("fusions that contain the same kernel share it") {
   const auto first_kernel = [](const std::string& text) { return plan_of(text, {64, 64}).kernels[0].descriptor.id(); };
   CHECK(first_kernel("def f(x: f32[M, N]): return sum(sum(exp(x), axis=1))") ==

@@ -2,6 +2,7 @@
 
 #include "api/access.hpp"
 #include "base/collections.hpp"
+#include "base/text.hpp"
 #include "codegen/generator.hpp"
 #include "reference/evaluator.hpp"
 #include "support/plan_interpreter.hpp"
@@ -79,6 +80,27 @@ TEST_CASE("every pair of small sizes that a fusion accepts is planned right") {
       INFO(result, " at ", ir::to_string(sizes));
       if (detail::Access::definition(fusion)->signature().accepts(sizes)) CHECK_NOTHROW(check_plan(fusion, sizes));
     }
+  }
+}
+
+TEST_CASE("long chains of views are planned right") {
+  for (const std::string step : {
+           "x[1:] + x[:-1]",
+           "x[2:] - x[1:-1] * 2 + x[:-2]",
+           "concat([x[1:], x[:1]])",
+           "concat([x[-1:], x[:-1]])",
+           "x[::-1] + x[:, ::-1]",
+           "reshape(transpose(x), [M, N]) + 1",
+           "reshape(transpose(reshape(x, [N, M]))[::-1], [M, N])",
+           "take(x, x[:, 0] % 7, axis=0) + x",
+           "x - max(x, axis=0) + min(x, axis=1, keepdims=True)",
+       }) {
+    const std::string steps = join(std::vector<std::string>(30, "x = " + step), "; ");
+    INFO(step);
+    const RandomGraph chain{fusion_of("def f(x: i32[M, N]): " + steps + "; return x"), {70, 3}};
+    check_plan(chain.fusion, chain.sizes);
+    CHECK(can_generate(chain, true, {.is_cpu = true}));
+    CHECK(can_generate(chain, false, {}));
   }
 }
 

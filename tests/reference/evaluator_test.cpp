@@ -43,6 +43,35 @@ TEST_CASE("views pick the elements that NumPy does") {
   CHECK(of_matrix("take(m, arange(-5, 8, 4), axis=1)") == Numbers{1, 3, 3, 3, 4, 6, 6, 6});
 }
 
+TEST_CASE("every slice of a short axis picks what Python's does, whether its size is named or constant") {
+  const std::vector<std::optional<int>> bounds{std::nullopt, -6, -4, -2, -1, 0, 1, 3, 4, 6};
+  const auto text = [](std::optional<int> bound) { return bound ? std::to_string(*bound) : ""; };
+  for (const int size : {1, 4}) {
+    for (const int step : {-3, -1, 1, 2}) {
+      const auto place = [&](int bound) {
+        return std::clamp(bound < 0 ? bound + size : bound, step > 0 ? 0 : -1, step > 0 ? size : size - 1);
+      };
+      for (std::size_t both = 0; both < 100; ++both) {
+        const std::optional<int> start = bounds[both / 10];
+        const std::optional<int> stop = bounds[both % 10];
+        Numbers expected;
+        for (int i = place(start.value_or(-99 * step)); (place(stop.value_or(99 * step)) - i) * step > 0; i += step)
+          expected.push_back(i);
+        const std::string slice = fmt::format("[{}:{}:{}]", text(start), text(stop), step);
+        INFO(size, slice);
+        const Numbers x(static_cast<std::size_t>(size));
+        CHECK(values(fmt::format("arange({}){}", size, slice), DType::I8, x) == expected);
+        // One element of a named axis is an index, which a launch refuses where it is missing.
+        const std::string named = "arange(N)" + slice;
+        if (definition_of("def f(x: i8[N]): return " + named)->signature().accepts(Sizes{size}))
+          CHECK(values(named, DType::I8, x) == expected);
+        else
+          CHECK(expected.empty());
+      }
+    }
+  }
+}
+
 TEST_CASE("reductions and products follow their definitions") {
   CHECK(of_matrix("sum(m, axis=0)") == Numbers{5, 7, 9});
   CHECK(of_matrix("prod(m, axis=1)") == Numbers{6, 120});

@@ -58,7 +58,10 @@ class KernelRun {
     using Kind = plan::Atom::Kind;
     if (part.kind == Kind::Variable) return point.at(part.number);
     if (part.kind == Kind::Lookup) return at(part.number, point).bits;
-    const std::int64_t inner = index(part.inner, point);
+    // Atoms share their inner atoms, and a plain walk would take exponential time.
+    auto& known = inner_values_[&part];
+    if (!known || known->first != point) known = {point, index(part.inner, point)};
+    const std::int64_t inner = known->second;
     if (part.kind == Kind::Within) return inner >= 0 && inner < size(*part.extent) ? inner : 0;
     if (inner < 0) throw std::out_of_range("a kernel divides a negative index");
     return part.wraps ? inner / size(part.divisor) % size(*part.extent) : inner / size(part.divisor);
@@ -135,6 +138,7 @@ class KernelRun {
   Sizes sizes_;
   std::map<std::size_t, Elements>& tensors_;
   const Elements& scalars_;
+  std::map<const plan::Atom*, std::optional<std::pair<Point, std::int64_t>>> inner_values_;
   std::vector<std::optional<std::pair<Point, Number>>> latest_{nest_.values.size()};
 };
 

@@ -27,7 +27,7 @@ class Grower {
   explicit Grower(std::uint64_t seed) : random_(seed) {
     for (const std::string& name : kDimensions) {
       composer_.dimension(name);
-      sizes_.push_back(one_in(30) ? 0 : pick(Sizes{1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33, 64, 70}));
+      sizes_.push_back(one_in(30) ? 0 : pick(Sizes{1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33, 64, 70, 128, 300, 1031}));
     }
   }
 
