@@ -32,7 +32,7 @@ Json wgmma_probe() {
   Json result{{"device", queue.device().name}, {"runs", false}};
   if (queue.device().target.compute_capability != 90) return result;
   opencl::Binary ptx = opencl::driver_binary(queue, opencl::build_from_source(queue, {kSource, ""}).get());
-  ptx.bytes = replace_all(ptx.bytes, "//HOPPER ", "");
+  ptx.bytes = replace_all(replace_all(ptx.bytes, "//HOPPER ", ""), ".target sm_90", ".target sm_90a");
   const codegen::Launch launch{"probe", {{codegen::Argument::Kind::Tensor}}, {kItems}, {kItems}};
   opencl::Executable kernel(opencl::build_from_binary(queue, opencl::finish_ptx(queue.device(), ptx, "")), {{launch}});
   const opencl::Memory sums = queue.upload(std::string(16 * kItems, 0));

@@ -28,8 +28,6 @@ std::vector<Config> search_space(const Subject& subject) {
   std::vector<Config> configs = configs_of(subject, false);
   if (configs.empty()) fail(ErrorKind::Device, "no kernel fits this device's limits on work-groups and local memory");
   std::ranges::stable_sort(configs, {}, &Config::penalty);
-  const auto safe = std::ranges::find(configs, false, &Config::needs_trial);
-  std::rotate(configs.begin(), safe, safe + 1);
   return configs;
 }
 

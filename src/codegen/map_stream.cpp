@@ -103,7 +103,7 @@ std::vector<Config> space(const Subject& subject) {
                      const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
                      return octaves(c["vector"], subject.variant.dense ? share : 1) + 0.5 * octaves(each, share) +
                             0.2 * octaves(c["group"], 256) + 0.3 * static_cast<double>(c["rows"]) +
-                            (c["once"] == 1 ? 0 : 0.1);
+                            0.1 * static_cast<double>(c["once"]);
                    });
 }
 

@@ -29,14 +29,9 @@ std::int64_t local_bytes(const Config& c) {
 }
 DType factor_type(const Subject& subject) { return subject.nest.values[Factor::both(subject)[0].value].type; }
 
-/// What the hardware has, which is more than OpenCL reports.
-std::int64_t most_local_bytes(const Target& target) {
-  return target.compute_capability == 90 ? 150 * 1024L : target.local_bytes;
-}
-
 std::vector<Config> space(const Subject& subject) {
   if (subject.target.compute_capability < 80 || !ir::is_narrow_float(factor_type(subject))) return {};
-  std::vector<Config> configs = enumerate(
+  return enumerate(
       "tensor_cores",
       {{"tile_m", powers_of_two(16, 256)},
        {"tile_n", powers_of_two(32, 256)},
@@ -47,7 +42,7 @@ std::vector<Config> space(const Subject& subject) {
        {"parts", {1, 2, 3, 4, 8, 16}}},
       [&](const Config& c) -> std::optional<double> {
         const std::int64_t group = group_size(c);
-        if (group < kWarp || group > 256 || local_bytes(c) > most_local_bytes(subject.target)) return std::nullopt;
+        if (group < kWarp || group > 256 || local_bytes(c) > subject.target.local_bytes) return std::nullopt;
         const std::optional<double> tiling = tiling_penalty(subject, c, group);
         if (!tiling) return std::nullopt;
         constexpr double kHeadStart = -6;
@@ -58,9 +53,6 @@ std::vector<Config> space(const Subject& subject) {
         return kHeadStart + *tiling + splitting + 1.2 * rereading + 0.3 * octaves(c["warp_m"] * c["warp_n"], 4096) +
                2 * shortfall(c["stages"], 3) + 0.1 * octaves(c["tile_k"] * c["stages"], 128);
       });
-  // No driver promises more local memory than it reports, so only a search may choose that.
-  for (Config& config : configs) config.needs_trial = local_bytes(config) > subject.target.local_bytes;
-  return configs;
 }
 
 /// One factor's slabs. A slab's lines run the way that global memory does, and each line's chunks are permuted so that
@@ -77,29 +69,40 @@ class Slabs {
         fragments_(config[is_left_ ? "warp_m" : "warp_n"] / kFragment),
         elements_(tile_ * config["tile_k"]),
         line_(factor_.along_depth ? config["tile_k"] : tile_),
-        first_byte_(is_left_ ? 0 : config["tile_m"] * config["tile_k"] * 2) {}
+        first_byte_(is_left_ ? 0 : config["tile_m"] * config["tile_k"] * 2),
+        width_(can_copy_chunks() ? kChunk : 1) {
+    const std::optional<ir::Size> stride = value().index.stride(plan::Variable::Depth);
+    if (width_ == 1 || !stride) return;
+    // Working out each address again would take more instructions than the products do.
+    leap_ = kernel_.signed_size(*stride * config["tile_k"]);
+    kernel_.line("const global ushort* {}_from[{}];", factor_.name, steps());
+    for_each_piece([&] {
+      const Site site = product_.factor_site(factor_, outer(), "depth_begin + " + inner(), width_).first;
+      kernel_.line("{}_from[step] = &{};", factor_.name,
+                   product_.emitter().element(value().argument, value().index, site));
+    });
+  }
 
+  /// Slabs must be copied in the order of their depths.
   void copy(const std::string& stage, const std::string& depth) {
-    const std::int64_t width = can_copy_chunks() ? kChunk : 1;
-    const std::int64_t per_line = line_ / width;
-    kernel_.line("#pragma unroll{}", width == 1 ? " 8" : "");
-    const auto loop = kernel_.block("for (uint step = 0; step < {}; ++step)", divide_up(elements_ / width, group_));
-    const auto once = kernel_.only_if({elements_ / width < group_ ? fmt::format("item < {}", elements_ / width) : ""});
-    kernel_.line("const uint line = (uint)item / {0} + step * {1} / {0};", per_line, group_);
-    kernel_.line("const uint place = ((uint)item % {0} + step * {1} % {0}) * {2};", per_line, group_, width);
-    const auto [site, counts] = product_.factor_site(factor_, factor_.along_depth ? "line" : "place",
-                                                     depth + (factor_.along_depth ? " + place" : " + line"), width);
     const std::string target = fmt::format("{} + {}", stage, byte_of("line", "place"));
-    Emitter& emitter = product_.emitter();
-    const plan::Value& value = emitter.nest().values[factor_.value];
-    if (width == 1) {
-      const std::string bits = encode_bits(kernel_.functions(), {value.type}, emitter.value(factor_.value, site));
-      return kernel_.line("*(local ushort*)((local uchar*)ring + {} + place % {} * 2) = {};", target, kChunk,
-                          counts.empty() ? bits : counts + " ? " + bits + " : 0");
-    }
-    kernel_.line(
-        R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" :: "r"(ring_address + {}), "l"(&{}), "r"({}) : "memory");)",
-        target, emitter.element(value.argument, value.index, site), counts.empty() ? "16" : counts + " ? 16 : 0");
+    const auto copy_chunk = [&](const std::string& source, const std::string& counts) {
+      kernel_.line(R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;")");
+      kernel_.line(R"(    :: "r"(ring_address + {}), "l"({}), "r"({}) : "memory");)", target, source,
+                   counts.empty() ? "16" : counts + " ? 16 : 0");
+    };
+    for_each_piece([&] {
+      if (!leap_.empty()) {
+        copy_chunk(factor_.name + "_from[step]", fmt::format("{} + {} < depth_end", depth, inner()));
+        return kernel_.line("{}_from[step] += {};", factor_.name, leap_);
+      }
+      const auto [site, counts] = product_.factor_site(factor_, outer(), depth + " + " + inner(), width_);
+      Emitter& emitter = product_.emitter();
+      if (width_ > 1) return copy_chunk("&" + emitter.element(value().argument, value().index, site), counts);
+      const std::string bits = encode_bits(kernel_.functions(), {value().type}, emitter.value(factor_.value, site));
+      kernel_.line("*(local ushort*)((local uchar*)ring + {} + place % {} * 2) = {};", target, kChunk,
+                   counts.empty() ? bits : counts + " ? " + bits + " : 0");
+    });
   }
 
   /// Reads the warp's fragments for the 16 depths from `depth` on. Four 8 x 8 matrices make a fragment of the left
@@ -120,6 +123,23 @@ class Slabs {
   }
 
  private:
+  [[nodiscard]] const plan::Value& value() const { return kernel_.subject().nest.values[factor_.value]; }
+  [[nodiscard]] std::string outer() const { return factor_.along_depth ? "line" : "place"; }
+  [[nodiscard]] std::string inner() const { return factor_.along_depth ? "place" : "line"; }
+  [[nodiscard]] std::int64_t steps() const { return divide_up(elements_ / width_, group_); }
+
+  /// Loops over what one work-item copies of a slab, and declares each piece's `line` and its `place` there.
+  void for_each_piece(const std::function<void()>& body) {
+    const std::int64_t per_line = line_ / width_;
+    kernel_.line("#pragma unroll{}", width_ == 1 ? " 8" : "");
+    const auto loop = kernel_.block("for (uint step = 0; step < {}; ++step)", steps());
+    const auto once =
+        kernel_.only_if({elements_ / width_ < group_ ? fmt::format("item < {}", elements_ / width_) : ""});
+    kernel_.line("const uint line = (uint)item / {0} + step * {1} / {0};", per_line, group_);
+    kernel_.line("const uint place = ((uint)item % {0} + step * {1} % {0}) * {2};", per_line, group_, width_);
+    body();
+  }
+
   /// `low_line` agrees with the line in its three lowest bits.
   [[nodiscard]] std::string byte_of(const std::string& low_line, const std::string& place,
                                     const std::string& line = "line") const {
@@ -130,12 +150,11 @@ class Slabs {
 
   bool can_copy_chunks() {
     const Subject& subject = kernel_.subject();
-    const plan::Value& value = subject.nest.values[factor_.value];
-    if (value.kind != plan::Value::Kind::Load || !subject.variant.dense ||
+    if (value().kind != plan::Value::Kind::Load || !subject.variant.dense ||
         !subject.divides(kChunk, factor_.contiguous_extent(subject.domain())))
       return false;
     const Lanes lanes =
-        product_.emitter().lanes().of(value.index, Site().with_lanes(factor_.contiguous(), kChunk, "", true));
+        product_.emitter().lanes().of(value().index, Site().with_lanes(factor_.contiguous(), kChunk, "", true));
     return lanes.step == 1 && lanes.alignment >= kChunk;
   }
 
@@ -149,6 +168,8 @@ class Slabs {
   std::int64_t elements_;
   std::int64_t line_;
   std::int64_t first_byte_;
+  std::int64_t width_;
+  std::string leap_;  // from one slab to the next, in elements; empty where that varies
 };
 
 void multiply_fragments(KernelWriter& kernel, const Config& config, std::int64_t set) {

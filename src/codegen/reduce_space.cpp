@@ -68,7 +68,8 @@ class Judge {
     if (!is_legal(shape, demands, steps) || !is_sensible(shape, steps)) return std::nullopt;
     double penalty = shape.across == (lean_ > 0) ? 0 : 4;
     if (!shape.hold && demands_[1].held_words > 0) penalty += demands.passes > 1 ? 2 : 0.5;
-    if ((config["once"] == 1) != (shape.hold || demands.passes == 1)) penalty += 0.04;
+    const bool only_reads = std::ranges::all_of(subject_.nest.stores, &plan::Store::per_row);
+    if ((config["once"] == 1) != (only_reads && demands.passes == 1)) penalty += 0.04;
     return penalty + (subject_.target.is_cpu ? on_cpu(shape, steps) : on_gpu(shape, steps));
   }
 

@@ -16,8 +16,6 @@ struct Config {
   std::map<std::string, std::int64_t, std::less<>> values;
   /// How far the family's rules of thumb put it from the best. The default has the least.
   double penalty = 0;
-  /// It may not run everywhere, so it is never the default.
-  bool needs_trial = false;
 
   std::int64_t operator[](std::string_view name) const { return values.find(name)->second; }
   /// "family=stream group=256 vector=4".

@@ -2,7 +2,6 @@
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
-#include "base/text.hpp"
 #include "opencl/cubin.hpp"
 
 namespace fusion_cache::opencl {
@@ -67,8 +66,7 @@ Binary driver_binary(const Queue& queue, cl_program program) {
 }
 
 Binary finish_ptx(const Device& device, const Binary& ptx, const std::string& options) {
-  // Only Hopper's own target lets a kernel declare more than 48 KB of local memory.
-  const std::string text = replace_all(ptx.bytes.substr(0, ptx.bytes.find('\0')), ".target sm_90,", ".target sm_90a,");
+  const std::string text = ptx.bytes.substr(0, ptx.bytes.find('\0'));
   return {Compatibility::of(device).front(), device.driver, make_cubin(device, text, options)};
 }
 

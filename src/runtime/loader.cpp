@@ -94,8 +94,8 @@ void Loader::settle(const tune::Problem& problem, const std::string& config, std
   const tune::Workload shape = problem.shape();
   tune::Candidate candidate(own, built, program, shape.symbols);
   // Only a run vouches for a cubin or for another driver's winner, and makes PoCL finish a hand-written kernel.
-  const bool needs_run =
-      stale || device.is_nvidia() || (device.target.needs_dry_run && problem.definition().own_kernel() != nullptr);
+  const bool needs_run = stale || (device.is_nvidia() && !problem.has_slow_reference()) ||
+                         (device.target.needs_dry_run && problem.definition().own_kernel() != nullptr);
   std::vector<opencl::Binary> binaries;
   try {
     std::optional<tune::Rig> rig;

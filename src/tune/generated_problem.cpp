@@ -43,6 +43,10 @@ class GeneratedProblem : public Problem {
     return subject_.domain().kind != plan::Domain::Kind::Product;
   }
 
+  [[nodiscard]] bool has_slow_reference() const override {
+    return subject_.domain().columns.evaluate(identity().sizes) > kReferenceWork;
+  }
+
   [[nodiscard]] Candidates candidates() const override {
     const auto text = [](const codegen::Config& config) { return config.text(); };
     return {search::Space::of_texts(mapped(configs_, text)),

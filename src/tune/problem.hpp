@@ -37,6 +37,8 @@ class Problem {
   [[nodiscard]] virtual Workload workload(std::span<const std::int64_t> sizes, const RandomValues& values) const = 0;
   /// Whether it can be no faster than a copy of its tensors, and is usually not much slower.
   [[nodiscard]] virtual bool is_bound_by_memory() const = 0;
+  /// Whether even one of its results takes the reference about a second or more.
+  [[nodiscard]] virtual bool has_slow_reference() const { return false; }
 
  protected:
   Problem(formats::SharedDefinition definition, store::Tuning identity)
