@@ -19,6 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 include(GNUInstallDirs)
 include(cmake/EmbedMigrations.cmake)
+include(cmake/FusionCacheEmbed.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -31,13 +32,15 @@ pkg_check_modules(OpenCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(Storage REQUIRED IMPORTED_TARGET sqlite3 libzstd libxxhash)
 find_path(CLBLAST_INCLUDE_DIR clblast_c.h REQUIRED)
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wold-style-cast
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion
+                    $<$<COMPILE_LANGUAGE:CXX>:-Wold-style-cast>
                     $<$<BOOL:${FUSION_CACHE_WERROR}>:-Werror>)
 # GCC 12 sees overlapping copies in std::string's concatenation that are not there (its bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 # The library's objects. The programs and the tests link them directly, since they use more than the public interface.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/src/layer/[^/]*$")
 embed_migrations("${PROJECT_BINARY_DIR}/migrations.cpp")
 add_library(fusion_cache_objects OBJECT ${library_sources} "${PROJECT_BINARY_DIR}/migrations.cpp")
 set_target_properties(fusion_cache_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -46,6 +49,12 @@ target_compile_definitions(fusion_cache_objects PUBLIC CL_TARGET_OPENCL_VERSION=
 target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::OpenCL PkgConfig::Storage fmt::fmt cereal::cereal
                                                   nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
+# The parts find each other by these, wherever the installation is moved.
+file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+file(RELATIVE_PATH lib_to_bin "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}")
+set_source_files_properties(src/base/installation.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "FUSION_CACHE_BIN_TO_LIB=\"${bin_to_lib}\";FUSION_CACHE_LIB_TO_BIN=\"${lib_to_bin}\"")
+
 add_library(fusion_cache SHARED)
 add_library(fusion_cache::fusion_cache ALIAS fusion_cache)
 set_target_properties(fusion_cache PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -53,13 +62,24 @@ target_include_directories(fusion_cache INTERFACE "${PROJECT_SOURCE_DIR}/include
 target_compile_features(fusion_cache INTERFACE cxx_std_20)
 target_link_libraries(fusion_cache PRIVATE fusion_cache_objects PUBLIC PkgConfig::OpenCL)
 
+# The loader layer takes from an archive only the objects that it needs, and exports only its entry points.
+add_library(fusion_cache_archive STATIC)
+target_link_libraries(fusion_cache_archive PUBLIC fusion_cache_objects)
+add_library(fusion_cache_layer MODULE src/layer/hooks.cpp src/layer/programs.cpp)
+target_link_libraries(fusion_cache_layer PRIVATE fusion_cache_archive)
+target_link_options(fusion_cache_layer PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+
 # The command-line tool, which is also the tuner's worker.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(fusion-cache ${cli_sources})
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS FUSION_CACHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fusion-cache PRIVATE fusion_cache_objects CLI11::CLI11)
 
+add_executable(fusion_cache::fusion-cache ALIAS fusion-cache)
+add_dependencies(fusion-cache fusion_cache_layer)
+
 install(TARGETS fusion_cache fusion-cache)
+install(TARGETS fusion_cache_layer LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(DIRECTORY include/fusion_cache TYPE INCLUDE)
 
 if(FUSION_CACHE_BENCH OR FUSION_CACHE_TESTS)

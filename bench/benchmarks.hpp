@@ -20,6 +20,10 @@ Json preload_cost(const std::string& cache, const std::string& file, std::size_t
 Json clblast_with_epilogue(const std::string& file, const std::string& cache);
 /// CLBlast's bare product of square matrices: with its defaults, then with the parameters stored in the cache.
 Json clblast_bare(std::size_t size, const std::string& cache);
+/// The time to the end of CLBlast's first product, and a digest of its result.
+Json clblast_first(std::size_t size);
+/// Adds this many entries to the cache, and times opening it and looking one up.
+Json fill_and_look_up(const std::string& cache, std::size_t entries);
 /// The time to plan chains of up to 10,000 operations.
 Json planning_time();
 /// Whether a minimal `wgmma` kernel, made into an sm_90a cubin, loads and runs through OpenCL.

@@ -28,6 +28,33 @@ double time_us(const opencl::Queue& queue, const tune::Problem& problem, const s
   return median_of([&] { return rig.time(built, flusher); }) / 1e3;
 }
 
+/// CLBlast as a program of its own would call it.
+struct SquareProduct {
+  explicit SquareProduct(std::size_t side) : size(side), bytes(static_cast<std::int64_t>(4 * side * side)) {
+    while (matrices.size() < 3)
+      queue.repeat(matrices.emplace_back(queue.allocate(bytes)).get(), bytes,
+                   tune::random_pattern(DType::F32, bytes / 4, 0));
+    queue.finish();
+  }
+
+  [[nodiscard]] double microseconds() const {
+    cl_command_queue handle = queue.get();
+    const Stopwatch clock;
+    const auto status = clblast::Gemm<float>(clblast::Layout::kRowMajor, clblast::Transpose::kNo,
+                                             clblast::Transpose::kNo, size, size, size, 1, matrices[0].get(), 0, size,
+                                             matrices[1].get(), 0, size, 0, matrices[2].get(), 0, size, &handle);
+    if (status != clblast::StatusCode::kSuccess)
+      fail(ErrorKind::Device, "CLBlast failed with status {}", static_cast<int>(status));
+    queue.finish();
+    return clock.seconds() * 1e6;
+  }
+
+  opencl::Queue queue{opencl::select_device("")};
+  std::size_t size;
+  std::int64_t bytes;
+  std::vector<opencl::Memory> matrices;
+};
+
 }  // namespace
 
 Json clblast_with_epilogue(const std::string& file, const std::string& cache) {
@@ -53,27 +80,19 @@ Json clblast_with_epilogue(const std::string& file, const std::string& cache) {
 }
 
 Json clblast_bare(std::size_t size, const std::string& cache) {
-  const opencl::Queue queue(opencl::select_device(""));
-  const auto elements = static_cast<std::int64_t>(size * size);
-  std::vector<opencl::Memory> matrices;
-  while (matrices.size() < 3)
-    queue.repeat(matrices.emplace_back(queue.allocate(4 * elements)).get(), 4 * elements,
-                 tune::random_pattern(DType::F32, elements, 0));
-  const auto multiply = [&] {
-    cl_command_queue handle = queue.get();
-    const Stopwatch clock;
-    const auto status = clblast::Gemm<float>(clblast::Layout::kRowMajor, clblast::Transpose::kNo,
-                                             clblast::Transpose::kNo, size, size, size, 1, matrices[0].get(), 0, size,
-                                             matrices[1].get(), 0, size, 0, matrices[2].get(), 0, size, &handle);
-    if (status != clblast::StatusCode::kSuccess)
-      fail(ErrorKind::Device, "CLBlast failed with status {}", static_cast<int>(status));
-    queue.finish();
-    return clock.seconds() * 1e6;
-  };
-  Json result{{"device", queue.device().name}, {"default_us", median_of(multiply)}};
-  if (Cache(queue.get(), {.path = "", .shipped = {cache}}).apply_clblast_parameters())
+  const SquareProduct product(size);
+  const auto multiply = [&] { return product.microseconds(); };
+  Json result{{"device", product.queue.device().name}, {"default_us", median_of(multiply)}};
+  if (Cache(product.queue.get(), {.path = "", .shipped = {cache}}).apply_clblast_parameters())
     result["tuned_us"] = median_of(multiply);
   return result;
+}
+
+Json clblast_first(std::size_t size) {
+  const SquareProduct product(size);
+  return {{"device", product.queue.device().name},
+          {"ms", product.microseconds() / 1e3},
+          {"digest", Hash::of(product.queue.read(product.matrices[2].get(), 0, product.bytes)).hex()}};
 }
 
 }  // namespace fusion_cache::bench

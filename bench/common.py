@@ -11,12 +11,15 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """With these, and with the build folder last on the PATH."""
+    return {**os.environ, "PATH": f"{os.environ['PATH']}:{ROOT / 'build'}", **variables}
+
+
 def call(program: str, *arguments: object, env: Mapping[str, str] | None = None) -> Any:
-    """The JSON that a program prints. It is sought on the PATH, then in the build folder."""
-    path = f"{os.environ['PATH']}:{ROOT / 'build'}"
+    """The JSON that a program prints."""
     command = [program, *map(str, arguments), "--json"]
-    done = subprocess.run(command, env={**os.environ, "PATH": path, **(env or {})}, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
+    return json.loads(subprocess.run(command, env=environment(env or {}), stdout=subprocess.PIPE, check=True).stdout)
 
 
 def driver_cache(folder: Path) -> dict[str, str]:

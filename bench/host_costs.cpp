@@ -3,6 +3,7 @@
 #include "benchmarks.hpp"
 #include "fusion_cache/cache.hpp"
 #include "opencl/machine_code.hpp"
+#include "opencl/queue.hpp"
 #include "runtime/draft.hpp"
 
 namespace fusion_cache::bench {

@@ -45,13 +45,15 @@ int run(int count, char** words) {
   CLI::App* clblast = add("clblast", "Time a file's cases with CLBlast and an epilogue",
                           [&] { return clblast_with_epilogue(file, cache); });
   CLI::App* gemm = add("gemm", "Time CLBlast's bare product", [&] { return clblast_bare(number, cache); });
+  CLI::App* first = add("first-gemm", "Time CLBlast's first product", [&] { return clblast_first(number); });
+  CLI::App* fill = add("fill", "Fill a cache, and time one look-up", [&] { return fill_and_look_up(cache, number); });
   add("overhead", "Time a cache hit beside a launch by hand", launch_overhead);
   add("plan", "Time the planner on long chains", planning_time);
   add("wgmma", "Try Hopper's wgmma through OpenCL", wgmma_probe);
   for (CLI::App* command : {replay, plain, preload, clblast}) command->add_option("FILE", file)->required();
-  for (CLI::App* command : {preload, clblast, gemm}) command->add_option("--cache", cache)->required();
-  preload->add_option("--count", number)->required();
-  gemm->add_option("--size", number)->capture_default_str();
+  for (CLI::App* command : {preload, clblast, gemm, fill}) command->add_option("--cache", cache)->required();
+  for (CLI::App* command : {preload, fill}) command->add_option("--count", number)->required();
+  for (CLI::App* command : {gemm, first}) command->add_option("--size", number)->capture_default_str();
   try {
     app.require_subcommand(1)->parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -29,6 +29,7 @@ struct Arguments {
   std::string output_folder;
   std::string on_miss = "compile";
   int repeat = 5;
+  bool clblast = false;
 
   std::string subject;
   std::string why;
@@ -37,6 +38,10 @@ struct Arguments {
   bool no_binaries = false;
   std::string max_slowdown = "10%";
   bool markdown = false;
+  std::string max_size;
+
+  std::vector<std::string> shipped;
+  bool quiet = false;
 };
 
 int devices_command(const Arguments& arguments);
@@ -47,5 +52,8 @@ int inspect_command(const Arguments& arguments);
 int export_command(const Arguments& arguments);
 int import_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
+int verify_command(const Arguments& arguments);
+int prune_command(const Arguments& arguments);
+int exec_command(const Arguments& arguments);
 
 }  // namespace fusion_cache::cli

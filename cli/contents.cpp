@@ -6,9 +6,13 @@
 
 namespace fusion_cache::cli {
 
-std::unique_ptr<store::Store> open_existing(const std::string& path) {
+void require_existing(const std::string& path) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
     refuse("there is no cache at {}", path);
+}
+
+std::unique_ptr<store::Store> open_existing(const std::string& path) {
+  require_existing(path);
   return std::make_unique<store::Store>(path, store::Store::Access::Read);
 }
 

@@ -5,6 +5,8 @@
 
 namespace fusion_cache::cli {
 
+/// Refuses a cache that is missing.
+void require_existing(const std::string& path);
 /// Opens a cache that a command only reads. Refuses one that is missing.
 std::unique_ptr<store::Store> open_existing(const std::string& path);
 

@@ -75,17 +75,47 @@ std::string as_csv(const Contents& contents, store::Store& /*store*/) {
   return csv;
 }
 
+/// Defines the bytes under the name of the file, for C and C++.
+std::string as_source(store::Store& store, const std::filesystem::path& out, bool with_binaries) {
+  constexpr std::size_t kBytesInLine = 28;
+  std::string name = out.stem();
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0) name.insert(0, "cache_");
+  const TemporaryFolder folder;
+  store.export_to(folder.path() / "cache.db", with_binaries);
+  const std::string bytes = read_file(folder.path() / "cache.db", SIZE_MAX);
+  std::string text =
+      fmt::format(R"(// Exported by fusion-cache. Open it with `CacheOptions{{.embedded = {{{{{0}, {0}_size}}}}}}`.
+#include <cstddef>
+#pragma GCC diagnostic ignored "-Woverlength-strings"
+extern "C" {{
+extern const unsigned char {0}[];
+extern const std::size_t {0}_size;
+}}
+const std::size_t {0}_size = {1};
+const unsigned char {0}[] =)",
+                  name, bytes.size());
+  for (std::size_t at = 0; at < bytes.size(); at += kBytesInLine) {
+    text += "\n  \"";
+    for (const char byte : bytes.substr(at, kBytesInLine))
+      text += fmt::format("\\{:o}", static_cast<unsigned char>(byte));
+    text += '"';
+  }
+  return text + ";\n";
+}
+
 }  // namespace
 
 int export_command(const Arguments& arguments) {
   using Format = std::pair<std::string_view, std::string (*)(const Contents&, store::Store&)>;
-  const std::vector<Format> formats{
-      {".db", nullptr}, {".t4.json", as_t4}, {".json", as_json}, {".csv", as_csv}, {".html", html_report}};
+  const std::vector<Format> formats{{".db", nullptr},   {".cpp", nullptr}, {".t4.json", as_t4},
+                                    {".json", as_json}, {".csv", as_csv},  {".html", html_report}};
   const std::string& out = arguments.subject;
   const auto format =
       std::ranges::find_if(formats, [&](const Format& candidate) { return lowercase(out).ends_with(candidate.first); });
   if (format == formats.end())
-    refuse("cannot tell what {} should be; end it in .db, .json, .t4.json, .csv or .html", out);
+    refuse("cannot tell what {} should be; end it in .db, .json, .t4.json, .csv, .html or .cpp", out);
   const auto store = open_existing(required_cache_path(arguments));
   if (std::error_code ignored; std::filesystem::equivalent(out, store->path(), ignored))
     refuse("{} is the cache itself; export to another file", out);
@@ -93,7 +123,8 @@ int export_command(const Arguments& arguments) {
   if (format->second != nullptr) {
     write_file(out, format->second(Contents(*store), *store));
   } else {
-    store->export_to(out, !arguments.no_binaries);
+    format->first == ".db" ? store->export_to(out, !arguments.no_binaries)
+                           : write_file(out, as_source(*store, out, !arguments.no_binaries));
     if (store->damaged() > 0)
       print_warning(fmt::format("{}: left out {}", store->path(), counted(store->damaged(), "damaged record")));
   }

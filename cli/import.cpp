@@ -7,9 +7,15 @@ namespace fusion_cache::cli {
 
 int import_command(const Arguments& arguments) {
   const auto sources = mapped(arguments.files, open_existing);
-  store::Store cache(required_cache_path(arguments), store::Store::Access::Write);
+  store::Catalog catalog(required_cache_path(arguments), {}, print_warning);
+  const store::Catalog::Insistence must_write(catalog);
+  for (const auto& source : sources) {
+    // Damage in a source must not be taken for damage in the cache.
+    if (const auto faults = source->check_structure(); !faults.empty())
+      refuse("{} is damaged: {}", source->path(), faults[0]);
+  }
   std::size_t taken = 0;
-  cache.transaction([&] {
+  catalog.write([&](store::Store& cache) {
     for (const auto& source : sources) {
       if (std::error_code ignored; std::filesystem::equivalent(source->path(), cache.path(), ignored)) continue;
       taken += cache.merge(*source, !arguments.no_binaries);
@@ -19,7 +25,7 @@ int import_command(const Arguments& arguments) {
   });
   arguments.json ? print_json({{"records", taken}})
                  : fmt::print("Took {} from {} into {}.\n", counted(taken, "record"), counted(sources.size(), "file"),
-                              cache.path());
+                              catalog.path());
   return 0;
 }
 

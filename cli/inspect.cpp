@@ -14,8 +14,9 @@ int explain(const Arguments& arguments) {
   const opencl::Device device = opencl::select_device(arguments.device);
   const std::string path = cache_path(arguments);
   std::error_code ignored;
-  store::Catalog catalog("", std::filesystem::exists(path, ignored) ? std::vector{path} : std::vector<std::string>(),
-                         print_warning);
+  store::Catalog catalog(
+      "", std::filesystem::exists(path, ignored) ? std::vector<store::Shipped>{path} : std::vector<store::Shipped>(),
+      print_warning);
   Table table({"fusion", "sizes", "result", "why"});
   Json results = Json::array();
   for (const runtime::Case& wanted : cases) {

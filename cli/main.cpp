@@ -23,11 +23,21 @@ class CommandLine {
     add_run();
     add_inspect();
     add_transfers();
+    add("verify", "Check every entry; exit 1 on damage", verify_command);
+    add("prune", "Remove damaged entries, and evict what was used least recently", prune_command)
+        ->add_option("--max-size", arguments_.max_size, "Such as 200M; else FUSION_CACHE_MAX_SIZE, else 2G")
+        ->type_name("SIZE");
+    add_exec();
   }
 
   int run(int count, char** words) {
     try {
-      app_.parse(count, words);
+      // A program's arguments reach it untouched.
+      char** const end = words + count;
+      char** const split =
+          count > 1 && std::string_view(words[1]) == "exec" ? std::find(words, end, std::string_view("--")) : end;
+      app_.parse(static_cast<int>(split - words), words);
+      if (split != end) arguments_.files.insert(arguments_.files.end(), split + 1, end);
       return chosen_(arguments_);
     } catch (const CLI::ParseError& error) {
       if (count == 1) fmt::print(stderr, "{}", app_.help());
@@ -96,6 +106,7 @@ class CommandLine {
     app->add_option("--repeat", arguments_.repeat, "Launch this often, and report the median time")
         ->check(CLI::Range(1, 1'000'000).description(""))
         ->capture_default_str();
+    app->add_flag("--clblast", arguments_.clblast, "Call CLBlast for the products that it won, through the layer");
     app->add_option("--on-miss", arguments_.on_miss, "What to do without stored machine code")
         ->check(CLI::IsMember({"compile", "tune", "fail"}))
         ->capture_default_str();
@@ -113,7 +124,7 @@ class CommandLine {
 
   void add_transfers() {
     CLI::App* out = add("export", "Write a cache to ship, or a report", export_command);
-    out->add_option("OUT", arguments_.subject, "Ends in .db, .json, .t4.json, .csv or .html")->required();
+    out->add_option("OUT", arguments_.subject, "Ends in .db, .json, .t4.json, .csv, .html or .cpp")->required();
     CLI::App* in = add("import", "Merge exported caches into this one", import_command);
     in->add_option("FILE", arguments_.files, "Caches, in any order")->required();
     for (CLI::App* app : {out, in})
@@ -124,6 +135,13 @@ class CommandLine {
         ->type_name("PERCENT")
         ->capture_default_str();
     diff->add_flag("--markdown", arguments_.markdown, "Print Markdown");
+  }
+
+  void add_exec() {
+    CLI::App* app = add("exec", "Run any OpenCL program, with its builds cached", exec_command);
+    repeatable(app, "--shipped", arguments_.shipped, "PATH", "A read-only cache to look in as well");
+    app->add_flag("--quiet", arguments_.quiet, "Print no summary");
+    app->add_option("PROGRAM", arguments_.files, "The program and its arguments, after --");
   }
 
   CLI::App app_{

@@ -28,8 +28,6 @@ std::string markdown_cell(const std::string& text) {
 
 std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
-void print_warning(std::string_view message) { fmt::print(stderr, "fusion-cache: warning: {}\n", message); }
-
 Json stats_json(const Stats& stats, double context_ms, double ready_ms) {
   return {{"compiles", stats.compiles}, {"loads", stats.loads},   {"trials", stats.trials},
           {"launches", stats.launches}, {"misses", stats.misses}, {"context_ms", context_ms},

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "fusion_cache/cache.hpp"
+#include "store/catalog.hpp"
 
 namespace fusion_cache::cli {
 
@@ -11,7 +12,7 @@ using Json = nlohmann::ordered_json;
 /// Bytes that are not UTF-8 are replaced.
 std::string json_text(const Json& json);
 void print_json(const Json& json);
-void print_warning(std::string_view message);
+using store::print_warning;
 
 Json stats_json(const Stats& stats, double context_ms, double ready_ms);
 

@@ -1,5 +1,6 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
+#include "base/installation.hpp"
 #include "base/statistics.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -30,7 +31,9 @@ class Runner {
     const std::map<std::string, OnMiss> policies{
         {"compile", OnMiss::Compile}, {"tune", OnMiss::Tune}, {"fail", OnMiss::Fail}};
     const Stopwatch clock;
-    cache_.emplace(queue.get(), CacheOptions{.path = cache_path(arguments), .on_miss = policies.at(arguments.on_miss)});
+    cache_.emplace(queue.get(), CacheOptions{.path = cache_path(arguments),
+                                             .on_miss = policies.at(arguments.on_miss),
+                                             .use_clblast = arguments.clblast});
     ready_ms_ = clock.milliseconds();
   }
 
@@ -99,6 +102,10 @@ class Runner {
 int run_command(const Arguments& arguments) {
   GivenArrays arrays;
   const std::vector<runtime::Case> cases = cases_to_run(arguments, arrays);
+  // The loader reads its variables at the first OpenCL call.
+  if (arguments.clblast) {
+    for (const auto& [name, value] : layer_variables(cache_path(arguments))) setenv(name.c_str(), value.c_str(), 1);
+  }
   const Stopwatch clock;
   const opencl::Queue queue(opencl::select_device(arguments.device));
   const double context_ms = clock.milliseconds();

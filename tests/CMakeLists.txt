@@ -1,11 +1,16 @@
 find_package(doctest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/programs/[^/]*$")
 add_executable(fusion-cache-tests ${sources} ../bench/search_replay.cpp)
 target_include_directories(fusion-cache-tests PRIVATE . ../bench)
 target_compile_definitions(fusion-cache-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
 # Optimising the tests costs minutes, and gains nothing.
 target_compile_options(fusion-cache-tests PRIVATE -O0)
 target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects doctest::doctest)
+
+add_executable(foreign-program programs/foreign.cpp)
+target_compile_definitions(foreign-program PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(foreign-program PRIVATE PkgConfig::OpenCL)
 
 include("${doctest_DIR}/doctest.cmake")
 doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "

@@ -64,9 +64,15 @@ struct CacheOptions {
   std::optional<std::filesystem::path> path = {};
   /// Read-only caches. They hold executable code: open only those that you trust.
   std::vector<std::filesystem::path> shipped = {};
+  /// The same in memory, from `export` to a `.cpp` file. The bytes must outlive the cache.
+  std::vector<std::span<const unsigned char>> embedded = {};
+  /// Past this size, the writable cache evicts what was used least recently. The default is `FUSION_CACHE_MAX_SIZE`,
+  /// else 2 GB; 0 means no cap.
+  std::optional<std::int64_t> max_bytes = {};
   OnMiss on_miss = OnMiss::Compile;
   std::chrono::duration<double> tune_budget = std::chrono::seconds(5);
-  /// Calls CLBlast for the products that it won. It compiles for seconds at its first call, so this is off by default.
+  /// Calls CLBlast for the products that it won. Unless the program runs under the loader layer, CLBlast compiles
+  /// for seconds at its first call, so this is off by default.
   bool use_clblast = false;
   /// For a cache that makes its own queue: an index or a part of a name. The default is `FUSION_CACHE_DEVICE`, else the
   /// first GPU, else the first device.
@@ -84,7 +90,8 @@ struct Stats {
 };
 
 /// Launches fusions on one OpenCL queue, from stored machine code. Any thread may call any member. A cache file that is
-/// missing, damaged or read-only costs a warning and a compile, never a failure or a wrong result.
+/// missing, damaged or read-only costs a warning and a compile, never a failure or a wrong result. In a forked
+/// child, every member but the destructor throws.
 class FUSION_CACHE_API Cache {
  public:
   /// Makes its own context, and an in-order queue with profiling.
@@ -130,6 +137,7 @@ class FUSION_CACHE_API Cache {
 
  private:
   struct State;
+  [[nodiscard]] State& state() const;
   std::unique_ptr<State> state_;
 };
 

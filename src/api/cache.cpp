@@ -21,40 +21,60 @@ Cache::Cache(cl_command_queue queue, const CacheOptions& options) {
   state_ = std::make_unique<State>(opencl::Queue(queue), options);
 }
 
-Cache::~Cache() = default;
-Cache::Cache(Cache&& other) noexcept = default;
-Cache& Cache::operator=(Cache&& other) noexcept = default;
+Cache::~Cache() {
+  // Closing the parent's connection, or releasing its device's objects, could harm it.
+  if (state_ && state_->catalog().is_inherited()) [[maybe_unused]]
+    const State* leaked = state_.release();
+}
 
-cl_command_queue Cache::queue() const { return state_->queue().get(); }
-cl_context Cache::context() const { return state_->queue().context(); }
-Stats Cache::stats() const { return state_->stats(); }
-std::size_t Cache::preload() { return state_->preload(std::nullopt); }
+Cache::Cache(Cache&& other) noexcept = default;
+
+Cache& Cache::operator=(Cache&& other) noexcept {
+  Cache old(std::move(other));
+  std::swap(state_, old.state_);
+  return *this;
+}
+
+Cache::State& Cache::state() const {
+  if (!state_) refuse("this cache was moved from");
+  if (state_->catalog().is_inherited())
+    refuse("this cache was opened before a fork, which neither OpenCL nor SQLite survives; open caches after forking");
+  return *state_;
+}
+
+cl_command_queue Cache::queue() const { return state().queue().get(); }
+cl_context Cache::context() const { return state().queue().context(); }
+Stats Cache::stats() const { return state().stats(); }
+std::size_t Cache::preload() { return state().preload(std::nullopt); }
 
 std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
   std::size_t count = 0;
-  for (const Fusion& fusion : fusions) count += state_->preload(Access::definition(fusion)->id());
+  for (const Fusion& fusion : fusions) count += state().preload(Access::definition(fusion)->id());
   return count;
 }
 
 Fusion Cache::find(std::string_view name_or_id) const {
-  std::vector<store::DefinitionRecord> records = state_->catalog().list<store::DefinitionRecord>();
+  const Hash id = Hash::from_hex(name_or_id);
+  if (id != Hash{} && state().catalog().find<store::DefinitionRecord>({id})) {
+    if (auto definition = runtime::stored_definition(state().catalog(), id))
+      return Access::fusion(std::move(definition));
+  }
+  std::vector<store::DefinitionRecord> records = state().catalog().list<store::DefinitionRecord>();
   const auto names = mapped(records, [](const store::DefinitionRecord& record) { return record.name; });
-  std::erase_if(records, [&](const store::DefinitionRecord& record) {
-    return record.name != name_or_id && record.id.hex() != name_or_id;
-  });
+  std::erase_if(records, [&](const store::DefinitionRecord& record) { return record.name != name_or_id; });
   if (records.size() > 1) {
     refuse("several stored fusions are named '{}'; use an ID: {}", name_or_id,
            join(mapped(records, [](const store::DefinitionRecord& record) { return record.id.hex(); })));
   }
   const formats::SharedDefinition definition =
-      records.empty() ? nullptr : runtime::stored_definition(state_->catalog(), records[0].id);
+      records.empty() ? nullptr : runtime::stored_definition(state().catalog(), records[0].id);
   if (!definition) fail(ErrorKind::Miss, "no fusion '{}' is stored{}", name_or_id, suggestion(name_or_id, names));
   return Access::fusion(definition);
 }
 
 void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                    const LaunchOptions& options) {
-  state_->launch(Access::definition(fusion), inputs, outputs, options);
+  state().launch(Access::definition(fusion), inputs, outputs, options);
 }
 
 void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
@@ -67,18 +87,18 @@ void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>
     sizes[position_of(names, name)] = size;
   }
   Access::definition(fusion)->signature().bind({}, sizes);
-  state_->warm(runtime::Case::of(Access::definition(fusion), sizes), budget.count());
+  state().warm(runtime::Case::of(Access::definition(fusion), sizes), budget.count());
 }
 
 cl_program Cache::build(const std::string& source, const std::string& options) {
-  return state_->build({source, options}).release();
+  return state().build({source, options}).release();
 }
 
 bool Cache::apply_clblast_parameters() {
-  const opencl::Device& device = state_->queue().device();
+  const opencl::Device& device = state().queue().device();
   // CLBlast has one set for each precision. That of the longest product matters most.
   std::map<DType, store::Tuning> longest;
-  for (const store::Tuning& tuning : state_->catalog().list<store::Tuning>()) {
+  for (const store::Tuning& tuning : state().catalog().list<store::Tuning>()) {
     if (tuning.device == device.model && tuning.rival_ns > longest[tuning.rival_type].rival_ns)
       longest[tuning.rival_type] = tuning;
   }

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fusion_cache {
 
@@ -15,6 +17,15 @@ void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// The variable's value; empty where it is not set.
 std::string environment(const char* name);
+
+/// This process's environment as NAME=VALUE, with these variables set.
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& variables);
+
+/// As `exec` takes them, with a null at the end.
+std::vector<char*> pointers_to(std::vector<std::string>& texts);
+
+/// Differs between a process and one that it forks, and costs no system call.
+std::uint64_t fork_generation();
 
 /// A new private folder, removed with its contents on destruction.
 class TemporaryFolder {

@@ -92,6 +92,17 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
   return best.empty() ? "" : fmt::format("; did you mean '{}'?", best);
 }
 
+std::optional<std::int64_t> parse_bytes(std::string_view text) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::optional<double> bytes = parse_number<double>(text.substr(0, digits));
+  std::string unit = lowercase(trimmed(text.substr(digits)));
+  if (unit.ends_with('b')) unit.pop_back();
+  const std::size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  if (!bytes || (power == 0 && !unit.empty()) || (unit.size() > 1 && unit.substr(1) != "i")) return std::nullopt;
+  for (std::size_t i = 0; i < power; ++i) *bytes *= unit.size() > 1 ? 1024 : 1000;
+  return static_cast<std::int64_t>(std::min(*bytes, 1e18));
+}
+
 std::string format_duration(double nanoseconds) { return with_unit(nanoseconds, {"ns", "us", "ms", "s"}); }
 std::string format_bytes(double bytes) { return with_unit(bytes, {"B", "kB", "MB", "GB"}); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,6 +28,9 @@ std::optional<T> parse_number(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
+
+/// The bytes in "200M", "1.5G" or "64KiB". K, M, G and T are powers of 1000, and with an "i" of 1024.
+std::optional<std::int64_t> parse_bytes(std::string_view text);
 
 /// "12.3 us", "4.56 ms".
 std::string format_duration(double nanoseconds);

@@ -109,6 +109,8 @@ const $T r = (x - (shifted - 12582912.0f)) * 0.693147182f;
 $T p = @mad(r, 0.00139471341f, 0.00836700015f);
 p = @mad(@mad(@mad(p, r, 0.0416662768f), r, 0.166665405f), r, 0.5f);
 return (@mad(p, r * r, r) + 1.0f) * as_$T((as_$U(shifted) + 127u) << 23);)"},
+    // Scaled, since the fast reciprocal flushes a subnormal result.
+    {"sigmoid", f32_on_nvidia, "$T x", "return 0.25f * @reciprocal(@mad(@exp(-x), 0.25f, 0.25f));"},
     {"sigmoid", floats, "$T x", "return @reciprocal(1 + @exp(-x));"},
     {"gelu", f32, "$T x", R"(
 // p is log2 of the normal distribution's tail beyond t.

@@ -71,17 +71,21 @@ class Inliner {
     return true;
   }
 
+  [[nodiscard]] bool is_ambiguous() const { return is_ambiguous_; }
+
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  [[nodiscard]] std::optional<fs::path> find(std::string_view name, const fs::path& beside) const {
+  std::optional<fs::path> find(std::string_view name, const fs::path& beside) {
     std::vector<fs::path> folders{beside};
     append(folders, folders_);
     std::error_code ignored;
+    std::vector<fs::path> files;
     for (const fs::path& folder : folders) {
-      if (fs::is_regular_file(folder / name, ignored)) return fs::canonical(folder / name, ignored);
+      if (fs::is_regular_file(folder / name, ignored)) intern(files, fs::canonical(folder / name, ignored));
     }
-    return std::nullopt;
+    is_ambiguous_ = is_ambiguous_ || files.size() > 1;
+    return files.empty() ? std::nullopt : std::optional(files.front());
   }
 
   bool add_file(const fs::path& file) {
@@ -98,16 +102,19 @@ class Inliner {
   std::vector<fs::path> open_;
   std::vector<fs::path> guarded_;
   std::string text_;
+  bool is_ambiguous_ = false;
 };
 
 }  // namespace
 
-std::optional<codegen::Source> self_contained(const codegen::Source& source, const fs::path& folder) {
+std::optional<codegen::Source> self_contained(const codegen::Source& source, const fs::path& folder,
+                                              bool driver_reads_files) {
   std::vector<fs::path> folders;
   std::string options;
   std::istringstream words(source.options);
   for (std::string word; words >> word;) {
-    if (word == "-include") return std::nullopt;
+    // -include, -isystem and their kin.
+    if (word.starts_with("-i") || word.starts_with("--include")) return std::nullopt;
     if (!word.starts_with("-I")) {
       options += (options.empty() ? "" : " ") + word;
       continue;
@@ -119,7 +126,7 @@ std::optional<codegen::Source> self_contained(const codegen::Source& source, con
   }
   folders.emplace_back(".");
   Inliner inliner(folders);
-  if (!inliner.add(source.text, folder)) return std::nullopt;
+  if (!inliner.add(source.text, folder) || (driver_reads_files && inliner.is_ambiguous())) return std::nullopt;
   for (const char* macro : {"__DATE__", "__TIME__", "__TIMESTAMP__", "__has_include"}) {
     if (inliner.text().find(macro) != std::string::npos) return std::nullopt;
   }

@@ -10,7 +10,9 @@ namespace fusion_cache::formats {
 /// files part of any key, and lets another machine build it. Files are sought beside their includer (`folder`, for the
 /// source itself), then in the `-I` folders and the working one.
 ///
-/// Nothing where the text does not decide the code: it includes a macro, or uses the date or time.
-std::optional<codegen::Source> self_contained(const codegen::Source& source, const std::filesystem::path& folder);
+/// Nothing where the text does not decide the code: it includes a macro, or uses the date or time. Where
+/// the `driver_reads_files` by its own rules, also where a name could mean two files.
+std::optional<codegen::Source> self_contained(const codegen::Source& source, const std::filesystem::path& folder,
+                                              bool driver_reads_files = false);
 
 }  // namespace fusion_cache::formats

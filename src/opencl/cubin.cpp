@@ -1,5 +1,6 @@
 #include "opencl/cubin.hpp"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 
@@ -55,6 +56,18 @@ std::uintptr_t register_limit(const std::string& options) {
 }
 
 }  // namespace
+
+bool cubin_is_equivalent(std::string_view ptx, const std::string& options) {
+  // The driver links printf, binds images and fills in global variables as it compiles PTX.
+  for (const char* word : {".extern", ".texref", ".surfref", ".samplerref", "\n.global", ".visible .global"}) {
+    if (ptx.find(word) != std::string_view::npos) return false;
+  }
+  // Other options have had their effect on the PTX already.
+  return std::ranges::none_of(split(options, ' '), [](const std::string& word) {
+    return word == "-g" || word == "-cl-opt-disable" ||
+           (word.find("-nv-") != std::string::npos && register_limit(word) == 0 && word != "-cl-nv-verbose");
+  });
+}
 
 std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options) {
   // The context is never released: making it again would cost more than all the linking.

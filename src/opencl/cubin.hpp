@@ -8,4 +8,8 @@ namespace fusion_cache::opencl {
 /// `-cl-nv-maxrregcount` still matters at this stage.
 std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options);
 
+/// Whether the PTX and its options use only what is known to work alike from a cubin, so that one can be trusted with
+/// no run to check it.
+bool cubin_is_equivalent(std::string_view ptx, const std::string& options);
+
 }  // namespace fusion_cache::opencl

@@ -7,14 +7,11 @@
 namespace fusion_cache::opencl {
 namespace {
 
-void build(const Queue& queue, cl_program program, const std::string& options) {
+void build(const Context& context, cl_program program, const std::string& options) {
   constexpr std::size_t kLongestLog = 4000;
-  const cl_int status = clBuildProgram(program, 1, &queue.device().id, options.c_str(), nullptr, nullptr);
-  if (status == CL_BUILD_PROGRAM_FAILURE) {
-    const auto log = info<std::string>(clGetProgramBuildInfo, program, queue.device().id,
-                                       cl_program_build_info{CL_PROGRAM_BUILD_LOG});
-    fail(ErrorKind::Device, "the kernel does not compile:\n{}", log.substr(0, kLongestLog));
-  }
+  const cl_int status = clBuildProgram(program, 1, &context.device().id, options.c_str(), nullptr, nullptr);
+  if (status == CL_BUILD_PROGRAM_FAILURE)
+    fail(ErrorKind::Device, "the kernel does not compile:\n{}", build_log(context, program).substr(0, kLongestLog));
   check(status, "building a program");
 }
 
@@ -30,25 +27,30 @@ std::string_view Compatibility::format_name() const {
   return format == Format::Cubin ? "cubin" : format == Format::Ptx ? "ptx" : "native";
 }
 
-ProgramHandle build_from_source(const Queue& queue, const codegen::Source& source) {
+ProgramHandle build_from_source(const Context& context, const codegen::Source& source, std::string_view last_option) {
   const char* text = source.text.c_str();
   const std::size_t length = source.text.size();
   auto program =
-      ProgramHandle::make("creating a program", clCreateProgramWithSource, queue.context(), 1U, &text, &length);
-  build(queue, program.get(), source.options);
+      ProgramHandle::make("creating a program", clCreateProgramWithSource, context.context(), 1U, &text, &length);
+  build(context, program.get(), source.options + std::string(last_option));
   return program;
 }
 
-ProgramHandle build_from_binary(const Queue& queue, const Binary& binary, const std::string& options) {
+std::string build_log(const Context& context, cl_program program) {
+  return info<std::string>(clGetProgramBuildInfo, program, context.device().id,
+                           cl_program_build_info{CL_PROGRAM_BUILD_LOG});
+}
+
+ProgramHandle build_from_binary(const Context& context, const Binary& binary, const std::string& options) {
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.bytes.c_str());
   const std::size_t length = binary.bytes.size();
-  auto program = ProgramHandle::make("loading a binary", clCreateProgramWithBinary, queue.context(), 1U,
-                                     &queue.device().id, &length, &bytes, nullptr);
-  build(queue, program.get(), options);
+  auto program = ProgramHandle::make("loading a binary", clCreateProgramWithBinary, context.context(), 1U,
+                                     &context.device().id, &length, &bytes, nullptr);
+  build(context, program.get(), options);
   return program;
 }
 
-Binary driver_binary(const Queue& queue, cl_program program) {
+Binary driver_binary(const Context& context, cl_program program) {
   constexpr std::string_view kWhat = "fetching a program's binary";
   const auto count = info<cl_uint>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_NUM_DEVICES});
   std::vector<cl_device_id> devices(count);
@@ -60,9 +62,9 @@ Binary driver_binary(const Queue& queue, cl_program program) {
   std::vector<char*> places;
   for (std::string& binary : binaries) places.push_back(binary.data());
   check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof(char*), places.data(), nullptr), kWhat);
-  const std::size_t own = count == 1 ? 0 : position_of(devices, queue.device().id);
+  const std::size_t own = count == 1 ? 0 : position_of(devices, context.device().id);
   if (own == count || binaries[own].empty()) fail(ErrorKind::Device, "the driver gave no binary for the program");
-  return {Compatibility::of(queue.device()).back(), queue.device().driver, std::move(binaries[own])};
+  return {Compatibility::of(context.device()).back(), context.device().driver, std::move(binaries[own])};
 }
 
 Binary finish_ptx(const Device& device, const Binary& ptx, const std::string& options) {

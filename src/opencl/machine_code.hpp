@@ -4,7 +4,7 @@
 
 #include "base/hash.hpp"
 #include "codegen/program.hpp"
-#include "opencl/queue.hpp"
+#include "opencl/context.hpp"
 
 namespace fusion_cache::opencl {
 
@@ -35,13 +35,18 @@ struct Binary {
   static void fields(auto& self, auto& archive) { archive(self.needs, self.made_by, self.bytes); }
 };
 
+/// Ends the options of the library's own builds, so that the layer leaves them alone. It is no part of any key.
+inline constexpr std::string_view kOwnBuildOption = " -DFUSION_CACHE_BUILD";
+
 /// A failure's message has the compiler's log.
-ProgramHandle build_from_source(const Queue& queue, const codegen::Source& source);
+ProgramHandle build_from_source(const Context& context, const codegen::Source& source,
+                                std::string_view last_option = kOwnBuildOption);
+std::string build_log(const Context& context, cl_program program);
 /// The bytes must be whole: drivers crash on damaged ones.
-ProgramHandle build_from_binary(const Queue& queue, const Binary& binary, const std::string& options = "");
+ProgramHandle build_from_binary(const Context& context, const Binary& binary, const std::string& options = "");
 
 /// What the driver gives for a program. On PoCL this freezes it, so launch it first.
-Binary driver_binary(const Queue& queue, cl_program program);
+Binary driver_binary(const Context& context, cl_program program);
 /// The cubin for PTX. NVIDIA does not document that OpenCL loads one, so run it before trusting it.
 Binary finish_ptx(const Device& device, const Binary& ptx, const std::string& options);
 

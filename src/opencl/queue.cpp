@@ -19,22 +19,21 @@ T queue_property(cl_command_queue queue, cl_command_queue_info name) {
 
 }  // namespace
 
-Queue::Queue(Device device)
-    : device_(std::move(device)),
-      context_(ContextHandle::make("creating an OpenCL context", clCreateContext, nullptr, 1U, &device_.id, nullptr,
-                                   nullptr)) {
+Queue::Queue(const Device& device)
+    : Context(device, ContextHandle::make("creating an OpenCL context", clCreateContext, nullptr, 1U, &device.id,
+                                          nullptr, nullptr)) {
   open_queue();
 }
 
 Queue::Queue(cl_command_queue queue)
-    : device_(Device::describe(queue_property<cl_device_id>(queue, CL_QUEUE_DEVICE))),
-      context_(ContextHandle::share(queue_property<cl_context>(queue, CL_QUEUE_CONTEXT))),
+    : Context(Device::describe(queue_property<cl_device_id>(queue, CL_QUEUE_DEVICE)),
+              ContextHandle::share(queue_property<cl_context>(queue, CL_QUEUE_CONTEXT))),
       queue_(QueueHandle::share(queue)),
       is_in_order_((queue_property<cl_command_queue_properties>(queue, CL_QUEUE_PROPERTIES) &
                     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0) {}
 
 void Queue::open_queue() {
-  queue_ = QueueHandle::make("creating an OpenCL queue", clCreateCommandQueue, context(), device_.id,
+  queue_ = QueueHandle::make("creating an OpenCL queue", clCreateCommandQueue, context(), device().id,
                              cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE});
   is_in_order_ = true;
 }
@@ -46,7 +45,7 @@ Queue Queue::beside() const {
 }
 
 Memory Queue::allocate(std::int64_t bytes) const {
-  return Memory::make(fmt::format("allocating {} on {}", format_bytes(static_cast<double>(bytes)), device_.name),
+  return Memory::make(fmt::format("allocating {} on {}", format_bytes(static_cast<double>(bytes)), device().name),
                       clCreateBuffer, context(), cl_mem_flags{CL_MEM_READ_WRITE},
                       unsigned_size(std::max<std::int64_t>(bytes, 1)), nullptr);
 }

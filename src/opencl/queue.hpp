@@ -1,22 +1,20 @@
 #pragma once
 
-#include "opencl/device.hpp"
+#include "opencl/context.hpp"
 
 namespace fusion_cache::opencl {
 
 /// A command queue, with its context and device.
-class Queue {
+class Queue : public Context {
  public:
   /// A new context, and an in-order queue with profiling.
-  explicit Queue(Device device);
+  explicit Queue(const Device& device);
   /// Shares the caller's queue.
   explicit Queue(cl_command_queue queue);
   /// A queue of our own in the same context, for work that must not wait behind the caller's.
   [[nodiscard]] Queue beside() const;
 
   [[nodiscard]] cl_command_queue get() const { return queue_.get(); }
-  [[nodiscard]] cl_context context() const { return context_.get(); }
-  [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] bool is_in_order() const { return is_in_order_; }
 
   /// At least one byte, since OpenCL has no empty buffers.
@@ -31,8 +29,6 @@ class Queue {
  private:
   void open_queue();
 
-  Device device_;
-  ContextHandle context_;
   QueueHandle queue_;
   bool is_in_order_ = true;
 };

@@ -104,6 +104,13 @@ class Simplifier {
         return power(operands[0], static_cast<int>(right));
       }
     }
+    if (ir::is_float(type) && graph_[operands[0]].op == Op::Negative) {
+      const NodeId negated = graph_[operands[0]].operands[0];
+      if (op == Op::Negative) return negated;
+      if (ir::operation(op).name == "abs") return apply(op, {negated});
+      // So that both orders are one node.
+      if (op == Op::Multiply && operands[1] == negated) return graph_.add(op, {negated, operands[0]});
+    }
     return graph_.add(op, operands);
   }
 

@@ -9,16 +9,20 @@ namespace {
 
 constexpr std::int64_t kGpuAlignment = 16;
 
-void print_warning(std::string_view message) { fmt::print(stderr, "fusion-cache: warning: {}\n", message); }
+std::vector<store::Shipped> shipped_caches(const CacheOptions& options) {
+  auto caches =
+      mapped(options.shipped, [](const std::filesystem::path& path) { return store::Shipped(path.string()); });
+  caches.insert(caches.end(), options.embedded.begin(), options.embedded.end());
+  return caches;
+}
 
 }  // namespace
 
 Engine::Engine(opencl::Queue queue, CacheOptions options)
     : queue_(std::move(queue)),
       options_(std::move(options)),
-      catalog_(options_.path ? options_.path->string() : store::default_cache_path(),
-               mapped(options_.shipped, [](const std::filesystem::path& path) { return path.string(); }),
-               options_.log ? options_.log : print_warning),
+      catalog_(options_.path ? options_.path->string() : store::default_cache_path(), shipped_caches(options_),
+               options_.log ? options_.log : store::print_warning, options_.max_bytes),
       loader_(queue_, catalog_, options_) {}
 
 Engine::~Engine() {
@@ -46,7 +50,7 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion) {
   for (const store::Plan& listed : catalog_.list<store::Plan>(fusion)) {
     if (listed.device != queue_.device().model || listed.generator != generator) continue;
     // A tuned plan that was shipped outranks a local default.
-    std::vector<store::Plan> plans = listed.time_ns > 0 || options_.shipped.empty()
+    std::vector<store::Plan> plans = listed.time_ns > 0 || (options_.shipped.empty() && options_.embedded.empty())
                                          ? std::vector{listed}
                                          : catalog_.find_all<store::Plan>(listed.address());
     std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });

@@ -1,6 +1,5 @@
 #include "runtime/loader.hpp"
 
-#include "formats/includes.hpp"
 #include "opencl/clblast.hpp"
 #include "runtime/warm.hpp"
 #include "tune/candidate.hpp"
@@ -10,7 +9,7 @@ namespace fusion_cache::runtime {
 using opencl::ProgramHandle;
 
 Loader::~Loader() {
-  for (const codegen::Source& source : unstored_) store_binary(source, programs_.at(hash_of(source)).get());
+  for (const PlainSource& source : unstored_) source.store(programs_.at(source.key()).get());
 }
 
 void Loader::update(const std::function<void(Stats&)>& change) {
@@ -30,25 +29,18 @@ void Loader::count(const tune::Totals& totals) {
   });
 }
 
-ProgramHandle Loader::load_program(const Hash& source, bool any_form, const std::string& build_options) {
-  if (const auto known = programs_.find(source); known != programs_.end()) return known->second;
-  for (const opencl::Compatibility& needs : opencl::Compatibility::of(queue_.device())) {
-    for (const store::BinaryRecord& record :
-         catalog_.find_all<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) {
-      if (needs.format == opencl::Format::Ptx && record.binary.made_by != queue_.device().driver && !any_form) continue;
-      try {
-        ProgramHandle program = opencl::build_from_binary(queue_, record.binary, build_options);
-        update([&](Stats& stats) {
-          ++stats.loads;
-          if (needs.format == opencl::Format::Ptx) ++stats.misses["no cubin"];
-        });
-        return programs_[source] = program;
-      } catch (const Error& error) {
-        catalog_.warn(fmt::format("the driver refuses a stored {} binary: {}", needs.format_name(), error.what()));
-      }
-    }
-  }
-  return {};
+ProgramHandle Loader::keep(const std::optional<LoadedBinary>& loaded) {
+  if (!loaded) return {};
+  update([&](Stats& stats) {
+    ++stats.loads;
+    if (loaded->record.binary.needs.format == opencl::Format::Ptx) ++stats.misses["no cubin"];
+  });
+  return programs_[loaded->record.source] = loaded->program;
+}
+
+ProgramHandle Loader::load_program(const Hash& source, bool any_form) {
+  const auto known = programs_.find(source);
+  return known != programs_.end() ? known->second : keep(load_binary(queue_, catalog_, source, any_form));
 }
 
 ProgramHandle Loader::compile(const codegen::Source& source) {
@@ -65,7 +57,7 @@ std::shared_ptr<Ready> Loader::load(const store::Plan& plan) {
           options_.use_clblast && plan.rivals.at(i) && queue_.is_in_order() && opencl::has_clblast();
       if (const auto epilogue =
               wants_rival ? catalog_.find<store::SourceRecord>({plan.rivals[i]->source}) : std::nullopt) {
-        ready->steps.emplace_back(compile(epilogue->source), plan.rivals[i]->schedule);
+        ready->steps.emplace_back(build(epilogue->source), plan.rivals[i]->schedule);
         continue;
       }
       ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
@@ -167,39 +159,20 @@ std::shared_ptr<Ready> Loader::prepare(const Case& wanted) {
   return after_miss(wanted);
 }
 
-void Loader::store_binary(const codegen::Source& source, cl_program program) {
-  try {
-    const opencl::Binary binary = opencl::driver_binary(queue_, program);
-    catalog_.write([&](store::Store& store) { tune::put_program(store, source, {binary}); });
-  } catch (const std::exception& error) {
-    catalog_.warn(fmt::format("a program is not stored: {}", error.what()));
-  }
-}
-
 ProgramHandle Loader::build(const codegen::Source& source) {
-  // A binary does not keep the names of arguments.
-  const auto contained = source.options.find("-cl-kernel-arg-info") == std::string::npos
-                             ? formats::self_contained(source, ".")
-                             : std::nullopt;
-  const Hash key = contained ? hash_of(*contained) : Hash{};
-  if (ProgramHandle stored = contained ? load_program(key, true, contained->options) : ProgramHandle();
-      stored.get() != nullptr)
-    return stored;
+  const PlainSource plain(source, queue_, catalog_);
+  const bool has_key = plain.obstacle().empty();
+  if (has_key && (programs_.contains(plain.key()) || keep(plain.load()).get() != nullptr))
+    return programs_.at(plain.key());
 
-  const Miss miss = contained
-                        ? explain_missing_binary(catalog_, queue_.device(), key).value_or(Miss{"binary refused", ""})
-                        : Miss{"cannot be keyed", "its text does not decide its code"};
-  update([&](Stats& stats) { ++stats.misses[miss.reason]; });
+  const std::string reason = has_key ? plain.miss_reason() : "cannot be keyed";
+  update([&](Stats& stats) { ++stats.misses[reason]; });
   if (options_.on_miss == OnMiss::Fail)
-    fail(ErrorKind::Miss, "the source is not in the cache ({}: {})", miss.reason, miss.detail);
-  if (!contained) return compile(source);
-  ProgramHandle program = compile(*contained);
-  if (queue_.device().target.needs_dry_run) {
-    unstored_.push_back(*contained);
-  } else {
-    store_binary(*contained, program.get());
-  }
-  return programs_[key] = program;
+    fail(ErrorKind::Miss, "the source is not in the cache ({}{}{})", reason, has_key ? "" : ": it ", plain.obstacle());
+  ProgramHandle program = compile(source);
+  if (!has_key) return program;
+  queue_.device().target.needs_dry_run ? unstored_.push_back(plain) : plain.store(program.get());
+  return programs_[plain.key()] = program;
 }
 
 }  // namespace fusion_cache::runtime

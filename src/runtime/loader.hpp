@@ -2,6 +2,7 @@
 
 #include "fusion_cache/cache.hpp"
 #include "opencl/executable.hpp"
+#include "runtime/binaries.hpp"
 #include "runtime/miss.hpp"
 #include "tune/tuner.hpp"
 
@@ -36,21 +37,20 @@ class Loader {
   [[nodiscard]] Stats stats() const;
 
  private:
-  /// With `any_form`, PTX from another driver will do, though a cubin could be made of it.
-  opencl::ProgramHandle load_program(const Hash& source, bool any_form, const std::string& build_options = "");
+  opencl::ProgramHandle load_program(const Hash& source, bool any_form);
+  opencl::ProgramHandle keep(const std::optional<LoadedBinary>& loaded);
   opencl::ProgramHandle compile(const codegen::Source& source);
   /// Builds and stores the problem's best known configuration, and gives it.
   std::string settle(const tune::Problem& problem);
   void settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale);
   std::shared_ptr<Ready> after_miss(const Case& wanted);
-  void store_binary(const codegen::Source& source, cl_program program);
   void update(const std::function<void(Stats&)>& change);
 
   const opencl::Queue& queue_;
   store::Catalog& catalog_;
   const CacheOptions& options_;
   std::map<Hash, opencl::ProgramHandle> programs_;
-  std::vector<codegen::Source> unstored_;
+  std::vector<PlainSource> unstored_;
   mutable std::mutex stats_mutex_;
   Stats stats_;
 };

@@ -3,12 +3,22 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/system.hpp"
 #include "store/store.hpp"
 
 namespace fusion_cache::store {
 
 /// `FUSION_CACHE_PATH`, else a file in the XDG cache folder; empty where there is no home folder.
 std::string default_cache_path();
+
+/// `FUSION_CACHE_MAX_SIZE`, else 2 GB. Refuses a value that is not a size.
+std::int64_t default_max_bytes();
+
+/// To standard error.
+void print_warning(std::string_view message);
+
+/// A file's path, or its bytes.
+using Shipped = std::variant<std::string, std::span<const unsigned char>>;
 
 /// A writable cache in front of any shipped ones, for any thread. Reading never fails: a cache that cannot be used is
 /// reported once, and then counts as empty. The writable one is created at the first write.
@@ -17,7 +27,14 @@ class Catalog {
   using Warn = std::function<void(std::string_view)>;
 
   /// Without a path, results are kept in memory.
-  Catalog(std::string path, const std::vector<std::string>& shipped, Warn warn);
+  Catalog(std::string path, const std::vector<Shipped>& shipped, Warn warn, std::optional<std::int64_t> max_bytes = {});
+  ~Catalog() { record_uses(); }
+  Catalog(const Catalog&) = delete;
+  Catalog& operator=(const Catalog&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  /// Whether this process was forked from the one that opened it. It must then not be used, nor even destroyed.
+  [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
 
   /// While it lives, a write that fails is an error. Otherwise that is a warning, and results are kept in memory.
   class Insistence {
@@ -35,8 +52,10 @@ class Catalog {
   std::size_t damaged();
   void warn(std::string_view message) const { warn_(message); }
 
-  /// One transaction.
+  /// One transaction. Past the size cap, it also evicts.
   void write(const std::function<void(Store&)>& work);
+  /// Notes in the file which entries were looked up. A cache that cannot be written goes without.
+  void record_uses();
 
   /// What each cache has at the address, the writable one first.
   template <class Record>
@@ -73,12 +92,17 @@ class Catalog {
  private:
   void read(const std::function<void(Store&)>& work);
   /// Runs `work`, which uses `store`, and closes the store if it fails.
-  void guard(std::unique_ptr<Store>& store, const std::string& path, const std::function<void()>& work);
+  void guard(std::unique_ptr<Store>& store, const std::function<void()>& work);
+  void open_local();
+  void write_local(const std::function<void(Store&)>& work);
   void set_aside(const std::string& cause);
 
   std::mutex mutex_;
   std::string path_;
   Warn warn_;
+  std::int64_t max_bytes_ = 0;
+  std::uint64_t generation_ = fork_generation();
+  std::uint64_t local_file_ = 0;  // its inode
   std::atomic<bool> must_write_ = false;
   std::unique_ptr<Store> overflow_;  // in memory, once the file cannot be written
   std::unique_ptr<Store> local_;

@@ -1,13 +1,25 @@
 #include "store/database.hpp"
 
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include "base/fail.hpp"
 
 namespace fusion_cache::store {
 namespace {
 
-constexpr int kBusyTimeoutMs = 60'000;
+constexpr int kPatienceSeconds = 10;
+
+/// Tells one of our files whose header is damaged from a stranger's. SQLite keeps the schema's text on the first page.
+bool has_our_schema(sqlite3* connection) {
+  sqlite3_file* file = nullptr;
+  std::string page(4096, 0);
+  if (sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)) != SQLITE_OK ||
+      file->pMethods == nullptr)
+    return false;
+  file->pMethods->xRead(file, page.data(), static_cast<int>(page.size()), 0);
+  return page.find("CREATE TABLE definitions (owner BLOB") != std::string::npos;
+}
 
 }  // namespace
 
@@ -21,6 +33,8 @@ std::string_view Database::Row::bytes(int column) const {
 Database::Database(std::string path, bool writable) : path_(std::move(path)) {
   // A leading "./" keeps SQLite from reading a name as a URI or as ":memory:".
   const std::string name = path_.empty() ? ":memory:" : path_.starts_with('/') ? path_ : "./" + path_;
+  // Even a reader must first roll back what a killed writer left.
+  writable = writable || access((name + "-journal").c_str(), F_OK) == 0;
   const int status =
       sqlite3_open_v2(name.c_str(), &connection_,
                       (writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX, nullptr);
@@ -30,13 +44,23 @@ Database::Database(std::string path, bool writable) : path_(std::move(path)) {
     fail(ErrorKind::Storage, "cannot open {}: {}", path_,
          cause != 0 ? std::generic_category().message(cause) : sqlite3_errstr(status));
   }
-  sqlite3_busy_timeout(connection_, kBusyTimeoutMs);
+  set_patience(kPatienceSeconds);
   sqlite3_db_config(connection_, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  // Our files have no WAL, and a stranger's must stay as it is.
+  sqlite3_db_config(connection_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   for (const int feature :
        {SQLITE_DBCONFIG_TRUSTED_SCHEMA, SQLITE_DBCONFIG_ENABLE_TRIGGER, SQLITE_DBCONFIG_ENABLE_VIEW}) {
     sqlite3_db_config(connection_, feature, 0, nullptr);
   }
 }
+
+Database::Database(std::span<const unsigned char> image) : Database("", true) {
+  path_ = "an embedded cache";
+  check(sqlite3_deserialize(connection_, "main", const_cast<unsigned char*>(image.data()), std::ssize(image),
+                            std::ssize(image), SQLITE_DESERIALIZE_READONLY));
+}
+
+void Database::set_patience(int seconds) { sqlite3_busy_timeout(connection_, 1000 * seconds); }
 
 Database::~Database() {
   for (const auto& [sql, statement] : idle_statements_) sqlite3_finalize(statement);
@@ -47,7 +71,9 @@ void Database::check(int status) const {
   if (status == SQLITE_OK || status == SQLITE_DONE) return;
   const std::string message = fmt::format("{}: {}", path_, sqlite3_errmsg(connection_));
   // The statements are fixed, so a plain error means that the schema is not what its version says.
-  if (status == SQLITE_CORRUPT || status == SQLITE_ERROR) throw DamagedDatabase(message);
+  if (status == SQLITE_CORRUPT || status == SQLITE_ERROR || status == SQLITE_CONSTRAINT ||
+      (status == SQLITE_NOTADB && has_our_schema(connection_)))
+    throw DamagedDatabase(message);
   if (status == SQLITE_NOTADB) fail(ErrorKind::BadInput, "{} is not a fusion-cache file", path_);
   throw Error(ErrorKind::Storage, message);
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -37,11 +38,15 @@ class Database {
 
   /// An empty path gives a database in memory.
   Database(std::string path, bool writable);
+  /// Reads the bytes of a database file, which must outlive it.
+  explicit Database(std::span<const unsigned char> image);
   ~Database();
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  /// How long to wait for another process's lock.
+  void set_patience(int seconds);
   void run_script(const std::string& sql);
   /// Strings are bound as blobs.
   void run(const std::string& sql, const std::vector<Value>& values = {},

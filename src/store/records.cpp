@@ -1,8 +1,52 @@
 #include "store/records.hpp"
 
 #include "base/statistics.hpp"
+#include "formats/definition.hpp"
 
 namespace fusion_cache::store {
+namespace {
+
+bool is_time(double value) { return value >= 0 && std::isfinite(value); }
+
+bool is_sound(const codegen::Launch& launch) {
+  using Kind = codegen::Argument::Kind;
+  return !launch.global.empty() && launch.global.size() <= 3 &&
+         (launch.local.empty() || launch.local.size() == launch.global.size()) &&
+         std::ranges::all_of(launch.arguments, [](const codegen::Argument& argument) {
+           return argument.kind >= Kind::Tensor && argument.kind <= Kind::Local && ir::is_known(argument.type);
+         });
+}
+
+}  // namespace
+
+bool is_sound(const DefinitionRecord& record) {
+  try {
+    return formats::Definition::decoded(record.body).id() == record.id;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool is_sound(const Plan& plan) {
+  return is_time(plan.time_ns) && plan.rivals.size() == plan.steps.size() &&
+         std::ranges::all_of(plan.steps, [](const Step& step) {
+           return std::ranges::all_of(step.schedule.launches, [](const auto& launch) { return is_sound(launch); });
+         });
+}
+
+bool is_sound(const Tuning& tuning) {
+  return std::ranges::all_of(std::array{tuning.time_ns, tuning.noise, tuning.default_ns, tuning.rival_ns}, is_time);
+}
+
+bool is_sound(const Trial& trial) {
+  return trial.outcome >= Outcome::Right && trial.outcome <= Outcome::TimedOut &&
+         std::ranges::all_of(trial.samples_ns, is_time);
+}
+
+bool is_sound(const BinaryRecord& record) {
+  const opencl::Format format = record.binary.needs.format;
+  return format >= opencl::Format::Native && format <= opencl::Format::Cubin && !record.binary.bytes.empty();
+}
 
 std::string_view name_of(Outcome outcome) {
   switch (outcome) {

@@ -167,6 +167,15 @@ struct BinaryRecord {
   static void fields(auto& self, auto& archive) { archive(self.source, self.binary, self.build_log, self.launches); }
 };
 
+/// Whether a record that decodes also makes sense. It is asked of those that come from elsewhere.
+bool is_sound(const DefinitionRecord& record);
+bool is_sound(const Plan& plan);
+bool is_sound(const Tuning& tuning);
+bool is_sound(const Trial& trial);
+bool is_sound(const BinaryRecord& record);
+inline bool is_sound(const Request& request) { return request.sizes.size() == request.variant.dimensions.size(); }
+inline bool is_sound(const SourceRecord& /*record*/) { return true; }
+
 /// Calls `visit` with an empty record of each kind.
 template <class Visit>
 void for_each_kind(const Visit& visit) {

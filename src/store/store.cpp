@@ -18,6 +18,8 @@ constexpr std::int64_t kApplicationId = 0x46757343;  // "FusC"
 constexpr std::size_t kHashBytes = 16;
 constexpr unsigned long long kLargestEntry = 512U << 20U;
 constexpr int kCompressionLevel = 6;
+/// A use is noted only this long after the last, so that most starts write nothing.
+constexpr std::int64_t kUseSeconds = 3600;
 
 std::string bytes_of(const Hash& hash) {
   std::string bytes;
@@ -74,7 +76,11 @@ Store::Store(const std::string& path, Access access) : database_(created(path, a
   const std::size_t version = check_version();
   if (version < migrations().size() && access == Access::Write) migrate();
   has_tables_ = version > 0 || access == Access::Write;
+  stamps_time_ = access == Access::Write;
 }
+
+Store::Store(std::span<const unsigned char> image)
+    : database_(image), has_tables_(check_version() > 0), stamps_time_(false) {}
 
 std::size_t Store::check_version() {
   std::int64_t application = 0;
@@ -107,8 +113,8 @@ void Store::migrate() {
   });
 }
 
-void Store::read_bytes(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
-                       const std::function<bool(const Address&, std::string_view)>& visit) {
+void Store::scan(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
+                 const std::function<void(const Entry&)>& visit) {
   if (!has_tables_) return;
   const std::string owner_bytes = bytes_of(owner.value_or(Hash{}));
   const std::string key_bytes = bytes_of(key.value_or(Hash{}));
@@ -116,12 +122,14 @@ void Store::read_bytes(std::string_view table, const std::optional<Hash>& owner,
   if (owner) values.emplace_back(owner_bytes);
   if (key) values.emplace_back(key_bytes);
   const std::string_view filter = key ? "WHERE owner = ? AND key = ?" : owner ? "WHERE owner = ?" : "";
-  database_.run(fmt::format("SELECT owner, key, entry FROM {} {} ORDER BY owner, key", table, filter), values,
-                [&](const Database::Row& row) {
+  database_.run(fmt::format("SELECT owner, key, entry, rowid, used FROM {} {} ORDER BY owner, key", table, filter),
+                values, [&](const Database::Row& row) {
                   // The address that was asked for counts, in case a damaged index leads to another row.
                   const Address address{owner.value_or(hash_from(row.bytes(0))), key.value_or(hash_from(row.bytes(1)))};
-                  const std::optional<std::string> bytes = unseal(row.bytes(2));
-                  if (!bytes || !visit(address, *bytes)) ++damaged_;
+                  // An export has no times, and stays as it is.
+                  const bool is_due = row.integer(4) > 0 && row.integer(4) < std::time(nullptr) - kUseSeconds;
+                  if (key && stamps_time_ && is_due) used_rows_.emplace_back(table, row.integer(3));
+                  visit({address, row.integer(3), unseal(row.bytes(2))});
                 });
 }
 
@@ -144,6 +152,7 @@ std::size_t Store::merge(Store& other, bool with_binaries) {
     for_each_kind([&]<class Record>(const Record& /*kind*/) {
       if (std::is_same_v<Record, BinaryRecord> && !with_binaries) return;
       other.each<Record>(std::nullopt, [&](const Record& theirs) {
+        if (!is_sound(theirs)) return static_cast<void>(++other.damaged_);
         const std::optional<Record> ours = find<Record>(theirs.address());
         if (ours && std::pair(ours->rank(), encode(*ours)) <= std::pair(theirs.rank(), encode(theirs))) return;
         put(theirs);

@@ -16,6 +16,8 @@ class Store {
   /// To write, creates the file or brings its schema up to date. An empty path gives a cache in memory.
   /// Refuses a file that is not a cache or is from a newer release, and leaves it as it is.
   Store(const std::string& path, Access access);
+  /// Reads an exported file's bytes, which must outlive it.
+  explicit Store(std::span<const unsigned char> image);
 
   [[nodiscard]] const std::string& path() const { return database_.path(); }
   /// The damaged entries met so far.
@@ -51,6 +53,7 @@ class Store {
     erase_rows(Record::kTable, owner);
   }
 
+  void set_patience(int seconds) { database_.set_patience(seconds); }
   void transaction(const std::function<void()>& work) { database_.transaction(work); }
 
   /// Takes the other's records. Of two at one address the better stays, so the order of merges does not matter.
@@ -59,10 +62,32 @@ class Store {
   /// Writes a compact file whose bytes depend only on the records.
   void export_to(const std::string& path, bool with_binaries);
 
+  /// What its pages in use take.
+  std::int64_t bytes();
+  /// Notes in the file which entries were looked up, so that they are evicted last.
+  void record_uses();
+  /// Evicts until the file fits, and gives the number of entries that went.
+  std::size_t prune(std::int64_t max_bytes);
+
+  struct Report {
+    std::size_t entries = 0;
+    std::vector<std::string> faults;
+  };
+  /// The faults that SQLite finds, and any table that is missing.
+  std::vector<std::string> check_structure();
+  /// Checks the file's structure and every entry.
+  Report verify(bool removes_damage);
+
  private:
-  /// `visit` gives false for bytes that it cannot use.
-  void read_bytes(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
-                  const std::function<bool(const Address&, std::string_view)>& visit);
+  struct Entry {
+    Address address;
+    std::int64_t row;
+    std::optional<std::string> bytes;  ///< nothing where the checksum fails
+  };
+
+  void scan(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
+            const std::function<void(const Entry&)>& visit);
+  std::size_t evict(std::string_view table, std::int64_t kept_bytes, std::int64_t max_bytes);
   void put_bytes(std::string_view table, const Address& address, std::string_view bytes);
   void erase_rows(std::string_view table, const Hash& owner);
   /// The file's version, which is 0 for an empty one.
@@ -70,24 +95,29 @@ class Store {
   void migrate();
 
   template <class Record>
+  static std::optional<Record> opened(const Entry& entry) {
+    try {
+      std::optional<Record> record = entry.bytes ? std::optional(decode<Record>(*entry.bytes)) : std::nullopt;
+      if (record && record->address() == entry.address) return record;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    return std::nullopt;
+  }
+
+  template <class Record>
   void read(const std::optional<Hash>& owner, const std::optional<Hash>& key,
             const std::function<void(Record)>& visit) {
-    read_bytes(Record::kTable, owner, key, [&](const Address& address, std::string_view bytes) {
-      Record record;
-      try {
-        record = decode<Record>(bytes);
-      } catch (const Error&) {
-        return false;
-      }
-      if (record.address() != address) return false;
-      visit(std::move(record));
-      return true;
+    scan(Record::kTable, owner, key, [&](const Entry& entry) {
+      std::optional<Record> record = opened<Record>(entry);
+      record ? visit(std::move(*record)) : static_cast<void>(++damaged_);
     });
   }
 
   Database database_;
   bool has_tables_ = true;
   bool stamps_time_ = true;
+  std::vector<std::pair<std::string_view, std::int64_t>> used_rows_;
   std::size_t damaged_ = 0;
 };
 

@@ -58,7 +58,7 @@ class Session {
 
   Totals run() {
     if (jobs_.empty()) return totals_;
-    WorkerPool pool(device_);
+    WorkerPool pool(device_, catalog_.path());
     const bool searches = std::ranges::any_of(jobs_, &Job::searches);
     const std::int64_t room = device_.memory_bytes / 2 / (largest_workload_ + kWorkerOverheadBytes);
     const std::int64_t workers = std::max<std::int64_t>(

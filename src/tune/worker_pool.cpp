@@ -1,6 +1,5 @@
 #include "tune/worker_pool.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
@@ -12,59 +11,28 @@
 #include <cstring>
 
 #include "base/collections.hpp"
+#include "base/installation.hpp"
 #include "base/text.hpp"
 
 namespace fusion_cache::tune {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr double kStartSeconds = 120;
 constexpr int kPollMs = 20;
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
-
 }  // namespace
 
-fs::path find_worker_program() {
-  const auto is_program = [](const fs::path& path) {
-    return access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path);
-  };
-  if (const std::string named = environment("FUSION_CACHE_WORKER"); !named.empty()) {
-    if (!is_program(named)) fail(ErrorKind::Tuning, "FUSION_CACHE_WORKER names {}, which is not a program", named);
-    return named;
-  }
-  std::error_code ignored;
-  std::vector<fs::path> folders{fs::read_symlink("/proc/self/exe", ignored).parent_path()};
-  if (Dl_info library{}; dladdr(&kPollMs, &library) != 0 && library.dli_fname != nullptr) {
-    const fs::path folder = fs::weakly_canonical(library.dli_fname, ignored).parent_path();
-    append(folders, {folder, folder.parent_path() / "bin", folder.parent_path().parent_path() / "bin"});
-  }
-  const std::string near = join(mapped(folders, [](const fs::path& folder) { return folder.string(); }));
-  for (const std::string& folder : split(environment("PATH"), ':')) folders.emplace_back(folder);
-  for (const fs::path& folder : folders) {
-    if (folder.is_absolute() && is_program(folder / "fusion-cache")) return folder / "fusion-cache";
-  }
-  fail(ErrorKind::Tuning,
-       "tuning needs the fusion-cache program as its worker, and it is not in {} or on the PATH; install it, or name "
-       "it in FUSION_CACHE_WORKER",
-       near);
-}
-
-WorkerPool::WorkerPool(const opencl::Device& device)
+WorkerPool::WorkerPool(const opencl::Device& device, const std::string& cache)
     : program_(find_worker_program()), shares_host_(device.target.is_cpu) {
   const auto ids = mapped(opencl::list_devices(), [](const opencl::Device& listed) { return listed.id; });
   device_identity_ = fmt::format("{} {}{}", position_of(ids, device.id), device.name, device.driver);
-  for (char** variable = environ; *variable != nullptr; ++variable) environment_.emplace_back(*variable);
+  std::map<std::string, std::string> variables;
+  if (!cache.empty()) variables = layer_variables(cache);
   // Thousands of losing candidates should not fill the user's own driver cache.
-  for (const char* variable : {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"}) {
-    if (environment(variable).empty())
-      environment_.push_back(fmt::format("{}={}", variable, driver_cache_.path().string()));
+  for (const char* name : {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"}) {
+    if (environment(name).empty()) variables[name] = driver_cache_.path();
   }
+  environment_ = environment_with(variables);
 }
 
 Worker::Turn::Turn(Worker& worker) : worker_(worker), lock_(worker.pool_.turn_) {

@@ -11,13 +11,11 @@
 
 namespace fusion_cache::tune {
 
-/// The `fusion-cache` program: named by `FUSION_CACHE_WORKER`, or found near this code or on the `PATH`.
-std::filesystem::path find_worker_program();
-
 /// What the workers of one device share: how they start, and whose turn it is to measure.
 class WorkerPool {
  public:
-  explicit WorkerPool(const opencl::Device& device);
+  /// CLBlast's programs go to the file `cache`, unless that is empty.
+  WorkerPool(const opencl::Device& device, const std::string& cache);
 
  private:
   friend class Worker;

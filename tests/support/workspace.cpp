@@ -43,15 +43,12 @@ Process Workspace::start(Words command, const Variables& variables) {
               "FUSION_CACHE_PATH=" + *this / "cache.db"};
   for (const auto& [name, value] : variables) words.push_back(fmt::format("{}={}", name, value));
   append(words, command);
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-
   Process process{0, *this / fmt::format("process{}", ++started_)};
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   for (const auto& [stream, ending] : {std::pair(STDOUT_FILENO, ".out"), std::pair(STDERR_FILENO, ".err")})
     posix_spawn_file_actions_addopen(&files, stream, (process.output_stem + ending).c_str(), O_WRONLY | O_CREAT, 0600);
-  const int error = posix_spawnp(&process.id, "env", &files, nullptr, pointers.data(), environ);
+  const int error = posix_spawnp(&process.id, "env", &files, nullptr, pointers_to(words).data(), environ);
   posix_spawn_file_actions_destroy(&files);
   REQUIRE(error == 0);
   return process;

@@ -1,0 +1,103 @@
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/collections.hpp"
+#include "base/installation.hpp"
+#include "base/text.hpp"
+#include "contents.hpp"
+#include "layer/journal.hpp"
+#include "selection.hpp"
+
+namespace fusion_cache::cli {
+namespace {
+
+volatile std::sig_atomic_t child = 0;
+
+/// Gives the program's exit status, or 128 plus its signal, as a shell does.
+int run_to_end(std::vector<std::string> words, std::vector<std::string> variables) {
+  pid_t process = 0;
+  if (const int error = posix_spawnp(&process, words[0].c_str(), nullptr, nullptr, pointers_to(words).data(),
+                                     pointers_to(variables).data()))
+    refuse("cannot run {}: {}", words[0], std::strerror(error));
+  child = process;
+  // A terminal signals the program itself. Anyone else's signal is passed on.
+  struct sigaction pass_on {};
+  pass_on.sa_flags = SA_SIGINFO | SA_RESTART;
+  pass_on.sa_sigaction = [](int signal, siginfo_t* origin, void* /*context*/) {
+    if (origin->si_code != SI_KERNEL) kill(child, signal);
+  };
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaction(signal, &pass_on, nullptr);
+  int status = 0;
+  waitpid(process, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+/// How often the journal has each event, by reason.
+class Tally {
+ public:
+  explicit Tally(const std::filesystem::path& journal) {
+    for (const std::string& line : split(read_file(journal, SIZE_MAX), '\n')) {
+      if (const auto fields = split(line, '\t'); fields.size() == 2) ++counts_[fields[0]][fields[1]];
+    }
+  }
+
+  const std::map<std::string, std::size_t>& reasons(const char* event) { return counts_[event]; }
+  std::size_t total(const char* event) {
+    std::size_t sum = 0;
+    for (const auto& [reason, count] : reasons(event)) sum += count;
+    return sum;
+  }
+  std::string describe(const char* event, std::string_view words) {
+    const auto parts =
+        mapped(reasons(event), [](const auto& entry) { return fmt::format("{} {}", entry.second, entry.first); });
+    return fmt::format("{} {}{}", total(event), words, parts.empty() ? "" : " (" + join(parts) + ")");
+  }
+
+ private:
+  std::map<std::string, std::map<std::string, std::size_t>> counts_;
+};
+
+}  // namespace
+
+int exec_command(const Arguments& arguments) {
+  if (arguments.files.empty()) refuse("exec needs a program, as in: fusion-cache exec -- clpeak");
+  std::map<std::string, std::string> variables = layer_variables(cache_path(arguments));
+  if (variables.empty()) fail(ErrorKind::Storage, "libfusion_cache_layer.so is not installed with this program");
+  for (const std::string& path : arguments.shipped) {
+    require_existing(path);
+    variables["FUSION_CACHE_SHIPPED"] += std::filesystem::absolute(path).string() + ":";
+  }
+  if (!arguments.device.empty()) variables["FUSION_CACHE_DEVICE"] = arguments.device;
+  const TemporaryFolder folder;
+  const std::string journal = variables[layer::kJournalVariable] = folder.path() / "journal";
+  write_file(journal, "");
+
+  const int status = run_to_end(arguments.files, environment_with(variables));
+  Tally tally(journal);
+  if (tally.total(layer::kLoaded) == 0) {
+    print_warning(fmt::format(
+        "nothing was cached: {} did not use OpenCL, or its libOpenCL.so.1 ignores layers. The CUDA toolkit's does; put "
+        "the system's first on LD_LIBRARY_PATH",
+        arguments.files[0]));
+  }
+  if (arguments.json) {
+    print_json({{"status", status},
+                {"layer_loaded", tally.total(layer::kLoaded) > 0},
+                {"stats",
+                 {{"compiles", tally.total(layer::kMiss) + tally.total(layer::kPassed)},
+                  {"loads", tally.total(layer::kHit)},
+                  {"new_launches", tally.total(layer::kNewLaunch)},
+                  {"formats", tally.reasons(layer::kHit)},
+                  {"misses", tally.reasons(layer::kMiss)},
+                  {"passed", tally.reasons(layer::kPassed)}}}});
+  } else if (tally.total(layer::kLoaded) > 0 && !arguments.quiet) {
+    fmt::print(stderr, "fusion-cache: {}, {}, {}.\n", tally.describe(layer::kHit, "loaded"),
+               tally.describe(layer::kMiss, "compiled"), tally.describe(layer::kPassed, "left to the driver"));
+  }
+  return status;
+}
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,100 @@
+#ifndef FUSION_CACHE_FUSION_CACHE_H
+#define FUSION_CACHE_FUSION_CACHE_H
+
+/* The C interface. It follows cache.hpp, and any thread may call any function. On failure, a function leaves its
+ * results alone. */
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#include <CL/cl.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct fc_cache fc_cache;
+typedef struct fc_fusion fc_fusion;
+
+typedef enum fc_status {
+  FC_OK = 0,
+  FC_BAD_INPUT = 1,
+  FC_DEVICE_ERROR = 2,
+  FC_STORAGE_ERROR = 3,
+  FC_MISS = 4,
+  FC_TUNING_ERROR = 5,
+  FC_OUT_OF_MEMORY = 6,
+  FC_INTERNAL_ERROR = 7
+} fc_status;
+
+/* The cause of this thread's last failure. It is valid until the next one. */
+const char* fc_last_message(void);
+
+typedef enum fc_on_miss { FC_COMPILE = 0, FC_TUNE = 1, FC_FAIL = 2 } fc_on_miss;
+
+/* Set `size` to `sizeof(fc_options)`. Zero is each other field's default. */
+typedef struct fc_options {
+  size_t size;
+  const char* path; /* of the writable cache; "" keeps everything in memory */
+  const char* const* shipped;
+  size_t shipped_count;
+  const unsigned char* embedded; /* must outlive the cache */
+  size_t embedded_size;
+  fc_on_miss on_miss;
+  const char* device; /* for a cache that makes its own queue */
+  void (*log)(const char* warning, void* data);
+  void* log_data;
+} fc_options;
+
+/* Retains the queue; without one, makes its own. `options` may be null. */
+fc_status fc_open(cl_command_queue queue, const fc_options* options, fc_cache** cache);
+void fc_close(fc_cache* cache);
+/* The cache owns these two. */
+cl_command_queue fc_queue(const fc_cache* cache);
+cl_context fc_context(const fc_cache* cache);
+/* The builds from source so far. */
+size_t fc_compiles(const fc_cache* cache);
+
+/* Makes these fusions ready to launch; with none, all that is stored for the device. */
+fc_status fc_preload(fc_cache* cache, const fc_fusion* const* fusions, size_t count);
+
+/* The fusion of this name in `.fuse` text; without a name, the last one. */
+fc_status fc_parse(const char* text, const char* name, fc_fusion** fusion);
+fc_status fc_find(const fc_cache* cache, const char* name_or_id, fc_fusion** fusion);
+/* The fusion owns the text. */
+const char* fc_fusion_id(const fc_fusion* fusion);
+void fc_free_fusion(fc_fusion* fusion);
+
+typedef struct fc_tensor {
+  cl_mem buffer;
+  size_t rank;
+  const int64_t* shape;
+  int64_t offset;         /* in elements */
+  const int64_t* strides; /* in elements; null means row-major */
+} fc_tensor;
+
+/* The member that counts follows from the scalar's declared type: `real`, `natural` for u64, else `integer`. */
+typedef union fc_scalar {
+  double real;
+  int64_t integer;
+  uint64_t natural;
+} fc_scalar;
+
+/* Enqueues the fusion and returns. Scalars left out at the end take their defaults. The caller releases `done`, which
+ * may be null. */
+fc_status fc_launch(fc_cache* cache, const fc_fusion* fusion, const fc_tensor* inputs, size_t input_count,
+                    const fc_tensor* outputs, size_t output_count, const fc_scalar* scalars, size_t scalar_count,
+                    const cl_event* wait_for, size_t wait_count, cl_event* done);
+
+/* Builds any OpenCL source through the cache. The caller releases the program. `options` may be null. */
+fc_status fc_build(fc_cache* cache, const char* source, const char* options, cl_program* program);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

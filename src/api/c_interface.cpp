@@ -1,0 +1,172 @@
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "fusion_cache/cache.hpp"
+#include "fusion_cache/fusion_cache.h"
+#include "ir/number.hpp"
+
+using namespace fusion_cache;
+
+struct fc_cache {
+  Cache cache;
+};
+
+struct fc_fusion {
+  Fusion fusion;
+  std::string id = fusion.id();
+  std::vector<Fusion::Port> scalars = fusion.scalars();
+};
+
+namespace {
+
+/// Fixed in size, so that reporting a failure cannot fail.
+thread_local std::array<char, 8192> last_message{};
+
+fc_status failed(fc_status status, std::string_view message) {
+  last_message[message.copy(last_message.data(), last_message.size() - 1)] = 0;
+  return status;
+}
+
+fc_status status_of(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::BadInput: return FC_BAD_INPUT;
+    case ErrorKind::Device: return FC_DEVICE_ERROR;
+    case ErrorKind::Storage: return FC_STORAGE_ERROR;
+    case ErrorKind::Miss: return FC_MISS;
+    case ErrorKind::Tuning: return FC_TUNING_ERROR;
+  }
+  return FC_INTERNAL_ERROR;
+}
+
+template <class Work>
+fc_status guarded(const Work& work) noexcept {
+  try {
+    work();
+    return FC_OK;
+  } catch (const Error& error) {
+    return failed(status_of(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(FC_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return failed(FC_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return failed(FC_INTERNAL_ERROR, "an unknown exception");
+  }
+}
+
+template <class T>
+T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) refuse("'{}' is null", name);
+  return pointer;
+}
+
+template <class T>
+std::span<T> items(T* first, std::size_t count, std::string_view name) {
+  return {count == 0 ? first : required(first, name), count};
+}
+
+CacheOptions converted(const fc_options& given) {
+  if (given.size < offsetof(fc_options, log_data) + sizeof given.log_data)
+    refuse("the options' size must be sizeof(fc_options)");
+  const std::array policies{OnMiss::Compile, OnMiss::Tune, OnMiss::Fail};
+  if (given.on_miss >= policies.size()) refuse("on_miss must be FC_COMPILE, FC_TUNE or FC_FAIL");
+  CacheOptions options{.on_miss = policies.at(given.on_miss), .device = given.device != nullptr ? given.device : ""};
+  if (given.path != nullptr) options.path = given.path;
+  for (const char* path : items(given.shipped, given.shipped_count, "shipped"))
+    options.shipped.emplace_back(required(path, "shipped"));
+  if (given.embedded != nullptr) options.embedded.emplace_back(given.embedded, given.embedded_size);
+  if (given.log != nullptr)
+    options.log = [given](std::string_view warning) { given.log(std::string(warning).c_str(), given.log_data); };
+  return options;
+}
+
+TensorView view_of(const fc_tensor& tensor) {
+  return {tensor.buffer, items(tensor.shape, tensor.rank, "shape"), tensor.offset,
+          std::span(tensor.strides, tensor.strides != nullptr ? tensor.rank : 0)};
+}
+
+Scalar scalar_of(const fc_scalar& given, DType type) {
+  if (ir::is_float(type)) return given.real;
+  if (type == DType::Bool) return given.integer != 0;
+  return type == DType::U64 ? Scalar(given.natural) : Scalar(given.integer);
+}
+
+/// Null or 0 on failure.
+template <class Get>
+auto property(const fc_cache* cache, const Get& get) {
+  decltype(get(cache->cache)) value{};
+  guarded([&] { value = get(required(cache, "cache")->cache); });
+  return value;
+}
+
+}  // namespace
+
+const char* fc_last_message() { return last_message.data(); }
+
+fc_status fc_open(cl_command_queue queue, const fc_options* options, fc_cache** cache) {
+  return guarded([&] {
+    fc_cache*& result = *required(cache, "cache");
+    const CacheOptions chosen = options != nullptr ? converted(*options) : CacheOptions{};
+    result = new fc_cache{queue != nullptr ? Cache(queue, chosen) : Cache(chosen)};
+  });
+}
+
+void fc_close(fc_cache* cache) { delete cache; }
+cl_command_queue fc_queue(const fc_cache* cache) { return property(cache, std::mem_fn(&Cache::queue)); }
+cl_context fc_context(const fc_cache* cache) { return property(cache, std::mem_fn(&Cache::context)); }
+size_t fc_compiles(const fc_cache* cache) { return property(cache, std::mem_fn(&Cache::stats)).compiles; }
+
+fc_status fc_preload(fc_cache* cache, const fc_fusion* const* fusions, size_t count) {
+  return guarded([&] {
+    Cache& opened = required(cache, "cache")->cache;
+    const auto chosen =
+        mapped(items(fusions, count, "fusions"), [](const fc_fusion* one) { return required(one, "fusions")->fusion; });
+    chosen.empty() ? opened.preload() : opened.preload(chosen);
+  });
+}
+
+fc_status fc_parse(const char* text, const char* name, fc_fusion** fusion) {
+  return guarded([&] {
+    fc_fusion*& result = *required(fusion, "fusion");
+    const std::vector<Fusion> all = parse_fusions(required(text, "text"));
+    const auto names = mapped(all, std::mem_fn(&Fusion::name));
+    if (all.empty()) refuse("the text defines no fusion");
+    if (name != nullptr && !contains(names, name))
+      refuse("the text has no fusion '{}'{}", name, suggestion(name, names));
+    result = new fc_fusion{name != nullptr ? all[position_of(names, name)] : all.back()};
+  });
+}
+
+fc_status fc_find(const fc_cache* cache, const char* name_or_id, fc_fusion** fusion) {
+  return guarded([&] {
+    fc_fusion*& result = *required(fusion, "fusion");
+    result = new fc_fusion{required(cache, "cache")->cache.find(required(name_or_id, "name_or_id"))};
+  });
+}
+
+const char* fc_fusion_id(const fc_fusion* fusion) { return fusion != nullptr ? fusion->id.c_str() : ""; }
+void fc_free_fusion(fc_fusion* fusion) { delete fusion; }
+
+fc_status fc_launch(fc_cache* cache, const fc_fusion* fusion, const fc_tensor* inputs, size_t input_count,
+                    const fc_tensor* outputs, size_t output_count, const fc_scalar* scalars, size_t scalar_count,
+                    const cl_event* wait_for, size_t wait_count, cl_event* done) {
+  return guarded([&] {
+    const std::vector<Fusion::Port>& declared = required(fusion, "fusion")->scalars;
+    LaunchOptions options{.done = done};
+    for (const fc_scalar& scalar : items(scalars, scalar_count, "scalars")) {
+      const std::size_t position = options.scalars.size();
+      options.scalars.push_back(scalar_of(scalar, position < declared.size() ? declared[position].type : DType::I64));
+    }
+    for (cl_event event : items(wait_for, wait_count, "wait_for")) options.wait_for.push_back(event);
+    required(cache, "cache")
+        ->cache.launch(fusion->fusion, mapped(items(inputs, input_count, "inputs"), view_of),
+                       mapped(items(outputs, output_count, "outputs"), view_of), options);
+  });
+}
+
+fc_status fc_build(fc_cache* cache, const char* source, const char* options, cl_program* program) {
+  return guarded([&] {
+    cl_program& result = *required(program, "program");
+    result = required(cache, "cache")->cache.build(required(source, "source"), options != nullptr ? options : "");
+  });
+}

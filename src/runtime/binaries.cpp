@@ -1,0 +1,98 @@
+#include "runtime/binaries.hpp"
+
+#include "formats/includes.hpp"
+#include "opencl/cubin.hpp"
+#include "runtime/miss.hpp"
+
+namespace fusion_cache::runtime {
+
+using opencl::Format;
+
+std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::Catalog& catalog, const Hash& source,
+                                        bool any_form, const std::string& build_options) {
+  for (const opencl::Compatibility& needs : opencl::Compatibility::of(context.device())) {
+    for (store::BinaryRecord& record :
+         catalog.find_all<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) {
+      if (needs.format == Format::Ptx && record.binary.made_by != context.device().driver && !any_form) continue;
+      try {
+        opencl::ProgramHandle program = opencl::build_from_binary(context, record.binary, build_options);
+        return LoadedBinary{std::move(program), std::move(record)};
+      } catch (const Error& error) {
+        catalog.warn(fmt::format("the driver refuses a stored {} binary: {}", needs.format_name(), error.what()));
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+PlainSource::PlainSource(const codegen::Source& source, opencl::Context context, store::Catalog& catalog)
+    : original_(source), context_(std::move(context)), catalog_(&catalog) {
+  if (source.options.find("-cl-kernel-arg-info") != std::string::npos) {
+    obstacle_ = "asks for argument names";
+    return;
+  }
+  try {
+    const std::optional<codegen::Source> contained = formats::self_contained(source, ".", true);
+    obstacle_ = contained ? "" : "uses the date or an unclear include";
+    contained_ = contained.value_or(codegen::Source{});
+    key_ = hash_of(contained_);
+  } catch (const Error&) {
+    obstacle_ = "includes too much, or what cannot be read";
+  }
+}
+
+std::optional<LoadedBinary> PlainSource::load() const {
+  std::optional<LoadedBinary> loaded = load_binary(context_, *catalog_, key_, true, contained_.options);
+  if (loaded && loaded->record.binary.needs.format == Format::Ptx &&
+      loaded->record.binary.made_by != context_.device().driver) {
+    loaded->record.binary.made_by = context_.device().driver;
+    warn_on_failure([&] { put(loaded->record); });
+  }
+  return loaded;
+}
+
+std::string PlainSource::miss_reason() const {
+  return explain_missing_binary(*catalog_, context_.device(), key_).value_or(Miss{"binary refused", ""}).reason;
+}
+
+std::string PlainSource::driver_binary() const {
+  const auto record = catalog_->find<store::BinaryRecord>(
+      store::BinaryRecord::address_of(key_, opencl::Compatibility::of(context_.device()).back()));
+  return record ? record->binary.bytes : "";
+}
+
+void PlainSource::warn_on_failure(const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const Error& error) {
+    catalog_->warn(fmt::format("a program is not stored in its most finished form: {}", error.what()));
+  }
+}
+
+void PlainSource::put(store::BinaryRecord record) const {
+  catalog_->write([&](store::Store& store) {
+    store.put(store::SourceRecord{contained_});
+    store.put(record);
+  });
+  if (record.binary.needs.format != Format::Ptx ||
+      !opencl::cubin_is_equivalent(record.binary.bytes, contained_.options))
+    return;
+  record.binary = opencl::finish_ptx(context_.device(), record.binary, contained_.options);
+  opencl::build_from_binary(context_, record.binary, contained_.options);
+  catalog_->write([&](store::Store& store) { store.put(record); });
+}
+
+void PlainSource::store(cl_program program) const {
+  warn_on_failure([&] { put({key_, opencl::driver_binary(context_, program), opencl::build_log(context_, program)}); });
+}
+
+void PlainSource::store_launches(std::vector<Hash> launches) const {
+  warn_on_failure([&] {
+    // A program's binary never changes once it is asked for. A new one finds the launches in the driver's own cache.
+    const opencl::ProgramHandle twin = opencl::build_from_source(context_, original_, "");
+    put({key_, opencl::driver_binary(context_, twin.get()), opencl::build_log(context_, twin.get()),
+         std::move(launches)});
+  });
+}
+
+}  // namespace fusion_cache::runtime

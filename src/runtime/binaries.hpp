@@ -1,0 +1,51 @@
+#pragma once
+
+#include "store/catalog.hpp"
+
+namespace fusion_cache::runtime {
+
+struct LoadedBinary {
+  opencl::ProgramHandle program;
+  store::BinaryRecord record;
+};
+
+/// A program from the most finished binary of the source that the driver takes. With `any_form`, PTX from another
+/// driver will do, though a cubin could be made of it.
+std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::Catalog& catalog, const Hash& source,
+                                        bool any_form, const std::string& build_options = "");
+
+/// OpenCL C that a program builds and launches by itself, so that only its machine code is cached.
+class PlainSource {
+ public:
+  /// Reads the files that it includes. The catalog must outlive it.
+  PlainSource(const codegen::Source& source, opencl::Context context, store::Catalog& catalog);
+
+  /// Why its text does not decide its code; empty where it does. Only then can it be loaded or stored.
+  [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+  [[nodiscard]] const Hash& key() const { return key_; }
+  [[nodiscard]] const opencl::Context& context() const { return context_; }
+
+  [[nodiscard]] std::optional<LoadedBinary> load() const;
+  /// The name of the reason why `load` gave nothing.
+  [[nodiscard]] std::string miss_reason() const;
+  /// What a build from source would give for `CL_PROGRAM_BINARIES`; empty where that is not stored.
+  [[nodiscard]] std::string driver_binary() const;
+
+  /// Stores a program that was built from the source. A failure is only a warning.
+  void store(cl_program program) const;
+  /// Stores it again, with the code that the driver has since compiled for these launches.
+  void store_launches(std::vector<Hash> launches) const;
+
+ private:
+  void put(store::BinaryRecord record) const;
+  void warn_on_failure(const std::function<void()>& work) const;
+
+  codegen::Source original_;
+  codegen::Source contained_;
+  std::string obstacle_;
+  Hash key_;
+  opencl::Context context_;
+  store::Catalog* catalog_;
+};
+
+}  // namespace fusion_cache::runtime
