@@ -29,9 +29,9 @@ def _scope() -> dict[str, Any]:
     functional = torch.nn.functional
     return {
         **TYPES,
-        **{name: getattr(torch, name) for name in "abs clip erf exp reshape round rsqrt sigmoid tanh where".split()},
-        **{name: getattr(functional, name) for name in "gelu relu silu".split()},
-        **{name: _reduction(getattr(torch, name)) for name in "argmax logsumexp mean sum".split()},
+        **{name: getattr(torch, name) for name in ["abs", "clip", "erf", "exp", "reshape", "round", "rsqrt", "sigmoid", "tanh", "where"]},
+        **{name: getattr(functional, name) for name in ["gelu", "relu", "silu"]},
+        **{name: _reduction(getattr(torch, name)) for name in ["argmax", "logsumexp", "mean", "sum"]},
         "arange": lambda count: torch.arange(count, device="cuda"),
         "cast": lambda x, dtype: x.to(dtype),
         "concat": lambda parts, axis: torch.cat(parts, axis),

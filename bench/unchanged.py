@@ -59,7 +59,16 @@ def main() -> None:
     for name in parser.parse_args().programs:
         with tempfile.TemporaryDirectory() as scratch:
             rows.append(compare(name, Path(scratch)))
-    headings = ["ms", "cold", "warm driver", "exec, first", "exec, second", "gain on cold", "on warm", "second compiles"]
+    headings = [
+        "ms",
+        "cold",
+        "warm driver",
+        "exec, first",
+        "exec, second",
+        "gain on cold",
+        "on warm",
+        "second compiles",
+    ]
     print_table(headings, rows)
 
 

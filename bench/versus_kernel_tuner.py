@@ -104,7 +104,10 @@ def time_again(configs: set[Config]) -> dict[Config, float]:
 
     def sample(config: Config) -> float:
         values = dict(config)
-        grid, group = (SIZE // values["WIDTH"], SIZE // values["ROWS"]), (values["block_size_x"], values["block_size_y"])
+        grid, group = (
+            (SIZE // values["WIDTH"], SIZE // values["ROWS"]),
+            (values["block_size_x"], values["block_size_y"]),
+        )
         event = kernels[config](queue, grid, group, *arguments, size)
         event.wait()
         return float(event.profile.end - event.profile.start)
@@ -133,7 +136,9 @@ def main() -> None:
         for name, found in traces.items():
             with tempfile.TemporaryDirectory() as scratch:
                 run = (seed, options.seconds)
-                found.append(trace_theirs(Path(scratch), name, *run) if name in STRATEGIES else trace_ours(Path(scratch), *run))
+                found.append(
+                    trace_theirs(Path(scratch), name, *run) if name in STRATEGIES else trace_ours(Path(scratch), *run)
+                )
     table = time_again(set(contenders([trace for found in traces.values() for trace in found])))
     good = {config for config, ns in table.items() if ns <= 1.05 * min(table.values())}
     rows = []

@@ -40,7 +40,8 @@ class Tally {
  public:
   explicit Tally(const std::filesystem::path& journal) {
     for (const std::string& line : split(read_file(journal, SIZE_MAX), '\n')) {
-      if (const auto fields = split(line, '\t'); fields.size() == 2) ++counts_[fields[0]][fields[1]];
+      if (const std::size_t tab = line.find('\t'); tab != std::string::npos)
+        ++counts_[line.substr(0, tab)][line.substr(tab + 1)];
     }
   }
 
@@ -71,6 +72,8 @@ int exec_command(const Arguments& arguments) {
     variables["FUSION_CACHE_SHIPPED"] += std::filesystem::absolute(path).string() + ":";
   }
   if (!arguments.device.empty()) variables["FUSION_CACHE_DEVICE"] = arguments.device;
+  // PyOpenCL's own cache salts each source, and its binaries hold no code for launches.
+  variables["PYOPENCL_NO_CACHE"] = "1";
   const TemporaryFolder folder;
   const std::string journal = variables[layer::kJournalVariable] = folder.path() / "journal";
   write_file(journal, "");

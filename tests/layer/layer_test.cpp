@@ -28,6 +28,7 @@ struct Foreign : Workspace {
     REQUIRE(plain.status == 0);
     REQUIRE(last.status == 0);
     CHECK(last.out.substr(0, last.out.find('{')) == plain.out);
+    CHECK(!last.says("ignores layers"));
     return nlohmann::json::parse(last.out.substr(last.out.find('{')))["stats"];
   }
 
@@ -77,7 +78,7 @@ TEST_CASE_FIXTURE(Foreign, "printf prints from stored code") {
 TEST_CASE_FIXTURE(Foreign, "a launch that is new on a later start is stored too") {
   write_kernel("data[i] *= gain;");
   exec("", {"64,16,0"});
-  CHECK(exec("", {"64,32,0"})["loads"] == 1);
+  CHECK(exec("", {"64,32,0"})["new_launches"] == (queue().device().target.needs_dry_run ? 1 : 0));
   CHECK(exec("", {"64,16,0", "64,32,0"})["new_launches"] == 0);
   CHECK(!last.compiled());
 }
