@@ -3,6 +3,7 @@ project(fusion_cache VERSION 0.1.0 DESCRIPTION "Tuned OpenCL kernels with no col
 
 option(FUSION_CACHE_TESTS "Build the tests and the examples" OFF)
 option(FUSION_CACHE_BENCH "Build fusion-cache-bench" ${PROJECT_IS_TOP_LEVEL})
+option(FUSION_CACHE_ONNX "Build the ONNX importer, where its libraries are installed" ON)
 option(FUSION_CACHE_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -40,7 +41,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 # The library's objects. The programs and the tests link them directly, since they use more than the public interface.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/layer/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(layer|onnx)/[^/]*$")
 embed_migrations("${PROJECT_BINARY_DIR}/migrations.cpp")
 add_library(fusion_cache_objects OBJECT ${library_sources} "${PROJECT_BINARY_DIR}/migrations.cpp")
 set_target_properties(fusion_cache_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -69,11 +70,35 @@ add_library(fusion_cache_layer MODULE src/layer/hooks.cpp src/layer/programs.cpp
 target_link_libraries(fusion_cache_layer PRIVATE fusion_cache_archive)
 target_link_options(fusion_cache_layer PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 
+if(FUSION_CACHE_ONNX)
+  pkg_check_modules(Protobuf IMPORTED_TARGET protobuf)
+  find_library(ONNX_PROTO_LIBRARY onnx_proto)
+endif()
+if(FUSION_CACHE_ONNX AND Protobuf_FOUND AND ONNX_PROTO_LIBRARY)
+  file(GLOB onnx_sources CONFIGURE_DEPENDS src/onnx/*.cpp)
+  add_library(fusion_cache_onnx_objects OBJECT ${onnx_sources})
+  set_target_properties(fusion_cache_onnx_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_definitions(fusion_cache_onnx_objects PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx)
+  target_link_libraries(fusion_cache_onnx_objects PUBLIC fusion_cache_objects PkgConfig::Protobuf ${ONNX_PROTO_LIBRARY})
+
+  add_library(fusion_cache_onnx SHARED)
+  add_library(fusion_cache::onnx ALIAS fusion_cache_onnx)
+  set_target_properties(fusion_cache_onnx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                                     EXPORT_NAME onnx INSTALL_RPATH $ORIGIN)
+  target_link_libraries(fusion_cache_onnx PUBLIC fusion_cache PRIVATE fusion_cache_onnx_objects fusion_cache_archive)
+  target_link_options(fusion_cache_onnx PRIVATE LINKER:--exclude-libs,ALL)
+  install(TARGETS fusion_cache_onnx)
+else()
+  message(STATUS "fusion-cache: leaving out the ONNX importer, which needs libonnx-dev and libprotobuf-dev")
+endif()
+set(importer $<TARGET_NAME_IF_EXISTS:fusion_cache_onnx_objects>)
+
 # The command-line tool, which is also the tuner's worker.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(fusion-cache ${cli_sources})
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS FUSION_CACHE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(fusion-cache PRIVATE fusion_cache_objects CLI11::CLI11)
+set_source_files_properties(cli/models.cpp PROPERTIES COMPILE_DEFINITIONS FUSION_CACHE_HAS_ONNX=$<BOOL:${importer}>)
+target_link_libraries(fusion-cache PRIVATE fusion_cache_objects ${importer} CLI11::CLI11)
 
 add_executable(fusion_cache::fusion-cache ALIAS fusion-cache)
 add_dependencies(fusion-cache fusion_cache_layer)

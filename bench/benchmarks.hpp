@@ -2,13 +2,18 @@
 
 // The parts of the benchmarks that need the library or OpenCL. The scripts beside them compare and tabulate.
 
-#include <map>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <string>
+
+#include "opencl/queue.hpp"
 
 namespace fusion_cache::bench {
 
 using Json = nlohmann::ordered_json;
+
+/// The host's time for `work`. On a CPU its launches wait behind an event, so that they do not compete with it.
+double host_nanoseconds(const opencl::Queue& queue, const std::function<void()>& work);
 
 /// A plain OpenCL program: builds each kernel of the file from source, one by one, and launches it.
 Json plain_start(const std::string& file);
@@ -24,6 +29,8 @@ Json clblast_bare(std::size_t size, const std::string& cache);
 Json clblast_first(std::size_t size);
 /// Adds this many entries to the cache, and times opening it and looking one up.
 Json fill_and_look_up(const std::string& cache, std::size_t entries);
+/// The host's time for each operation of a stream, and what fusing gains on a long elementwise chain.
+Json stream_costs();
 /// The time to plan chains of up to 10,000 operations.
 Json planning_time();
 /// Whether a minimal `wgmma` kernel, made into an sm_90a cubin, loads and runs through OpenCL.

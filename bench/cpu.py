@@ -18,9 +18,12 @@ from common import call, print_table
 from tinygrad import Context, GlobalCounters, Tensor
 
 ROWS, COLUMNS, SIDE = 4096, 1024, 1024
+LARGE = 1 << 25
 FUSIONS = f"""
 def copy(x: f32[{ROWS}, {COLUMNS}]): return x
 def gelu_only(x: f32[{ROWS}, {COLUMNS}]): return gelu(x)
+def large_copy(x: f32[{LARGE}]): return x
+def large_gelu(x: f32[{LARGE}]): return gelu(x)
 def norm(x: f32[{ROWS}, {COLUMNS}], g: f32[{COLUMNS}], b: f32[{COLUMNS}]): return layer_norm(x, g, b)
 def soft(x: f32[{ROWS}, {COLUMNS}]): return softmax(x)
 """
@@ -56,7 +59,8 @@ def compare_streams(folder: Path) -> list[tuple[str, float, str, float]]:
     random = np.random.default_rng(0)
     x, g, b = (Tensor(random.random(shape, np.float32)).realize() for shape in ((ROWS, COLUMNS), COLUMNS, COLUMNS))
     return [
-        ("GELU", times["gelu_only"], "a copy", times["copy"]),
+        ("GELU, 17 MB", times["gelu_only"], "a copy", times["copy"]),
+        ("GELU, 134 MB", times["large_gelu"], "a copy", times["large_copy"]),
         ("layer norm", times["norm"], "tinygrad", tinygrad_us(lambda: x.layernorm() * g + b)),
         ("softmax", times["soft"], "tinygrad", tinygrad_us(x.softmax)),
     ]

@@ -12,21 +12,28 @@ namespace {
 constexpr int kRounds = 200;
 constexpr int kLaunchesInRound = 100;
 
-/// The launches wait behind an event, so that the device's threads do not compete with the host's.
 double nanoseconds_per_launch(const opencl::Queue& queue, const std::function<void()>& launch) {
+  return host_nanoseconds(queue,
+                          [&] {
+                            for (int i = 0; i < kLaunchesInRound; ++i) launch();
+                          }) /
+         kLaunchesInRound;
+}
+
+}  // namespace
+
+double host_nanoseconds(const opencl::Queue& queue, const std::function<void()>& work) {
   const auto gate = opencl::Event::make("creating an event", clCreateUserEvent, queue.context());
   cl_event closed = gate.get();
   if (queue.device().target.is_cpu)
     opencl::check(clEnqueueBarrierWithWaitList(queue.get(), 1, &closed, nullptr), "enqueueing a barrier");
   const Stopwatch clock;
-  for (int i = 0; i < kLaunchesInRound; ++i) launch();
+  work();
   const double seconds = clock.seconds();
   clSetUserEventStatus(closed, CL_COMPLETE);
   queue.finish();
-  return seconds * 1e9 / kLaunchesInRound;
+  return seconds * 1e9;
 }
-
-}  // namespace
 
 Json launch_overhead() {
   const opencl::Queue queue(opencl::select_device(""));

@@ -48,6 +48,7 @@ int run(int count, char** words) {
   CLI::App* first = add("first-gemm", "Time CLBlast's first product", [&] { return clblast_first(number); });
   CLI::App* fill = add("fill", "Fill a cache, and time one look-up", [&] { return fill_and_look_up(cache, number); });
   add("overhead", "Time a cache hit beside a launch by hand", launch_overhead);
+  add("stream", "Time the lazy stream", stream_costs);
   add("plan", "Time the planner on long chains", planning_time);
   add("wgmma", "Try Hopper's wgmma through OpenCL", wgmma_probe);
   for (CLI::App* command : {replay, plain, preload, clblast}) command->add_option("FILE", file)->required();

@@ -9,6 +9,8 @@
 namespace fusion_cache::cli {
 namespace {
 
+constexpr const char* kFileKinds = "A .fuse, .onnx or T1 .json file";
+
 class CommandLine {
  public:
   CommandLine() {
@@ -16,9 +18,9 @@ class CommandLine {
     app_.require_subcommand(1);
     app_.footer("Options come after the command. Exit status: 0 done, 1 the job failed, 2 bad usage or input.");
     add("devices", "List the OpenCL devices, and the keys that they get", devices_command);
-    add("id", "Print the ID of each fusion in a file", id_command)
-        ->add_option("FILE", arguments_.files, "A .fuse file, or a T1 .json file")
-        ->required();
+    CLI::App* id = add("id", "Print the ID of each fusion in a file", id_command);
+    id->add_option("FILE", arguments_.files, kFileKinds)->required();
+    add_selection(id);
     add_warm();
     add_run();
     add_inspect();
@@ -75,14 +77,17 @@ class CommandLine {
     app->add_option(name, values, description)->type_name(type)->allow_extra_args(false);
   }
 
-  void add_selection(CLI::App* app) {
+  void add_selection(CLI::App* app,
+                     const std::string& about_inputs = "An input that an ONNX model takes axes or a shape from") {
     repeatable(app, "--only", arguments_.only, "NAME", "Just this fusion");
     repeatable(app, "--dim", arguments_.dimensions, "D=N", "Use this size for the dimension, on every warm line");
+    repeatable(app, "--input", arguments_.inputs, "NAME=F.npy", about_inputs);
   }
 
   void add_warm() {
     CLI::App* app = add("warm", "Tune, compile and store fusions", warm_command);
-    app->add_option("FILE", arguments_.files, ".fuse or T1 .json files; without any, all that the cache has recorded");
+    app->add_option("FILE", arguments_.files,
+                    ".fuse, .onnx or T1 .json files; without any, all that the cache has recorded");
     add_selection(app);
     app->add_option("--budget", arguments_.budget, "The time for the whole search, such as 500ms, 30s or 5m")
         ->type_name("TIME")
@@ -97,10 +102,8 @@ class CommandLine {
 
   void add_run() {
     CLI::App* app = add("run", "Run fusions through the library, as an application would", run_command);
-    app->add_option("FILE", arguments_.files, "A .fuse file, or a T1 .json file")->required();
-    add_selection(app);
-    repeatable(app, "--input", arguments_.inputs, "NAME=F.npy",
-               "An input; without any, the warm lines run on seeded random data");
+    app->add_option("FILE", arguments_.files, kFileKinds)->required();
+    add_selection(app, "An input, as .npy or .pb; without any, the warm lines run on seeded random data");
     repeatable(app, "--scalar", arguments_.scalars, "NAME=V", "A run-time scalar");
     app->add_option("--output-dir", arguments_.output_folder, "Write each output there, as NAME.npy")->type_name("DIR");
     app->add_option("--repeat", arguments_.repeat, "Launch this often, and report the median time")

@@ -3,15 +3,14 @@
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "models.hpp"
 #include "selection.hpp"
 
 namespace fusion_cache::cli {
 namespace {
 
-constexpr std::size_t kLargestArray = std::size_t{64} << 30U;
-
-formats::Array read_array(const std::string& path, const ir::TensorType& tensor) {
-  formats::Array array = formats::parse_npy(read_file(path, kLargestArray), path);
+formats::Array read_input(const std::string& path, const ir::TensorType& tensor) {
+  formats::Array array = read_array(path);
   if (tensor.type == DType::BF16 && array.type == DType::F32) return converted(array, DType::BF16);
   if (array.type != tensor.type) {
     refuse("{} holds {}, but input '{}' is {}{}", path, name_of(array.type), tensor.name, name_of(tensor.type),
@@ -43,16 +42,18 @@ runtime::Case read_inputs(const formats::SharedDefinition& definition, const Arg
   // A hand-written kernel may read its outputs too.
   std::vector<std::string> names;
   for (std::size_t i = 0;
-       i < (definition->own_kernel() != nullptr ? signature.tensor_count() : signature.inputs.size()); ++i)
+       i < (definition->own_kernel() != nullptr ? signature.tensor_count()
+                                                : signature.inputs.size() - definition->weights.size());
+       ++i)
     names.push_back(signature.tensor(i).name);
   std::vector<std::optional<std::span<const std::int64_t>>> shapes(names.size());
   for (const auto& [name, path] : assignments("--input", arguments.inputs)) {
     const std::size_t which = position_of(names, name);
     if (which == names.size()) refuse("--input: {} has no input '{}'; it has {}", signature.name, name, join(names));
-    shapes[which] = (arrays[name] = read_array(path, signature.tensor(which))).shape;
+    shapes[which] = (arrays[name] = read_input(path, signature.tensor(which))).shape;
   }
   for (const ir::TensorType& input : signature.inputs) {
-    if (!arrays.contains(input.name))
+    if (!arrays.contains(input.name) && !definition->weights.contains(input.name))
       refuse("{0} also needs its input '{1}'; pass --input {1}=FILE.npy", signature.name, input.name);
   }
   const std::map<std::string, std::int64_t> given = given_dimensions(arguments, {definition});
@@ -88,8 +89,9 @@ DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, 
     cl_mem buffer = buffers_.emplace_back(queue.allocate(bytes)).get();
     views_.push_back({buffer, evaluate(tensor.shape, wanted.sizes)});
     const bool is_read = i < signature_.inputs.size() || is_own;
-    if (is_read && arrays.contains(tensor.name)) {
-      queue.write(buffer, 0, arrays.at(tensor.name).bytes);
+    const GivenArrays& source = arrays.contains(tensor.name) ? arrays : wanted.definition->weights;
+    if (is_read && source.contains(tensor.name)) {
+      queue.write(buffer, 0, source.at(tensor.name).bytes);
       continue;
     }
     // Outputs are filled too, since drivers allocate memory at its first use.

@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "models.hpp"
 #include "output.hpp"
 
 namespace fusion_cache::cli {
@@ -50,7 +51,7 @@ void check_only(const Arguments& arguments, const std::vector<std::string>& name
 std::vector<SharedDefinition> select_definitions(const std::vector<std::string>& files, const Arguments& arguments) {
   std::vector<SharedDefinition> definitions;
   for (const std::string& file : files) {
-    const std::vector<SharedDefinition> found = formats::read_definitions(file);
+    const std::vector<SharedDefinition> found = read_any_definitions(file, arguments);
     if (found.empty()) refuse("{} defines no fusion; a fusion is a function whose parameters have types", file);
     append(definitions, found);
   }
@@ -62,18 +63,26 @@ std::vector<SharedDefinition> select_definitions(const std::vector<std::string>&
   return definitions;
 }
 
-std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
-                                                     const std::vector<SharedDefinition>& definitions) {
-  std::vector<std::string> known;
-  for (const SharedDefinition& definition : definitions) {
-    for (const std::string& name : definition->signature().dimensions) intern(known, name);
-  }
+std::map<std::string, std::int64_t> dimension_options(const Arguments& arguments) {
   std::map<std::string, std::int64_t> sizes;
   for (const auto& [name, text] : assignments("--dim", arguments.dimensions)) {
     const std::optional<std::int64_t> size = parse_number<std::int64_t>(text);
     if (!size || *size < 0 || *size > std::int64_t{1} << 48)
       refuse("--dim {}: '{}' is not a size from 0 to 2**48", name, text);
     sizes[name] = *size;
+  }
+  return sizes;
+}
+
+std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
+                                                     const std::vector<SharedDefinition>& definitions) {
+  std::vector<std::string> known;
+  for (const SharedDefinition& definition : definitions) {
+    for (const std::string& name : definition->signature().dimensions) intern(known, name);
+    append(known, definition->fixed_dimensions);
+  }
+  std::map<std::string, std::int64_t> sizes = dimension_options(arguments);
+  for (const auto& [name, size] : sizes) {
     if (contains(known, name)) continue;
     const std::string message =
         fmt::format("--dim: there is no dimension '{}'; there are {}", name, known.empty() ? "none" : join(known));

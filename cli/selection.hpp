@@ -22,7 +22,9 @@ std::vector<formats::SharedDefinition> select_definitions(const std::vector<std:
                                                           const Arguments& arguments);
 /// Refuses an `--only` that names none of these.
 void check_only(const Arguments& arguments, const std::vector<std::string>& names);
-/// The sizes that `--dim` gives. Refuses a dimension that none of the fusions has.
+/// The sizes that `--dim` gives.
+std::map<std::string, std::int64_t> dimension_options(const Arguments& arguments);
+/// The same, refusing a dimension that none of the fusions has.
 std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
                                                      const std::vector<formats::SharedDefinition>& definitions);
 /// One case for each variant that the warm lines and `--dim` reach.

@@ -6,7 +6,7 @@ target_include_directories(fusion-cache-tests PRIVATE . ../bench)
 target_compile_definitions(fusion-cache-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
 # Optimising the tests costs minutes, and gains nothing.
 target_compile_options(fusion-cache-tests PRIVATE -O0)
-target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects doctest::doctest)
+target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects fusion_cache_onnx_objects doctest::doctest)
 
 add_executable(foreign-program programs/foreign.cpp)
 target_compile_definitions(foreign-program PRIVATE CL_TARGET_OPENCL_VERSION=120)

@@ -18,11 +18,13 @@ class FUSION_CACHE_API Value {
 
  private:
   friend struct detail::Access;
-  Value() = default;
+  enum class Kind : std::uint8_t { Number, Literal, Node, Tensor };
+  Value(Kind kind, std::shared_ptr<void> owner, std::uint32_t node)
+      : owner_(std::move(owner)), node_(node), kind_(kind) {}
 
-  std::shared_ptr<void> builder_;
+  std::shared_ptr<void> owner_;
   std::uint32_t node_ = 0;
-  bool is_literal_ = false;
+  Kind kind_ = Kind::Number;
   Scalar number_;
 };
 
@@ -39,6 +41,8 @@ class FUSION_CACHE_API Builder {
   /// A number that is passed at launch.
   Value scalar(const std::string& name, DType type, std::optional<Scalar> default_value = {});
   Value arange(const Value& count);
+  /// The gradient of `sum(y * dy)` for each of `xs`.
+  std::vector<Value> grad(const Value& y, const Value& dy, const std::vector<Value>& xs);
 
   [[nodiscard]] Fusion finish(const std::vector<std::pair<std::string, Value>>& outputs) const;
 

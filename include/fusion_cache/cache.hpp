@@ -136,9 +136,11 @@ class FUSION_CACHE_API Cache {
   [[nodiscard]] Stats stats() const;
 
  private:
+  friend struct detail::Access;
   struct State;
   [[nodiscard]] State& state() const;
-  std::unique_ptr<State> state_;
+
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace fusion_cache

@@ -3,3 +3,4 @@
 #include "fusion_cache/cache.hpp"
 #include "fusion_cache/kernel.hpp"
 #include "fusion_cache/operations.hpp"
+#include "fusion_cache/tensor.hpp"

@@ -1,27 +1,62 @@
 #pragma once
 
-// The operations of the `.fuse` language, on a builder's values. docs/language.md gives their meaning.
+// The operations of the `.fuse` language, on a builder's values and on a stream's tensors. docs/language.md gives their
+// meaning. Any operand but one may be a plain number.
 
 #include "fusion_cache/builder.hpp"
 
 namespace fusion_cache {
 
+class Tensor;
+
 /// Negative ones count from the end. None at all means every axis.
 using Axes = std::vector<std::int64_t>;
 
 namespace detail {
-FUSION_CACHE_API Value apply(std::string_view operation, const std::vector<Value>& operands);
-FUSION_CACHE_API Value reduce(std::string_view operation, const Value& x, const Axes& axes, bool keepdims);
+
+template <class... X>
+concept Operands = (std::convertible_to<X, Value> && ...) && (std::derived_from<X, Value> || ...);
+/// An operation on a tensor gives a tensor.
+template <class... X>
+using Result = std::conditional_t<(std::same_as<X, Tensor> || ...), Tensor, Value>;
+
+FUSION_CACHE_API std::uint16_t operation(std::string_view name, int arity);
+FUSION_CACHE_API Value apply(std::uint16_t operation, std::initializer_list<const Value*> operands);
+FUSION_CACHE_API Value reduce(std::uint16_t operation, const Value& x, const Axes& axes, bool keepdims);
+FUSION_CACHE_API Value cast(const Value& x, DType type);
+FUSION_CACHE_API Value slice(const Value& x, std::int64_t axis, const std::optional<Value>& start,
+                             const std::optional<Value>& stop, std::int64_t step);
+FUSION_CACHE_API Value transpose(const Value& x, const Axes& order);
+FUSION_CACHE_API Value reshape(const Value& x, const std::vector<Value>& shape);
+FUSION_CACHE_API Value broadcast_to(const Value& x, const std::vector<Value>& shape);
+FUSION_CACHE_API Value concat(const std::vector<Value>& parts, std::int64_t axis);
+FUSION_CACHE_API Value take(const Value& table, const Value& indices, std::int64_t axis);
+
+/// A number's `Value` lives until the end of the call that it is made for.
+inline const Value* address(const Value& value) { return &value; }
+
 }  // namespace detail
 
-#define FUSION_CACHE_UNARY(name) \
-  inline Value name(const Value& x) { return detail::apply(#name, {x}); }
-#define FUSION_CACHE_BINARY(name, operation) \
-  inline Value name(const Value& x, const Value& y) { return detail::apply(operation, {x, y}); }
+#define FUSION_CACHE_BODY(operation_name, arity, result, ...)                       \
+  static const std::uint16_t kOperation = detail::operation(operation_name, arity); \
+  return result(detail::apply(kOperation, {__VA_ARGS__}));
+#define FUSION_CACHE_UNARY_AS(name, operation_name) \
+  template <std::derived_from<Value> X>             \
+  X name(const X& x) {                              \
+    FUSION_CACHE_BODY(operation_name, 1, X, &x)     \
+  }
+#define FUSION_CACHE_UNARY(name) FUSION_CACHE_UNARY_AS(name, #name)
+#define FUSION_CACHE_BINARY(name, operation_name)                                   \
+  template <class X, class Y, class R = detail::Result<X, Y>>                       \
+  requires detail::Operands<X, Y> R name(const X& x, const Y& y) {                  \
+    FUSION_CACHE_BODY(operation_name, 2, R, detail::address(x), detail::address(y)) \
+  }
 #define FUSION_CACHE_OPERATOR(symbol) FUSION_CACHE_BINARY(operator symbol, #symbol)
-#define FUSION_CACHE_REDUCTION(name)                                                \
-  inline Value name(const Value& x, const Axes& axes = {}, bool keepdims = false) { \
-    return detail::reduce(#name, x, axes, keepdims);                                \
+#define FUSION_CACHE_REDUCTION(name)                                     \
+  template <std::derived_from<Value> X>                                  \
+  X name(const X& x, const Axes& axes = {}, bool keepdims = false) {     \
+    static const std::uint16_t kOperation = detail::operation(#name, 1); \
+    return X(detail::reduce(kOperation, x, axes, keepdims));             \
   }
 
 FUSION_CACHE_OPERATOR(+)
@@ -40,8 +75,8 @@ FUSION_CACHE_OPERATOR(<)
 FUSION_CACHE_OPERATOR(<=)
 FUSION_CACHE_OPERATOR(>)
 FUSION_CACHE_OPERATOR(>=)
-inline Value operator-(const Value& x) { return detail::apply("-", {x}); }
-inline Value operator~(const Value& x) { return detail::apply("~", {x}); }
+FUSION_CACHE_UNARY_AS(operator-, "-")
+FUSION_CACHE_UNARY_AS(operator~, "~")
 
 FUSION_CACHE_BINARY(floor_divide, "//")
 FUSION_CACHE_BINARY(pow, "**")
@@ -99,35 +134,72 @@ FUSION_CACHE_REDUCTION(argmin)
 FUSION_CACHE_REDUCTION(argmax)
 FUSION_CACHE_REDUCTION(logsumexp)
 
+template <class C, class X, class Y, class R = detail::Result<C, X, Y>>
+requires detail::Operands<C, X, Y> R where(const C& condition, const X& x, const Y& y) {
+  FUSION_CACHE_BODY("where", 3, R, detail::address(condition), detail::address(x), detail::address(y))
+}
+template <class X, class L, class H, class R = detail::Result<X, L, H>>
+requires detail::Operands<X, L, H> R clip(const X& x, const L& low, const H& high) {
+  FUSION_CACHE_BODY("clip", 3, R, detail::address(x), detail::address(low), detail::address(high))
+}
+template <std::derived_from<Value> X>
+X layer_norm(const X& x, const Value& weight, const Value& bias, const Value& eps = 1e-5) {
+  FUSION_CACHE_BODY("layer_norm", 4, X, &x, &weight, &bias, &eps)
+}
+template <std::derived_from<Value> X>
+X rms_norm(const X& x, const Value& weight, const Value& eps = 1e-6) {
+  FUSION_CACHE_BODY("rms_norm", 3, X, &x, &weight, &eps)
+}
+
+#undef FUSION_CACHE_BODY
+#undef FUSION_CACHE_UNARY_AS
 #undef FUSION_CACHE_UNARY
 #undef FUSION_CACHE_BINARY
 #undef FUSION_CACHE_OPERATOR
 #undef FUSION_CACHE_REDUCTION
 
-inline Value where(const Value& condition, const Value& x, const Value& y) {
-  return detail::apply("where", {condition, x, y});
+template <std::derived_from<Value> X>
+X softmax(const X& x, const Axes& axes = {-1}) {
+  return X(detail::reduce(detail::operation("softmax", 1), x, axes, false));
 }
-inline Value clip(const Value& x, const Value& low, const Value& high) { return detail::apply("clip", {x, low, high}); }
-inline Value softmax(const Value& x, const Axes& axes = {-1}) { return detail::reduce("softmax", x, axes, false); }
-inline Value log_softmax(const Value& x, const Axes& axes = {-1}) {
-  return detail::reduce("log_softmax", x, axes, false);
+template <std::derived_from<Value> X>
+X log_softmax(const X& x, const Axes& axes = {-1}) {
+  return X(detail::reduce(detail::operation("log_softmax", 1), x, axes, false));
 }
-inline Value layer_norm(const Value& x, const Value& weight, const Value& bias, const Value& eps = 1e-5) {
-  return detail::apply("layer_norm", {x, weight, bias, eps});
+template <std::derived_from<Value> X>
+X cast(const X& x, DType type) {
+  return X(detail::cast(x, type));
 }
-inline Value rms_norm(const Value& x, const Value& weight, const Value& eps = 1e-6) {
-  return detail::apply("rms_norm", {x, weight, eps});
-}
-
-FUSION_CACHE_API Value cast(const Value& x, DType type);
 /// `x[start:stop:step]` on one axis.
-FUSION_CACHE_API Value slice(const Value& x, std::int64_t axis, const std::optional<Value>& start,
-                             const std::optional<Value>& stop = {}, std::int64_t step = 1);
+template <std::derived_from<Value> X>
+X slice(const X& x, std::int64_t axis, const std::optional<Value>& start, const std::optional<Value>& stop = {},
+        std::int64_t step = 1) {
+  return X(detail::slice(x, axis, start, stop, step));
+}
 /// Without an order, the axes are reversed.
-FUSION_CACHE_API Value transpose(const Value& x, const Axes& order = {});
-FUSION_CACHE_API Value reshape(const Value& x, const std::vector<Value>& shape);
-FUSION_CACHE_API Value broadcast_to(const Value& x, const std::vector<Value>& shape);
-FUSION_CACHE_API Value concat(const std::vector<Value>& parts, std::int64_t axis = 0);
-FUSION_CACHE_API Value take(const Value& table, const Value& indices, std::int64_t axis);
+template <std::derived_from<Value> X>
+X transpose(const X& x, const Axes& order = {}) {
+  return X(detail::transpose(x, order));
+}
+template <std::derived_from<Value> X>
+X reshape(const X& x, const std::vector<Value>& shape) {
+  return X(detail::reshape(x, shape));
+}
+template <std::convertible_to<Value> X>
+detail::Result<X> broadcast_to(const X& x, const std::vector<Value>& shape) {
+  return detail::Result<X>(detail::broadcast_to(x, shape));
+}
+template <std::derived_from<Value> X>
+X concat(const std::vector<X>& parts, std::int64_t axis = 0) {
+  return X(detail::concat({parts.begin(), parts.end()}, axis));
+}
+template <std::derived_from<Value> X>
+X concat(std::initializer_list<X> parts, std::int64_t axis = 0) {
+  return concat(std::vector<X>(parts), axis);
+}
+template <std::derived_from<Value> X>
+X take(const X& table, const Value& indices, std::int64_t axis) {
+  return X(detail::take(table, indices, axis));
+}
 
 }  // namespace fusion_cache

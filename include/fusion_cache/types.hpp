@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -33,6 +34,14 @@ FUSION_CACHE_API std::string_view name_of(DType type);
 
 /// The bytes that one element takes in memory.
 FUSION_CACHE_API std::size_t size_of(DType type);
+
+/// The element type of a C++ number.
+template <class T>
+requires(std::is_arithmetic_v<T> && !std::same_as<T, bool> && sizeof(T) <= 8) constexpr DType dtype_of() {
+  if (std::floating_point<T>) return sizeof(T) == 4 ? DType::F32 : DType::F64;
+  return static_cast<DType>(static_cast<int>(std::is_signed_v<T> ? DType::I8 : DType::U8) +
+                            std::countr_zero(sizeof(T)));
+}
 
 /// The most axes that a tensor can have.
 inline constexpr std::size_t kMaxRank = 8;

@@ -1,33 +1,66 @@
 #pragma once
 
+#include "base/fail.hpp"
 #include "formats/definition.hpp"
-#include "fusion_cache/builder.hpp"
+#include "fusion_cache/tensor.hpp"
+#include "stream/step.hpp"
+
+namespace fusion_cache::runtime {
+class Engine;
+}
 
 namespace fusion_cache::detail {
 
 /// The way between the public classes and what they hide.
 struct Access {
   using SharedComposer = std::shared_ptr<ir::Composer>;
+  using Kind = Value::Kind;
 
   static Fusion fusion(formats::SharedDefinition definition) { return Fusion(std::move(definition)); }
   static const formats::SharedDefinition& definition(const Fusion& fusion) {
-    if (!fusion.definition_) throw Error(ErrorKind::BadInput, "this fusion was moved from");
+    if (!fusion.definition_) refuse("this fusion was moved from");
     return fusion.definition_;
+  }
+  static std::shared_ptr<runtime::Engine> engine(const Cache& cache);
+  static stream::Recorder* recorder(const Stream& stream) {
+    if (!stream.recorder_) refuse("this stream was moved from");
+    return static_cast<stream::Recorder*>(stream.recorder_.get());
   }
 
   static Value value(SharedComposer composer, ir::Operand operand) {
-    Value value;
-    value.builder_ = std::move(composer);
-    value.node_ = operand.id;
-    value.is_literal_ = operand.is_literal;
-    return value;
+    return {operand.is_literal ? Kind::Literal : Kind::Node, std::move(composer), operand.id};
   }
-  /// Null for a plain number.
-  static SharedComposer composer(const Value& value) { return std::static_pointer_cast<ir::Composer>(value.builder_); }
+  /// Null for a plain number or a tensor.
+  static SharedComposer composer(const Value& value) {
+    return is_tensor(value) ? nullptr : std::static_pointer_cast<ir::Composer>(value.owner_);
+  }
   static ir::Operand operand(ir::Composer& composer, const Value& value) {
-    if (!value.builder_) return composer.literal(value.number_);
-    if (value.builder_.get() != &composer) throw Error(ErrorKind::BadInput, "values of different builders cannot meet");
-    return {value.node_, value.is_literal_};
+    if (value.kind_ == Kind::Number) return composer.literal(value.number_);
+    if (value.owner_.get() != &composer) refuse("values of different builders cannot meet");
+    return {value.node_, value.kind_ == Kind::Literal};
+  }
+  static ir::Shape shape(ir::Composer& composer, const std::vector<Value>& sizes) {
+    ir::Shape shape;
+    for (const Value& value : sizes) {
+      const std::optional<ir::Size> size = composer.as_size(operand(composer, value));
+      if (!size) refuse("a size must be an integer made of numbers and dimensions");
+      shape.push_back(*size);
+    }
+    return shape;
+  }
+  static const Scalar& number(const Value& value) {
+    if (value.kind_ != Kind::Number)
+      refuse("on tensors, this must be a tensor or a plain number, and a size a plain integer");
+    return value.number_;
+  }
+
+  static Value tensor_value(stream::SharedCell cell) { return {Kind::Tensor, std::move(cell), 0}; }
+  static Tensor tensor(const stream::SharedCell& cell) { return Tensor(tensor_value(cell)); }
+  static bool is_tensor(const Value& value) { return value.kind_ == Kind::Tensor; }
+  static bool is_empty(const Tensor& tensor) { return !tensor.owner_; }
+  static stream::Cell* cell(const Value& tensor) {
+    if (!tensor.owner_) refuse("this tensor is empty");
+    return static_cast<stream::Cell*>(tensor.owner_.get());
   }
 };
 

@@ -14,17 +14,17 @@ struct Cache::State : runtime::Engine {
 };
 
 Cache::Cache(const CacheOptions& options)
-    : state_(std::make_unique<State>(opencl::Queue(opencl::select_device(options.device)), options)) {}
+    : state_(std::make_shared<State>(opencl::Queue(opencl::select_device(options.device)), options)) {}
 
 Cache::Cache(cl_command_queue queue, const CacheOptions& options) {
   if (queue == nullptr) refuse("the queue is null");
-  state_ = std::make_unique<State>(opencl::Queue(queue), options);
+  state_ = std::make_shared<State>(opencl::Queue(queue), options);
 }
 
 Cache::~Cache() {
   // Closing the parent's connection, or releasing its device's objects, could harm it.
   if (state_ && state_->catalog().is_inherited()) [[maybe_unused]]
-    const State* leaked = state_.release();
+    const auto* leaked = new std::shared_ptr(state_);
 }
 
 Cache::Cache(Cache&& other) noexcept = default;
@@ -41,6 +41,8 @@ Cache::State& Cache::state() const {
     refuse("this cache was opened before a fork, which neither OpenCL nor SQLite survives; open caches after forking");
   return *state_;
 }
+
+std::shared_ptr<runtime::Engine> Access::engine(const Cache& cache) { return {cache.state_, &cache.state()}; }
 
 cl_command_queue Cache::queue() const { return state().queue().get(); }
 cl_context Cache::context() const { return state().queue().context(); }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "formats/fuse_file.hpp"
+#include "formats/npy.hpp"
 #include "formats/own_kernel.hpp"
 #include "plan/variant.hpp"
 
@@ -37,6 +38,8 @@ class Definition {
   // These are not stored.
   std::vector<WarmLine> warm_lines;
   Callback reference;
+  std::map<std::string, Array> weights;       ///< a model's values for its last inputs
+  std::vector<std::string> fixed_dimensions;  ///< those that a model names, and that are compiled in
 
  private:
   std::variant<ir::NamedDescriptor, OwnKernel> body_;

@@ -25,6 +25,7 @@ class Call {
 
   [[nodiscard]] bool has(std::size_t i) const { return given_[i] && !given_[i]->is_none(); }
   [[nodiscard]] bool omits(std::size_t i) const { return !given_[i]; }
+  [[nodiscard]] bool is_list(std::size_t i) const { return value(i).is_list(); }
   [[nodiscard]] Operand operand(std::size_t i) const { return value(i).operand(what(i)); }
   [[nodiscard]] DType type(std::size_t i) const { return value(i).type(what(i)); }
   [[nodiscard]] ir::Size size(std::size_t i) const { return value(i).size(composer_, what(i)); }
@@ -175,7 +176,7 @@ std::vector<std::optional<Value>> Arguments::match(std::string_view function,
 }
 
 std::vector<std::string> builtin_names() {
-  std::vector<std::string> names;
+  std::vector<std::string> names{"grad"};
   for (const ir::Operation& row : ir::operations()) {
     if (is_callable(row)) names.emplace_back(row.name);
   }
@@ -183,6 +184,12 @@ std::vector<std::string> builtin_names() {
 }
 
 std::optional<Value> call_builtin(ir::Composer& composer, const std::string& name, const Arguments& arguments) {
+  if (name == "grad") {
+    const Call call(composer, name, arguments, {"y", "dy", "xs"});
+    const auto flows = mapped(composer.grad(call.operand(0), call.operand(1), call.operands(2)),
+                              [](Operand flow) { return Value{flow}; });
+    return call.is_list(2) ? Value::list(flows) : flows.at(0);
+  }
   const ir::Operation* row = ir::find_operation(name);
   if (row == nullptr || !is_callable(*row)) return std::nullopt;
   return Value{invoke(composer, *row, Call(composer, name, arguments, parameters_of(*row)))};

@@ -6,6 +6,7 @@
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
+#include "ir/derivatives.hpp"
 
 namespace fusion_cache::ir {
 namespace {
@@ -216,6 +217,25 @@ Operand Composer::concat(std::vector<Operand> parts, std::int64_t axis) {
   const auto along = static_cast<std::int64_t>(axis_of(parts[0], axis));
   const bool is_literal = meet(parts, 0, false);
   return parts.size() == 1 ? parts[0] : Operand{graph_.add(Op::Concat, ids_of(parts), {along}), is_literal};
+}
+
+std::vector<Operand> Composer::grad(Operand y, Operand dy, const std::vector<Operand>& xs) {
+  const NodeId result = settled(y);
+  const DType type = graph_[result].type;
+  if (!is_float(type)) refuse("'grad' needs floats, not {}", name_of(type));
+  for (const Operand x : xs) {
+    if (x.is_literal || !is_float(node(x).type))
+      refuse("'grad' needs floats, not {}", x.is_literal ? "a literal" : name_of(node(x).type));
+  }
+  const NodeId seed = dy.is_literal ? adopt(dy.id, type) : dy.id;
+  if (graph_[seed].type != type) refuse("'grad' needs dy of {}, and got {}", name_of(type), name_of(graph_[seed].type));
+  const NodeId stretched = graph_.broadcast_to(seed, Shape(graph_[result].shape));
+  return mapped(gradients(graph_, result, stretched, ids_of(xs)), [](NodeId id) { return Operand{id}; });
+}
+
+Operand Composer::add(Node node, const std::vector<Operand>& operands) {
+  node.operands = mapped(operands, [&](Operand operand) { return settled(operand); });
+  return {graph_.add(std::move(node))};
 }
 
 NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operand>>& outputs) {

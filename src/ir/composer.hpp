@@ -52,10 +52,15 @@ class Composer {
   Operand subscript(Operand value, const std::vector<Subscript>& items);
   Operand transpose(Operand value, const Axes& order);
   /// One size may be -1.
-  Operand reshape(Operand value, Shape shape);
+  Operand reshape(Operand value, const Shape& shape);
   Operand broadcast_to(Operand value, const Shape& shape);
   Operand concat(std::vector<Operand> parts, std::int64_t axis);
   Operand take(Operand table, Operand indices, std::optional<std::int64_t> axis);
+
+  /// The gradient of `sum(y * dy)` for each of `xs`.
+  std::vector<Operand> grad(Operand y, Operand dy, const std::vector<Operand>& xs);
+  /// A node of some descriptor, on other operands.
+  Operand add(Node node, const std::vector<Operand>& operands);
 
   [[nodiscard]] const Node& node(Operand value) const { return graph_[value.id]; }
   /// The type that the value has, or that it would take if it met no other.
@@ -76,7 +81,6 @@ class Composer {
   bool meet(std::vector<Operand>& operands, std::size_t first, bool needs_floats);
   std::optional<Operand> fold(const Operation& row, const std::vector<Operand>& operands);
   std::optional<Operand> fold_sizes(Op op, const std::vector<Operand>& operands);
-  NodeId slice(NodeId value, std::size_t axis, const Subscript& range);
 
   Graph graph_;
   Names names_;

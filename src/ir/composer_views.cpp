@@ -30,15 +30,6 @@ std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank) 
   return items;
 }
 
-Node slice_node(NodeId value, std::size_t axis, const Subscript& range) {
-  const bool has_start = range.start && *range.start != (range.step > 0 ? 0 : -1);
-  return {Op::Slice,
-          DType::I64,
-          {value},
-          {static_cast<std::int64_t>(axis), range.step, has_start ? 1 : 0, range.stop ? 1 : 0},
-          {has_start ? *range.start : 0, range.stop.value_or(0)}};
-}
-
 }  // namespace
 
 std::size_t Composer::axis_of(Operand value, std::int64_t axis) const {
@@ -57,23 +48,6 @@ Operand Composer::arange(const Size& start, const Size& stop, std::int64_t step)
   return start == 0 ? values : apply(operation(Op::Add), {values, literal(start)});
 }
 
-NodeId Composer::slice(NodeId value, std::size_t axis, const Subscript& range) {
-  if (range.step == 0) refuse("a slice needs a step other than 0");
-  const Size extent = graph_[value].shape[axis];
-  Subscript plain = range;
-  if (range.step > 0 && range.stop == extent) plain.stop.reset();
-  const SliceRange picked = slice_range(slice_node(value, axis, plain), extent);
-  if (picked.first == 0 && picked.count == extent) return value;
-  if (extent.is_constant() && picked.first.is_constant() && picked.count.is_constant()) {
-    const std::int64_t count = picked.count.constant();
-    plain.step = count > 1 ? range.step : 1;
-    plain.start = count > 0 ? picked.first : 0;
-    plain.stop = *plain.start + (count - 1) * plain.step + (plain.step > 0 ? 1 : -1);
-    if (plain.stop == -1 || plain.stop == extent) plain.stop.reset();
-  }
-  return graph_.add(slice_node(value, axis, plain));
-}
-
 Operand Composer::subscript(Operand value, const std::vector<Subscript>& items) {
   Shape shape;
   bool changes_rank = false;
@@ -86,7 +60,7 @@ Operand Composer::subscript(Operand value, const std::vector<Subscript>& items) 
     }
     const Size extent = node(value).shape[axis];
     if (item.kind == Kind::Index && item.start != -1) item.stop = *item.start + 1;
-    value.id = slice(value.id, axis, item);
+    value.id = graph_.slice(value.id, axis, item.start, item.stop, item.step);
     const Size& picked = node(value).shape[axis++];
     if (item.kind == Kind::Range) shape.push_back(picked);
     if (item.kind == Kind::Index && picked != 1) {
@@ -105,17 +79,8 @@ Operand Composer::transpose(Operand value, const Axes& order) {
   return axes == identity ? value : Operand{graph_.add(Op::Transpose, {value.id}, axes), value.is_literal};
 }
 
-Operand Composer::reshape(Operand value, Shape shape) {
-  if (const std::size_t open = position_of(shape, Size(-1)); open < shape.size()) {
-    const Shape& from = node(value).shape;
-    const auto rest = element_count(from).unclamped().divided_exactly(element_count(shape) * -1);
-    if (!rest || std::ranges::count(shape, Size(-1)) > 1) {
-      refuse("'reshape' cannot make {} into {}", to_string(from, graph_.symbol_names),
-             to_string(shape, graph_.symbol_names));
-    }
-    shape[open] = *rest;
-  }
-  return {graph_.reshape(value.id, shape), value.is_literal};
+Operand Composer::reshape(Operand value, const Shape& shape) {
+  return {graph_.reshape(value.id, graph_.completed(value.id, shape)), value.is_literal};
 }
 
 Operand Composer::broadcast_to(Operand value, const Shape& shape) {

@@ -68,8 +68,44 @@ NodeId Graph::cast(NodeId value, DType type) {
   return add({Op::Cast, type, {value}});
 }
 
+NodeId Graph::slice(NodeId value, std::size_t axis, std::optional<Size> start, std::optional<Size> stop,
+                    std::int64_t step) {
+  if (step == 0) refuse("a slice needs a step other than 0");
+  const auto spelt = [&]() -> Node {
+    const bool has_start = start && *start != (step > 0 ? 0 : -1);
+    return {Op::Slice,
+            DType::I64,
+            {value},
+            {static_cast<std::int64_t>(axis), step, has_start ? 1 : 0, stop ? 1 : 0},
+            {has_start ? *start : 0, stop.value_or(0)}};
+  };
+  const Size extent = nodes_[value].shape[axis];
+  if (step > 0 && stop == extent) stop.reset();
+  const SliceRange picked = slice_range(spelt(), extent);
+  if (picked.first == 0 && picked.count == extent) return value;
+  if (extent.is_constant() && picked.first.is_constant() && picked.count.is_constant()) {
+    const std::int64_t count = picked.count.constant();
+    step = count > 1 ? step : 1;
+    start = count > 0 ? picked.first : 0;
+    stop = *start + (count - 1) * step + (step > 0 ? 1 : -1);
+    if (stop == -1 || stop == extent) stop.reset();
+  }
+  return add(spelt());
+}
+
 NodeId Graph::reshape(NodeId value, const Shape& shape) {
   return nodes_[value].shape == shape ? value : add(Op::Reshape, {value}, {}, shape);
+}
+
+Shape Graph::completed(NodeId value, Shape shape) const {
+  const std::size_t open = position_of(shape, Size(-1));
+  if (open == shape.size()) return shape;
+  const Shape& from = nodes_[value].shape;
+  const auto rest = element_count(from).unclamped().divided_exactly(element_count(shape) * -1);
+  if (!rest || std::ranges::count(shape, Size(-1)) > 1)
+    refuse("'reshape' cannot make {} into {}", to_string(from, symbol_names), to_string(shape, symbol_names));
+  shape[open] = *rest;
+  return shape;
 }
 
 NodeId Graph::broadcast_to(NodeId value, const Shape& shape) {

@@ -24,12 +24,18 @@ class Graph {
   NodeId constant(Number value, DType type);
   NodeId size_value(const Size& size, DType type);
   NodeId cast(NodeId value, DType type);
+  /// `value[start:stop:step]` on one axis, in its one spelling.
+  NodeId slice(NodeId value, std::size_t axis, std::optional<Size> start, std::optional<Size> stop, std::int64_t step);
   NodeId reshape(NodeId value, const Shape& shape);
+  /// The shape, with a size of -1 replaced by what the value's elements leave for it.
+  [[nodiscard]] Shape completed(NodeId value, Shape shape) const;
   NodeId broadcast_to(NodeId value, const Shape& shape);
 
   /// The reference is valid until the next node is added.
   const Node& operator[](NodeId id) const { return nodes_[id]; }
 
+  /// The parameters, then what these outputs need, in an order that does not depend on when it was added.
+  [[nodiscard]] std::vector<NodeId> canonical_order(const std::vector<NodeId>& outputs) const;
   /// The canonical form of what these outputs need.
   [[nodiscard]] Finished finish(const std::vector<NodeId>& outputs) const;
 
@@ -38,8 +44,6 @@ class Graph {
 
  private:
   using Key = std::tuple<Op, DType, std::vector<NodeId>, std::vector<std::int64_t>, Shape>;
-
-  [[nodiscard]] std::vector<NodeId> canonical_order(const std::vector<NodeId>& outputs) const;
 
   std::vector<Node> nodes_;
   std::vector<NodeId> parameters_;

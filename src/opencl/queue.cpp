@@ -63,12 +63,16 @@ void Queue::write(cl_mem buffer, std::int64_t first_byte, std::string_view bytes
         "writing to the device");
 }
 
-std::string Queue::read(cl_mem buffer, std::int64_t first_byte, std::int64_t bytes) const {
-  std::string data(unsigned_size(bytes), 0);
-  if (data.empty()) return data;
-  check(clEnqueueReadBuffer(get(), buffer, CL_TRUE, unsigned_size(first_byte), data.size(), data.data(), 0, nullptr,
+void Queue::read(cl_mem buffer, std::int64_t first_byte, std::span<char> target) const {
+  if (target.empty()) return;
+  check(clEnqueueReadBuffer(get(), buffer, CL_TRUE, unsigned_size(first_byte), target.size(), target.data(), 0, nullptr,
                             nullptr),
         "reading from the device");
+}
+
+std::string Queue::read(cl_mem buffer, std::int64_t first_byte, std::int64_t bytes) const {
+  std::string data(unsigned_size(bytes), 0);
+  read(buffer, first_byte, data);
   return data;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "opencl/context.hpp"
 
 namespace fusion_cache::opencl {
@@ -21,6 +23,7 @@ class Queue : public Context {
   [[nodiscard]] Memory allocate(std::int64_t bytes) const;
   [[nodiscard]] Memory upload(std::string_view bytes) const;
   void write(cl_mem buffer, std::int64_t first_byte, std::string_view bytes) const;
+  void read(cl_mem buffer, std::int64_t first_byte, std::span<char> target) const;
   [[nodiscard]] std::string read(cl_mem buffer, std::int64_t first_byte, std::int64_t bytes) const;
   /// Fills the first `bytes` with copies of the pattern.
   void repeat(cl_mem buffer, std::int64_t bytes, std::string_view pattern) const;

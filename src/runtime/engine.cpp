@@ -120,7 +120,7 @@ cl_mem Engine::pooled(std::size_t slot, std::int64_t bytes) {
   return pool_[slot].memory.get();
 }
 
-void Engine::enqueue(Ready& ready, const LaunchOptions& options) {
+void Engine::bind_views(const Ready& ready) {
   bindings_.symbols = views_.sizes();
   bindings_.buffers.clear();
   bindings_.offsets.clear();
@@ -130,26 +130,34 @@ void Engine::enqueue(Ready& ready, const LaunchOptions& options) {
     if (!ready.variant.dense)
       bindings_.symbols.insert(bindings_.symbols.end(), views_.strides(i).begin(), views_.strides(i).end());
   }
+}
+
+void Engine::enqueue(Ready& ready, opencl::Bindings& bindings, const LaunchOptions& options) {
   // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
   for (std::size_t i = 0; i < ready.temporaries.size(); ++i) {
-    bindings_.buffers.push_back(pooled(i + 1, ready.temporaries[i].evaluate(bindings_.symbols)));
-    bindings_.offsets.push_back(0);
+    bindings.buffers.push_back(pooled(i + 1, ready.temporaries[i].evaluate(bindings.symbols)));
+    bindings.offsets.push_back(0);
   }
   std::int64_t scratch_bytes = 0;
   std::size_t commands = 0;
   for (const opencl::Executable& step : ready.steps) {
-    scratch_bytes = std::max(scratch_bytes, step.schedule().scratch_bytes.evaluate(bindings_.symbols));
+    scratch_bytes = std::max(scratch_bytes, step.schedule().scratch_bytes.evaluate(bindings.symbols));
     commands += step.commands();
     launches_ += step.schedule().launches.size();
   }
-  bindings_.scratch = pooled(0, scratch_bytes);
+  bindings.scratch = pooled(0, scratch_bytes);
 
   opencl::Sequence sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
                             options.done);
-  for (opencl::Executable& step : ready.steps) step.enqueue(sequence, bindings_);
+  for (opencl::Executable& step : ready.steps) step.enqueue(sequence, bindings);
   if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
     sequence.add_marker();
+}
+
+void Engine::launch(Ready& ready, opencl::Bindings& bindings) {
+  const std::lock_guard lock(mutex_);
+  enqueue(ready, bindings, {});
 }
 
 void Engine::launch(const formats::SharedDefinition& definition, std::span<const TensorView> inputs,
@@ -175,7 +183,8 @@ void Engine::launch(const formats::SharedDefinition& definition, std::span<const
   }
   Ready& ready = prepared ? *prepared : *found->second;
   views_.check_overlaps(ready.in_place);
-  enqueue(ready, options);
+  bind_views(ready);
+  enqueue(ready, bindings_, options);
 }
 
 }  // namespace fusion_cache::runtime

@@ -20,6 +20,9 @@ class Engine {
 
   void launch(const formats::SharedDefinition& definition, std::span<const TensorView> inputs,
               std::span<const TensorView> outputs, const LaunchOptions& options);
+  /// The two halves of a launch, for a caller that vouches for its own tensors. Temporaries are added to `bindings`.
+  std::shared_ptr<Ready> prepare(const Case& wanted);
+  void launch(Ready& ready, opencl::Bindings& bindings);
   /// One fusion, or all.
   std::size_t preload(const std::optional<Hash>& fusion);
   void warm(const Case& wanted, double budget_seconds);
@@ -38,11 +41,11 @@ class Engine {
     std::int64_t bytes = 0;
   };
 
-  std::shared_ptr<Ready> prepare(const Case& wanted);
   std::shared_ptr<Ready> find_preloaded(const Case& wanted);
   void bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given);
   cl_mem pooled(std::size_t slot, std::int64_t bytes);
-  void enqueue(Ready& ready, const LaunchOptions& options);
+  void bind_views(const Ready& ready);
+  void enqueue(Ready& ready, opencl::Bindings& bindings, const LaunchOptions& options);
 
   opencl::Queue queue_;
   CacheOptions options_;

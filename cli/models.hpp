@@ -1,0 +1,19 @@
+#pragma once
+
+// The files that need the optional ONNX importer.
+
+#include <map>
+
+#include "commands.hpp"
+#include "formats/definition.hpp"
+#include "formats/npy.hpp"
+
+namespace fusion_cache::cli {
+
+/// A `.npy` file, or an ONNX tensor in a `.pb` file.
+formats::Array read_array(const std::string& path);
+
+/// The fusions of a `.fuse`, T1 or `.onnx` file. A model may need the sizes of `--dim` and the values of `--input`.
+std::vector<formats::SharedDefinition> read_any_definitions(const std::string& path, const Arguments& arguments);
+
+}  // namespace fusion_cache::cli

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "ir/term.hpp"
+#include "onnx/folder.hpp"
+#include "onnx/reader.hpp"
+
+namespace fusion_cache::onnx {
+
+using Integers = std::vector<std::int64_t>;
+using Terms = std::vector<ir::Term>;
+
+/// One node being lowered: its inputs and attributes, and the graph to write to.
+class Call {
+ public:
+  Call(const Node& node, std::int64_t version, std::vector<std::optional<ir::Term>> inputs, ir::Graph& target,
+       Folder& known)
+      : opset(version), graph(target), folder(known), node_(node), inputs_(std::move(inputs)) {}
+
+  [[nodiscard]] const std::string& op() const { return node_.op; }
+  [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
+  [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
+  [[nodiscard]] bool has(std::size_t input) const { return input < inputs_.size() && inputs_[input]; }
+  /// Refuses an input that is missing.
+  ir::Term operator[](std::size_t input) const;
+
+  [[nodiscard]] const Attribute* attribute(const std::string& name) const;
+  /// Without `otherwise`, the attribute must be there.
+  [[nodiscard]] std::int64_t integer(const std::string& name, std::optional<std::int64_t> otherwise = {}) const;
+  [[nodiscard]] double real(const std::string& name, double otherwise) const;
+  [[nodiscard]] std::string text(const std::string& name) const {
+    return attribute(name) != nullptr ? attribute(name)->text : "";
+  }
+
+  // A list that was an attribute in early opsets and is an input in later ones. Nothing where it is neither.
+  [[nodiscard]] std::optional<ir::Shape> sizes(const std::string& name, std::size_t input) const;
+  [[nodiscard]] std::optional<Integers> integers(const std::string& name, std::size_t input) const;
+  /// The value of an input with one element.
+  [[nodiscard]] Folder::Element only_element(std::size_t input) const;
+
+  [[nodiscard]] ir::Term term(ir::NodeId id) const { return {graph, id}; }
+  [[nodiscard]] ir::Term arange(const ir::Size& count) const {
+    return term(graph.add(ir::Op::Arange, {}, {}, {count}));
+  }
+  [[nodiscard]] ir::Term slice(const ir::Term& x, std::size_t axis, const std::optional<ir::Size>& start,
+                               const std::optional<ir::Size>& stop, std::int64_t step = 1) const {
+    return term(graph.slice(x.id(), axis, start, stop, step));
+  }
+
+  const std::int64_t opset;
+  ir::Graph& graph;
+  Folder& folder;
+
+ private:
+  const Node& node_;
+  std::vector<std::optional<ir::Term>> inputs_;
+};
+
+/// Counted from the start. Refuses one that is out of range.
+std::size_t axis_in(std::size_t rank, std::int64_t axis);
+/// Each once, in ascending order.
+Integers axes_in(std::size_t rank, const Integers& axes);
+/// From `first` to the last.
+Integers axes_from(std::size_t first, std::size_t rank);
+
+/// Gives the node's outputs, or at least those that it names.
+using Lowering = Terms (*)(const Call&);
+using Operators = std::map<std::string, Lowering, std::less<>>;
+
+Operators elementwise_operators();
+Operators row_operators();
+Operators view_operators();
+
+}  // namespace fusion_cache::onnx

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "formats/npy.hpp"
+#include "ir/graph.hpp"
+
+namespace fusion_cache::onnx {
+
+/// Works out small tensors while a model is imported: its shapes and axes. Their elements may be named dimensions.
+class Folder {
+ public:
+  struct Element {
+    ir::Number number;
+    std::optional<ir::Size> size = {};  ///< where it is not a constant
+
+    static Element of(const ir::Size& value) {
+      return value.is_constant() ? Element{{value.constant()}} : Element{{}, value};
+    }
+    /// Of an integer.
+    [[nodiscard]] ir::Size as_size() const { return size.value_or(number.bits); }
+    bool operator==(const Element&) const = default;
+  };
+  using Elements = std::vector<Element>;
+  /// The contents of a parameter. It refuses one that is not known.
+  using Contents = std::function<const formats::Array&(ir::NodeId)>;
+
+  Folder(ir::Graph& graph, Contents contents) : graph_(graph), contents_(std::move(contents)) {}
+
+  /// In row-major order. Refuses a tensor that is large, or that only a launch can decide.
+  const Elements& fold(ir::NodeId id, int depth = 0);
+  /// A node with these elements, made of nothing but constants and sizes.
+  ir::NodeId spell(const Elements& elements, DType type, const ir::Shape& shape);
+
+  static Elements elements_of(const formats::Array& array);
+
+ private:
+  using Place = std::vector<std::int64_t>;
+
+  Element element_at(const ir::Node& node, Place place, int depth);
+  /// Broadcasts the operand.
+  Element read(ir::NodeId operand, const Place& place, int depth);
+  Element gather(const ir::Node& node, Place place, int depth);
+  Element reduce_all(const ir::Node& node, int depth);
+
+  ir::Graph& graph_;
+  Contents contents_;
+  std::map<ir::NodeId, Elements> known_;
+};
+
+}  // namespace fusion_cache::onnx

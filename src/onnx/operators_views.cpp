@@ -1,0 +1,217 @@
+// Operators that make, move or pick elements without computing on them.
+
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "onnx/call.hpp"
+
+namespace fusion_cache::onnx {
+namespace {
+
+using ir::Op;
+using ir::Shape;
+using ir::Size;
+using ir::Term;
+
+template <class T>
+T required(std::optional<T> value, std::string_view name) {
+  if (!value) refuse("it needs '{}'", name);
+  return std::move(*value);
+}
+
+/// As if no slice were cut short, which a launch checks.
+Shape shape_of(const Term& x) { return mapped(x.shape(), std::mem_fn(&Size::unclamped)); }
+
+Term size_value(const Call& c, const Size& size) { return c.term(c.graph.size_value(size, DType::I64)); }
+
+Terms shape(const Call& c) {
+  const Shape all = shape_of(c[0]);
+  const auto bound = [&](const char* name, std::int64_t otherwise) {
+    return static_cast<std::size_t>(apply(Size::Kind::ForwardBound, c.integer(name, otherwise), std::ssize(all)));
+  };
+  const Shape part = part_of(all, std::min(bound("start", 0), bound("end", INT64_MAX)), bound("end", INT64_MAX));
+  return {c.term(c.folder.spell(mapped(part, Folder::Element::of), DType::I64, {std::ssize(part)}))};
+}
+
+Terms reshape(const Call& c) {
+  const Shape from = shape_of(c[0]);
+  Shape to = required(c.sizes("shape", 1), "shape");
+  for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis) {
+    if (to[axis] == 0 && c.integer("allowzero", 0) == 0) to[axis] = from[axis];
+  }
+  return {c[0].reshaped(c.graph.completed(c[0].id(), to))};
+}
+
+Terms flatten(const Call& c) {
+  const Shape from = shape_of(c[0]);
+  const std::size_t axis =
+      c.integer("axis", 1) == std::ssize(from) ? from.size() : axis_in(from.size(), c.integer("axis", 1));
+  return {c[0].reshaped({element_count(std::span(from).first(axis)), element_count(std::span(from).subspan(axis))})};
+}
+
+Terms squeeze(const Call& c) {
+  Shape shape = shape_of(c[0]);
+  const Integers axes = axes_in(shape.size(), c.integers("axes", 1).value_or(Integers()));
+  if (axes.empty() && !std::ranges::all_of(shape, &Size::is_constant))
+    refuse("without axes, its rank depends on named dimensions");
+  if (axes.empty()) std::erase(shape, 1);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  return {c[0].reshaped(shape)};
+}
+
+Terms unsqueeze(const Call& c) {
+  Shape shape = shape_of(c[0]);
+  const Integers given = required(c.integers("axes", 1), "axes");
+  const Integers axes = axes_in(shape.size() + given.size(), given);
+  if (axes.size() != given.size()) refuse("it names an axis twice");
+  for (const std::int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return {c[0].reshaped(shape)};
+}
+
+Terms transpose(const Call& c) {
+  const Integers identity = axes_from(0, c[0].shape().size());
+  return {
+      c[0].view(Op::Transpose, c.integers("perm", SIZE_MAX).value_or(Integers(identity.rbegin(), identity.rend())))};
+}
+
+Terms expand(const Call& c) {
+  const Shape from = shape_of(c[0]);
+  Shape to = required(c.sizes("shape", 1), "shape");
+  if (to.size() < from.size()) to.insert(to.begin(), from.size() - to.size(), 1);
+  std::transform(from.rbegin(), from.rend(), to.rbegin(), to.rbegin(),
+                 [](const Size& own, const Size& wanted) { return wanted == 1 ? own : wanted; });
+  return {c[0].stretched(to)};
+}
+
+Terms tile(const Call& c) {
+  const Shape repeats = required(c.sizes("repeats", 1), "repeats");
+  if (repeats.size() != c[0].shape().size()) refuse("it needs a count for each axis");
+  Term x = c[0];
+  for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    Shape shape = shape_of(x);
+    const Size before = element_count(std::span(shape).first(axis));
+    const Size block = element_count(std::span(shape).subspan(axis));
+    shape[axis] = shape[axis] * repeats[axis];
+    x = x.reshaped({before, 1, block}).stretched({before, repeats[axis], block}).reshaped(shape);
+  }
+  return {x};
+}
+
+Terms slice(const Call& c) {
+  // Exporters write the ends of the integers for "all the way".
+  constexpr std::int64_t kFar = INT32_MAX;
+  const Shape starts = required(c.sizes("starts", 1), "starts");
+  const Shape ends = required(c.sizes("ends", 2), "ends");
+  const Integers axes = c.integers("axes", 3).value_or(axes_from(0, starts.size()));
+  const Integers steps = c.integers("steps", 4).value_or(Integers(starts.size(), 1));
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size())
+    refuse("its starts, ends, axes and steps differ in length");
+  Term x = c[0];
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    const auto bound = [&](const Size& given, bool is_open_upwards) -> std::optional<Size> {
+      if (!given.is_constant()) return given;
+      if (is_open_upwards ? given.constant() >= kFar : given.constant() <= -kFar) return std::nullopt;
+      return std::clamp(given.constant(), -kFar, kFar);
+    };
+    x = c.slice(x, axis_in(x.shape().size(), axes[i]), bound(starts[i], steps[i] < 0), bound(ends[i], steps[i] > 0),
+                std::clamp(steps[i], -kFar, kFar));
+  }
+  // Plain sizes keep the kernels' indices simple. They hold unless the slice is cut short, which a launch checks.
+  return {x.reshaped(shape_of(x))};
+}
+
+Terms split(const Call& c) {
+  const std::size_t axis = axis_in(c[0].shape().size(), c.integer("axis", 0));
+  const Size extent = shape_of(c[0])[axis];
+  const auto count = static_cast<std::int64_t>(c.output_count());
+  Shape lengths(c.output_count(), ceil_divide(extent, count));
+  if (count > 0) lengths.back() = extent - lengths[0] * (count - 1);
+  lengths = c.sizes("split", 1).value_or(lengths);
+  Terms parts;
+  Size start = 0;
+  for (const Size& length : lengths) {
+    Shape shape = shape_of(c[0]);
+    shape[axis] = length;
+    parts.push_back(c.slice(c[0], axis, start, start + length).reshaped(shape));
+    start = start + length;
+  }
+  if (start != extent) refuse("its parts do not add up to the axis");
+  return parts;
+}
+
+Terms concat(const Call& c) {
+  const auto axis = static_cast<std::int64_t>(axis_in(c[0].shape().size(), c.integer("axis")));
+  std::vector<ir::NodeId> parts;
+  while (parts.size() < c.input_count()) parts.push_back(c[parts.size()].id());
+  return {parts.size() == 1 ? c[0] : c.term(c.graph.add(Op::Concat, parts, {axis}))};
+}
+
+Terms gather(const Call& c) {
+  const std::size_t axis = axis_in(c[0].shape().size(), c.integer("axis", 0));
+  const ir::Node indices = c.graph[c[1].id()];
+  Shape shape = shape_of(c[0]);
+  // One constant index is a view, which kernels can read in vectors.
+  if (indices.op == Op::Constant && ir::is_signed(indices.type)) {
+    const std::int64_t index = indices.constant().bits;
+    shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    return {c.slice(c[0], axis, index, index == -1 ? std::nullopt : std::optional(Size(index) + 1)).reshaped(shape)};
+  }
+  return {c.term(c.graph.add(Op::Take, {c[0].id(), c[1].id()}, {static_cast<std::int64_t>(axis)}))};
+}
+
+Terms range(const Call& c) {
+  const DType type = c[0].type();
+  const auto [start, limit, delta] = std::tuple(c.only_element(0), c.only_element(1), c.only_element(2));
+  if (delta.size || delta.number.as_double(type) == 0) refuse("its delta must be a constant other than 0");
+  Size count;
+  if (ir::is_float(type)) {
+    const double steps = std::ceil((limit.number.real() - start.number.real()) / delta.number.real());
+    count = convert(ir::Number::of_real(steps), DType::F64, DType::I64).bits;
+  } else {
+    const std::int64_t sign = delta.number.bits > 0 ? 1 : -1;
+    count = ceil_divide((limit.as_size() - start.as_size()) * sign, delta.as_size() * sign);
+  }
+  const Term positions = c.arange(count);
+  return {positions.reshaped(shape_of(positions)).as(type) * c[2].reshaped({}) + c[0].reshaped({})};
+}
+
+Terms trilu(const Call& c) {
+  const Shape shape = c[0].shape();
+  if (shape.size() < 2) refuse("it needs matrices");
+  const Size& rows = shape[shape.size() - 2];
+  const Term diagonal = c.arange(shape.back()).reshaped({shape.back()}) - c.arange(rows).reshaped({rows, 1});
+  const Term k = c.has(1) ? c[1].reshaped({}) : size_value(c, 0);
+  return {where(c.integer("upper", 1) != 0 ? k <= diagonal : diagonal <= k, c[0], 0)};
+}
+
+Terms constant_of_shape(const Call& c) {
+  const Attribute* given = c.attribute("value");
+  const formats::Array value =
+      given != nullptr && given->tensor ? *given->tensor : formats::Array{DType::F32, {}, std::string(4, 0)};
+  if (value.bytes.size() != size_of(value.type)) refuse("its value must have one element");
+  return {c.term(c.folder.spell(Folder::elements_of(value), value.type, required(c.sizes("shape", 0), "shape")))};
+}
+
+}  // namespace
+
+Operators view_operators() {
+  return {{"Concat", concat},
+          {"ConstantOfShape", constant_of_shape},
+          {"Expand", expand},
+          {"Flatten", flatten},
+          {"Gather", gather},
+          {"Range", range},
+          {"Reshape", reshape},
+          {"Shape", shape},
+          {"Size", [](const Call& c) { return Terms{size_value(c, element_count(shape_of(c[0])))}; }},
+          {"Slice", slice},
+          {"Split", split},
+          {"Squeeze", squeeze},
+          {"Tile", tile},
+          {"Transpose", transpose},
+          {"Trilu", trilu},
+          {"Unsqueeze", unsqueeze}};
+}
+
+}  // namespace fusion_cache::onnx

@@ -1,0 +1,120 @@
+#include <google/protobuf/text_format.h>
+#include <onnx/onnx_pb.h>
+
+#include "base/text.hpp"
+#include "formats/npy.hpp"
+#include "fusion_cache/onnx.hpp"
+#include "support/workspace.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+std::string node(const std::string& op, const Words& inputs, const std::string& output, const std::string& more = "") {
+  return fmt::format("node {{ op_type: '{}' input: ['{}'] output: '{}' {} }}", op, join(inputs, "', '"), output, more);
+}
+
+std::string input(const std::string& name, int type, const std::string& dimensions) {
+  return fmt::format("input {{ name: '{}' type {{ tensor_type {{ elem_type: {} shape {{ {} }} }} }} }}", name, type,
+                     dimensions);
+}
+
+std::string integers(const std::string& name, const std::string& values) {
+  return fmt::format("initializer {{ name: '{}' data_type: 7 dims: {} int64_data: [{}] }}", name,
+                     split(values, ',').size(), values);
+}
+
+const std::string kRows = input("x", 1, "dim { dim_param: 'rows' } dim { dim_value: 2 }");
+
+/// Two equal layers, and a reshape to a size that is computed from the input's.
+std::string two_layers(const std::string& data) {
+  return kRows + "initializer { name: 'w' data_type: 1 dims: [2, 2] " + data + "}" + integers("zero", "0") +
+         integers("two", "2") + node("MatMul", {"x", "w"}, "a") + node("Relu", {"a"}, "b") +
+         node("MatMul", {"b", "w"}, "c") + node("Relu", {"c"}, "d") + node("Shape", {"x"}, "shape") +
+         node("Gather", {"shape", "zero"}, "rows") + node("Mul", {"rows", "two"}, "count") +
+         node("Reshape", {"d", "count"}, "y/0") + "output { name: 'y/0' }";
+}
+
+struct Models : Workspace {
+  std::string save(const std::string& graph, const std::string& name = "model.onnx") {
+    ::onnx::ModelProto model;
+    REQUIRE(
+        google::protobuf::TextFormat::ParseFromString("opset_import { version: 20 } graph {" + graph + "}", &model));
+    return write(name, model.SerializeAsString());
+  }
+  OnnxModel load(const std::string& graph, const OnnxOptions& options = {}) {
+    return {cache(), save(graph, "models/m.onnx"), options};
+  }
+};
+
+std::string external(const std::string& location) {
+  return fmt::format(
+      "data_location: EXTERNAL external_data {{ key: 'location' value: '{}' }} external_data {{ key: 'offset' value: "
+      "'4' }}",
+      location);
+}
+
+TEST_SUITE_BEGIN("ONNX importer");
+
+TEST_CASE_FIXTURE(Models,
+                  "a cache that was warmed for a model serves it retrained, at other sizes, in an application") {
+  save(two_layers("float_data: [1, 0, 0, 1]"));
+  json("warm model.onnx --dim rows=4 --no-tune");
+  CHECK(json("inspect --why model.onnx --dim rows=3")["results"][0]["hit"] == true);
+
+  Cache shipped(queue().get(), {.path = "", .shipped = {*this / "cache.db"}, .on_miss = OnMiss::Fail});
+  const OnnxModel retrained(shipped, save(two_layers("float_data: [2, 0, 0, 3]")));
+  CHECK(retrained.inputs().size() == 1);
+  CHECK(retrained.output_shapes({{3, 2}}).at(0) == Sizes{6});
+  const opencl::Memory x = queue().upload(bytes_of(DType::F32, {1, 1, -1, 2, 3, 0}));
+  const opencl::Memory y = queue().allocate(24);
+  retrained.launch(shipped, {{x.get(), {3, 2}}}, {{y.get(), {6}}});
+  CHECK(numbers_of(DType::F32, queue().read(y.get(), 0, 24)) == Numbers{4, 9, 0, 18, 12, 0});
+
+  write("x.npy", formats::print_npy({DType::F32, {3, 2}, bytes_of(DType::F32, Numbers(6, 1))}));
+  json("run model.onnx --input x=x.npy --output-dir out --on-miss fail");
+  CHECK(numbers_of(DType::F32, formats::parse_npy(read("out/y_0.npy"), "y").bytes) == Numbers{4, 9, 4, 9, 4, 9});
+}
+
+TEST_CASE_FIXTURE(Models, "external weights are read from the model's folder and nowhere else") {
+  const std::string data = bytes_of(DType::F32, {9, 1, 2, 3, 4});
+  write("models/data/w.bin", data);
+  write("models/short.bin", data.substr(1));
+  std::filesystem::create_symlink(write("outside.bin", data), *this / "models/link.bin");
+  CHECK(load(two_layers(external("data/w.bin"))).fusion().id() ==
+        load(two_layers("float_data: [0, 0, 0, 0]")).fusion().id());
+  for (const std::string& location : {std::string("../outside.bin"), *this / "outside.bin", std::string("link.bin")})
+    CHECK_REFUSED(load(two_layers(external(location))), "outside the model's folder");
+  CHECK_REFUSED(load(two_layers(external("short.bin"))), "does not hold them at offset 4");
+}
+
+TEST_CASE_FIXTURE(Models, "axes and sizes that a launch cannot give are asked for by name") {
+  const std::string reduce = kRows + input("axes", 7, "dim { dim_value: 1 }") + node("ReduceMean", {"x", "axes"}, "y") +
+                             "output { name: 'y' }";
+  CHECK_REFUSED(load(reduce), "needs the value of input 'axes'");
+  CHECK(load(reduce, {.constant_inputs = {{"axes", {-1}}}}).output_shapes({{5, 2}, {1}}).at(0) == Sizes{5, 1});
+
+  const std::string squeeze = kRows + node("Squeeze", {"x"}, "y") + "output { name: 'y' }";
+  CHECK_REFUSED(load(squeeze), "dimension 'rows' has no size");
+  CHECK(load(squeeze, {{{"rows", 1}}}).output_shapes({{1, 2}}).at(0) == Sizes{2});
+  save(squeeze);
+  CHECK(json("run model.onnx --dim rows=1")["results"].size() == 1);
+}
+
+TEST_CASE_FIXTURE(Models, "one message lists every missing operator, and a malformed model names its fault") {
+  CHECK_REFUSED(load(kRows + node("Conv", {"x"}, "a", "name: 'first'") + node("Conv", {"a"}, "b") +
+                     node("Fancy", {"b"}, "c", "domain: 'com.example'")),
+                "2 operators that the importer lacks: Conv (node 'first'), com.example.Fancy (node 'c')");
+  CHECK_REFUSED(load(kRows + node("Add", {"x", "ghost"}, "y")), "node 'y' (Add): 'ghost' is used before it is defined");
+  CHECK_REFUSED(load(kRows + node("Add", {"x"}, "y")), "its input 1 is missing");
+  CHECK_REFUSED(load(kRows + node("Relu", {"x"}, "x")), "'x' is defined twice");
+  CHECK_REFUSED(load(two_layers("float_data: [1]")), "tensor 'w': f32[2, 2] takes 16 bytes, and it has 4");
+  write("text.onnx", "This is not a model.");
+  const Ended ended = cli("id text.onnx");
+  CHECK(ended.status == 2);
+  CHECK(ended.says("text.onnx is not an ONNX model"));
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace fusion_cache::test
