@@ -3,6 +3,7 @@ project(fusion_cache VERSION 0.1.0 DESCRIPTION "Tuned OpenCL kernels with no col
 
 option(FUSION_CACHE_TESTS "Build the tests and the examples" OFF)
 option(FUSION_CACHE_BENCH "Build fusion-cache-bench" ${PROJECT_IS_TOP_LEVEL})
+option(FUSION_CACHE_INSTALL "Add the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_ONNX "Build the ONNX importer, where its libraries are installed" ON)
 option(FUSION_CACHE_WERROR "Treat warnings as errors" OFF)
 
@@ -29,7 +30,7 @@ find_package(cereal REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 # Debian's loader, by name: the one in the CUDA toolkit has no layers.
-pkg_check_modules(OpenCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
+pkg_check_modules(FusionCacheOpenCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(Storage REQUIRED IMPORTED_TARGET sqlite3 libzstd libxxhash)
 find_path(CLBLAST_INCLUDE_DIR clblast_c.h REQUIRED)
 
@@ -47,7 +48,7 @@ add_library(fusion_cache_objects OBJECT ${library_sources} "${PROJECT_BINARY_DIR
 set_target_properties(fusion_cache_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(fusion_cache_objects PUBLIC include src ${CLBLAST_INCLUDE_DIR})
 target_compile_definitions(fusion_cache_objects PUBLIC CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::OpenCL PkgConfig::Storage fmt::fmt cereal::cereal
+target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::FusionCacheOpenCL PkgConfig::Storage fmt::fmt cereal::cereal
                                                   nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 # The parts find each other by these, wherever the installation is moved.
@@ -59,16 +60,21 @@ set_source_files_properties(src/base/installation.cpp PROPERTIES COMPILE_DEFINIT
 add_library(fusion_cache SHARED)
 add_library(fusion_cache::fusion_cache ALIAS fusion_cache)
 set_target_properties(fusion_cache PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_include_directories(fusion_cache INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(fusion_cache INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(fusion_cache INTERFACE cxx_std_20)
-target_link_libraries(fusion_cache PRIVATE fusion_cache_objects PUBLIC PkgConfig::OpenCL)
+target_link_libraries(fusion_cache PRIVATE fusion_cache_objects PUBLIC PkgConfig::FusionCacheOpenCL)
+set(exported_symbols "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/symbols.map")
+target_link_options(fusion_cache PRIVATE ${exported_symbols})
+# A program that tunes needs its worker.
+add_dependencies(fusion_cache fusion-cache)
 
 # The loader layer takes from an archive only the objects that it needs, and exports only its entry points.
 add_library(fusion_cache_archive STATIC)
 target_link_libraries(fusion_cache_archive PUBLIC fusion_cache_objects)
 add_library(fusion_cache_layer MODULE src/layer/hooks.cpp src/layer/programs.cpp)
 target_link_libraries(fusion_cache_layer PRIVATE fusion_cache_archive)
-target_link_options(fusion_cache_layer PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+target_link_options(fusion_cache_layer PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete ${exported_symbols})
 
 if(FUSION_CACHE_ONNX)
   pkg_check_modules(Protobuf IMPORTED_TARGET protobuf)
@@ -86,8 +92,7 @@ if(FUSION_CACHE_ONNX AND Protobuf_FOUND AND ONNX_PROTO_LIBRARY)
   set_target_properties(fusion_cache_onnx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                                      EXPORT_NAME onnx INSTALL_RPATH $ORIGIN)
   target_link_libraries(fusion_cache_onnx PUBLIC fusion_cache PRIVATE fusion_cache_onnx_objects fusion_cache_archive)
-  target_link_options(fusion_cache_onnx PRIVATE LINKER:--exclude-libs,ALL)
-  install(TARGETS fusion_cache_onnx)
+  target_link_options(fusion_cache_onnx PRIVATE LINKER:--exclude-libs,ALL ${exported_symbols})
 else()
   message(STATUS "fusion-cache: leaving out the ONNX importer, which needs libonnx-dev and libprotobuf-dev")
 endif()
@@ -103,10 +108,9 @@ target_link_libraries(fusion-cache PRIVATE fusion_cache_objects ${importer} CLI1
 add_executable(fusion_cache::fusion-cache ALIAS fusion-cache)
 add_dependencies(fusion-cache fusion_cache_layer)
 
-install(TARGETS fusion_cache fusion-cache)
-install(TARGETS fusion_cache_layer LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
-install(DIRECTORY include/fusion_cache TYPE INCLUDE)
-
+if(FUSION_CACHE_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 if(FUSION_CACHE_BENCH OR FUSION_CACHE_TESTS)
   add_subdirectory(bench)
 endif()

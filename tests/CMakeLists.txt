@@ -10,7 +10,7 @@ target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects fusion_cac
 
 add_executable(foreign-program programs/foreign.cpp)
 target_compile_definitions(foreign-program PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(foreign-program PRIVATE PkgConfig::OpenCL)
+target_link_libraries(foreign-program PRIVATE PkgConfig::FusionCacheOpenCL)
 
 include("${doctest_DIR}/doctest.cmake")
 doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "

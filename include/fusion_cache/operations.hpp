@@ -32,31 +32,37 @@ FUSION_CACHE_API Value broadcast_to(const Value& x, const std::vector<Value>& sh
 FUSION_CACHE_API Value concat(const std::vector<Value>& parts, std::int64_t axis);
 FUSION_CACHE_API Value take(const Value& table, const Value& indices, std::int64_t axis);
 
-/// A number's `Value` lives until the end of the call that it is made for.
+/// Operands are taken by value and moved here. A temporary is then gone when its operation returns, where it would live
+/// to the end of the expression, and count as held if that ends in a read.
+template <class X>
+Value taken(X& operand) {
+  return std::move(operand);
+}
 inline const Value* address(const Value& value) { return &value; }
 
 }  // namespace detail
 
+#define FUSION_CACHE_TAKE(operand) detail::address(detail::taken(operand))
 #define FUSION_CACHE_BODY(operation_name, arity, result, ...)                       \
   static const std::uint16_t kOperation = detail::operation(operation_name, arity); \
   return result(detail::apply(kOperation, {__VA_ARGS__}));
-#define FUSION_CACHE_UNARY_AS(name, operation_name) \
-  template <std::derived_from<Value> X>             \
-  X name(const X& x) {                              \
-    FUSION_CACHE_BODY(operation_name, 1, X, &x)     \
+#define FUSION_CACHE_UNARY_AS(name, operation_name)               \
+  template <std::derived_from<Value> X>                           \
+  X name(X x) {                                                   \
+    FUSION_CACHE_BODY(operation_name, 1, X, FUSION_CACHE_TAKE(x)) \
   }
 #define FUSION_CACHE_UNARY(name) FUSION_CACHE_UNARY_AS(name, #name)
-#define FUSION_CACHE_BINARY(name, operation_name)                                   \
-  template <class X, class Y, class R = detail::Result<X, Y>>                       \
-  requires detail::Operands<X, Y> R name(const X& x, const Y& y) {                  \
-    FUSION_CACHE_BODY(operation_name, 2, R, detail::address(x), detail::address(y)) \
+#define FUSION_CACHE_BINARY(name, operation_name)                                       \
+  template <class X, class Y, class R = detail::Result<X, Y>>                           \
+  requires detail::Operands<X, Y> R name(X x, Y y) {                                    \
+    FUSION_CACHE_BODY(operation_name, 2, R, FUSION_CACHE_TAKE(x), FUSION_CACHE_TAKE(y)) \
   }
 #define FUSION_CACHE_OPERATOR(symbol) FUSION_CACHE_BINARY(operator symbol, #symbol)
-#define FUSION_CACHE_REDUCTION(name)                                     \
-  template <std::derived_from<Value> X>                                  \
-  X name(const X& x, const Axes& axes = {}, bool keepdims = false) {     \
-    static const std::uint16_t kOperation = detail::operation(#name, 1); \
-    return X(detail::reduce(kOperation, x, axes, keepdims));             \
+#define FUSION_CACHE_REDUCTION(name)                                        \
+  template <std::derived_from<Value> X>                                     \
+  X name(X x, const Axes& axes = {}, bool keepdims = false) {               \
+    static const std::uint16_t kOperation = detail::operation(#name, 1);    \
+    return X(detail::reduce(kOperation, detail::taken(x), axes, keepdims)); \
   }
 
 FUSION_CACHE_OPERATOR(+)
@@ -135,22 +141,24 @@ FUSION_CACHE_REDUCTION(argmax)
 FUSION_CACHE_REDUCTION(logsumexp)
 
 template <class C, class X, class Y, class R = detail::Result<C, X, Y>>
-requires detail::Operands<C, X, Y> R where(const C& condition, const X& x, const Y& y) {
-  FUSION_CACHE_BODY("where", 3, R, detail::address(condition), detail::address(x), detail::address(y))
+requires detail::Operands<C, X, Y> R where(C condition, X x, Y y) {
+  FUSION_CACHE_BODY("where", 3, R, FUSION_CACHE_TAKE(condition), FUSION_CACHE_TAKE(x), FUSION_CACHE_TAKE(y))
 }
 template <class X, class L, class H, class R = detail::Result<X, L, H>>
-requires detail::Operands<X, L, H> R clip(const X& x, const L& low, const H& high) {
-  FUSION_CACHE_BODY("clip", 3, R, detail::address(x), detail::address(low), detail::address(high))
+requires detail::Operands<X, L, H> R clip(X x, L low, H high) {
+  FUSION_CACHE_BODY("clip", 3, R, FUSION_CACHE_TAKE(x), FUSION_CACHE_TAKE(low), FUSION_CACHE_TAKE(high))
 }
 template <std::derived_from<Value> X>
-X layer_norm(const X& x, const Value& weight, const Value& bias, const Value& eps = 1e-5) {
-  FUSION_CACHE_BODY("layer_norm", 4, X, &x, &weight, &bias, &eps)
+X layer_norm(X x, Value weight, Value bias, Value eps = 1e-5) {
+  FUSION_CACHE_BODY("layer_norm", 4, X, FUSION_CACHE_TAKE(x), FUSION_CACHE_TAKE(weight), FUSION_CACHE_TAKE(bias),
+                    FUSION_CACHE_TAKE(eps))
 }
 template <std::derived_from<Value> X>
-X rms_norm(const X& x, const Value& weight, const Value& eps = 1e-6) {
-  FUSION_CACHE_BODY("rms_norm", 3, X, &x, &weight, &eps)
+X rms_norm(X x, Value weight, Value eps = 1e-6) {
+  FUSION_CACHE_BODY("rms_norm", 3, X, FUSION_CACHE_TAKE(x), FUSION_CACHE_TAKE(weight), FUSION_CACHE_TAKE(eps))
 }
 
+#undef FUSION_CACHE_TAKE
 #undef FUSION_CACHE_BODY
 #undef FUSION_CACHE_UNARY_AS
 #undef FUSION_CACHE_UNARY
@@ -159,47 +167,47 @@ X rms_norm(const X& x, const Value& weight, const Value& eps = 1e-6) {
 #undef FUSION_CACHE_REDUCTION
 
 template <std::derived_from<Value> X>
-X softmax(const X& x, const Axes& axes = {-1}) {
-  return X(detail::reduce(detail::operation("softmax", 1), x, axes, false));
+X softmax(X x, const Axes& axes = {-1}) {
+  return X(detail::reduce(detail::operation("softmax", 1), detail::taken(x), axes, false));
 }
 template <std::derived_from<Value> X>
-X log_softmax(const X& x, const Axes& axes = {-1}) {
-  return X(detail::reduce(detail::operation("log_softmax", 1), x, axes, false));
+X log_softmax(X x, const Axes& axes = {-1}) {
+  return X(detail::reduce(detail::operation("log_softmax", 1), detail::taken(x), axes, false));
 }
 template <std::derived_from<Value> X>
-X cast(const X& x, DType type) {
-  return X(detail::cast(x, type));
+X cast(X x, DType type) {
+  return X(detail::cast(detail::taken(x), type));
 }
 /// `x[start:stop:step]` on one axis.
 template <std::derived_from<Value> X>
-X slice(const X& x, std::int64_t axis, const std::optional<Value>& start, const std::optional<Value>& stop = {},
+X slice(X x, std::int64_t axis, const std::optional<Value>& start, const std::optional<Value>& stop = {},
         std::int64_t step = 1) {
-  return X(detail::slice(x, axis, start, stop, step));
+  return X(detail::slice(detail::taken(x), axis, start, stop, step));
 }
 /// Without an order, the axes are reversed.
 template <std::derived_from<Value> X>
-X transpose(const X& x, const Axes& order = {}) {
-  return X(detail::transpose(x, order));
+X transpose(X x, const Axes& order = {}) {
+  return X(detail::transpose(detail::taken(x), order));
 }
 template <std::derived_from<Value> X>
-X reshape(const X& x, const std::vector<Value>& shape) {
-  return X(detail::reshape(x, shape));
+X reshape(X x, const std::vector<Value>& shape) {
+  return X(detail::reshape(detail::taken(x), shape));
 }
 template <std::convertible_to<Value> X>
-detail::Result<X> broadcast_to(const X& x, const std::vector<Value>& shape) {
-  return detail::Result<X>(detail::broadcast_to(x, shape));
+detail::Result<X> broadcast_to(X x, const std::vector<Value>& shape) {
+  return detail::Result<X>(detail::broadcast_to(detail::taken(x), shape));
 }
 template <std::derived_from<Value> X>
-X concat(const std::vector<X>& parts, std::int64_t axis = 0) {
-  return X(detail::concat({parts.begin(), parts.end()}, axis));
+X concat(std::vector<X> parts, std::int64_t axis = 0) {
+  return X(detail::concat({std::make_move_iterator(parts.begin()), std::make_move_iterator(parts.end())}, axis));
+}
+template <std::derived_from<Value> X, std::size_t N>
+X concat(X (&&parts)[N], std::int64_t axis = 0) {
+  return X(detail::concat({std::make_move_iterator(parts), std::make_move_iterator(parts + N)}, axis));
 }
 template <std::derived_from<Value> X>
-X concat(std::initializer_list<X> parts, std::int64_t axis = 0) {
-  return concat(std::vector<X>(parts), axis);
-}
-template <std::derived_from<Value> X>
-X take(const X& table, const Value& indices, std::int64_t axis) {
-  return X(detail::take(table, indices, axis));
+X take(X table, Value indices, std::int64_t axis) {
+  return X(detail::take(detail::taken(table), detail::taken(indices), axis));
 }
 
 }  // namespace fusion_cache

@@ -72,9 +72,9 @@ TEST_CASE("random programs agree with the reference, fused or not, while tensors
 
 TEST_CASE_FIXTURE(Fresh, "a chain is one kernel, and writes only what is held") {
   const Tensor x = ones({1024});
-  const Tensor y = relu(exp(x * 0) + x) * 3 - 1;
+  Tensor y = relu(exp(x * 0) + x);
   CHECK(own.stats().launches == 0);
-  CHECK(y.read<float>() == Floats(1024, 5));
+  CHECK((std::move(y) * 3 - 1).read<float>() == Floats(1024, 5));
   CHECK(own.stats().launches == 1);
   CHECK(stream.pooled_bytes() == 2 * 4096);
 

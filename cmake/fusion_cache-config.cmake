@@ -1,0 +1,17 @@
+include(CMakeFindDependencyMacro)
+find_dependency(PkgConfig)
+pkg_check_modules(FusionCacheOpenCL REQUIRED QUIET IMPORTED_TARGET OpenCL)
+
+include("${CMAKE_CURRENT_LIST_DIR}/fusion_cache-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/FusionCacheEmbed.cmake")
+
+set(fusion_cache_onnx_FOUND FALSE)
+if(TARGET fusion_cache::onnx)
+  set(fusion_cache_onnx_FOUND TRUE)
+endif()
+foreach(component IN LISTS fusion_cache_FIND_COMPONENTS)
+  if(fusion_cache_FIND_REQUIRED_${component} AND NOT fusion_cache_${component}_FOUND)
+    set(fusion_cache_FOUND FALSE)
+    set(fusion_cache_NOT_FOUND_MESSAGE "this installation of fusion_cache has no component '${component}'")
+  endif()
+endforeach()
