@@ -29,7 +29,9 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
         self.first_norm, self.second_norm = (torch.nn.LayerNorm(WIDTH, eps=1e-12) for _ in range(2))
 
     def forward(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        q, k, v = (part(x).view(BATCH, LENGTH, HEADS, -1).transpose(1, 2) for part in (self.query, self.key, self.value))
+        q, k, v = (
+            part(x).view(BATCH, LENGTH, HEADS, -1).transpose(1, 2) for part in (self.query, self.key, self.value)
+        )
         heads = torch.softmax(q @ k.transpose(2, 3) / 8 + mask, -1) @ v
         x = self.first_norm(x + self.mix(heads.transpose(1, 2).reshape(x.shape)))
         return self.second_norm(x + self.down(torch.nn.functional.gelu(self.up(x))))
@@ -59,7 +61,9 @@ def measure_torch(mode: str) -> None:
 
 def torch_row(name: str, mode: str, folder: Path) -> list[str]:
     caches = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"), "TRITON_CACHE_DIR": str(folder / "triton")}
-    done = subprocess.run([sys.executable, __file__, "--child", mode], env=environment(caches), stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        [sys.executable, __file__, "--child", mode], env=environment(caches), stdout=subprocess.PIPE, check=True
+    )
     first, steady, kernels = json.loads(done.stdout.splitlines()[-1])
     return [name, f"{first:.1f}", f"{steady:.0f}", str(kernels)]
 
@@ -68,20 +72,30 @@ def torch_row(name: str, mode: str, folder: Path) -> list[str]:
 def our_rows(folder: Path, budget: str) -> list[list[str]]:
     layer, inputs = example()
     model, cache = folder / "bert_layer.onnx", folder / "cache.db"
-    torch.onnx.export(layer, inputs, model, input_names=["x", "mask"], output_names=["y"], opset_version=17, dynamo=False)
+    torch.onnx.export(
+        layer, inputs, model, input_names=["x", "mask"], output_names=["y"], opset_version=17, dynamo=False
+    )
     for name, tensor in zip(("x", "mask"), inputs, strict=True):
         np.save(folder / name, tensor.numpy())
     given = ["--input", f"x={folder}/x.npy", "--input", f"mask={folder}/mask.npy", "--output-dir", folder]
 
     def row(name: str) -> list[str]:
-        run = call("fusion-cache", "run", model, *given, "--cache", cache, "--repeat", 41, env=driver_cache(folder / name))
+        run = call(
+            "fusion-cache", "run", model, *given, "--cache", cache, "--repeat", 41, env=driver_cache(folder / name)
+        )
         np.testing.assert_allclose(np.load(folder / "y.npy"), layer(*inputs).numpy(), atol=1e-4)
         result = run["results"][0]
         return [name, f"{run['stats']['ready_ms']:.1f}", f"{result['time_us']:.0f}", str(result["kernels"])]
 
     cold = row("fusion-cache, cold and untuned")
     call("fusion-cache", "warm", model, "--cache", cache, "--budget", budget)
-    plan = subprocess.run(["fusion-cache", "inspect", "bert_layer", "--cache", cache], env=environment({}), stdout=subprocess.PIPE, text=True, check=True)
+    plan = subprocess.run(
+        ["fusion-cache", "inspect", "bert_layer", "--cache", cache],
+        env=environment({}),
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
     print(plan.stdout[plan.stdout.index("\ndense") : plan.stdout.index("\nstrided")])
     return [cold, row("fusion-cache, warmed")]
 

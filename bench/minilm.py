@@ -21,7 +21,12 @@ from tokenizers import Tokenizer
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SHORT = "The kettle is on."
 MIDDLE = "A program that compiles its kernels at every start keeps its users waiting for no good reason at all."
-BATCHES = [[SHORT], [MIDDLE], [" ".join([MIDDLE] * 6)], [" ".join([MIDDLE] * n) + SHORT for n in (1, 2, 3, 4, 5, 5, 3, 1)]]
+BATCHES = [
+    [SHORT],
+    [MIDDLE],
+    [" ".join([MIDDLE] * 6)],
+    [" ".join([MIDDLE] * n) + SHORT for n in (1, 2, 3, 4, 5, 5, 3, 1)],
+]
 
 
 def inputs_of(tokenizer: Any, sentences: list[str]) -> dict[str, Any]:
@@ -31,7 +36,9 @@ def inputs_of(tokenizer: Any, sentences: list[str]) -> dict[str, Any]:
 
 
 def peak_megabytes(command: list[str], variables: dict[str, str]) -> float:
-    timed = subprocess.run(["/usr/bin/time", "-f%M", *command], env=environment(variables), capture_output=True, check=True)
+    timed = subprocess.run(
+        ["/usr/bin/time", "-f%M", *command], env=environment(variables), capture_output=True, check=True
+    )
     return int(timed.stderr.split()[-1]) * 1024 / 1e6
 
 
@@ -51,7 +58,11 @@ def compare(model: str, inputs: dict[str, Any], folder: Path, budget: str) -> li
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     error = np.abs(session.run(None, inputs)[0] - np.load(folder / "last_hidden_state.npy")).max()
     theirs = 1e3 * statistics.median(timeit.repeat(lambda: session.run(None, inputs), number=1, repeat=31))
-    steady, first, first_cold = ours["results"][0]["time_us"] / 1e3, ours["stats"]["ready_ms"], cold["stats"]["ready_ms"]
+    steady, first, first_cold = (
+        ours["results"][0]["time_us"] / 1e3,
+        ours["stats"]["ready_ms"],
+        cold["stats"]["ready_ms"],
+    )
     figures = [first_cold, first, first_cold / first, steady, theirs]
     counts = f"{ours['results'][0]['kernels']} ({ours['stats']['loads']})"
     return [f"{batch} x {length}", f"{error:.0e}", counts, *(f"{x:.1f}" for x in figures), f"{theirs / steady:.2f}"]

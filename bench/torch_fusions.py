@@ -29,7 +29,10 @@ def _scope() -> dict[str, Any]:
     functional = torch.nn.functional
     return {
         **TYPES,
-        **{name: getattr(torch, name) for name in ["abs", "clip", "erf", "exp", "reshape", "round", "rsqrt", "sigmoid", "tanh", "where"]},
+        **{
+            name: getattr(torch, name)
+            for name in ["abs", "clip", "erf", "exp", "reshape", "round", "rsqrt", "sigmoid", "tanh", "where"]
+        },
         **{name: getattr(functional, name) for name in ["gelu", "relu", "silu"]},
         **{name: _reduction(getattr(torch, name)) for name in ["argmax", "logsumexp", "mean", "sum"]},
         "arange": lambda count: torch.arange(count, device="cuda"),
