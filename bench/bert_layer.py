@@ -41,7 +41,6 @@ def example() -> tuple[Layer, tuple[torch.Tensor, torch.Tensor]]:
     return Layer().eval(), (torch.randn(BATCH, LENGTH, WIDTH), torch.zeros(BATCH, 1, 1, LENGTH))
 
 
-@torch.no_grad()  # type: ignore[misc]
 def measure_torch(mode: str) -> None:
     layer, inputs = example()
     layer, inputs = layer.cuda(), (inputs[0].cuda(), inputs[1].cuda())
@@ -68,7 +67,6 @@ def torch_row(name: str, mode: str, folder: Path) -> list[str]:
     return [name, f"{first:.1f}", f"{steady:.0f}", str(kernels)]
 
 
-@torch.no_grad()  # type: ignore[misc]
 def our_rows(folder: Path, budget: str) -> list[list[str]]:
     layer, inputs = example()
     model, cache = folder / "bert_layer.onnx", folder / "cache.db"
@@ -105,6 +103,7 @@ def main() -> None:
     parser.add_argument("--budget", default="30s")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    torch.set_grad_enabled(False)
     if options.child:
         measure_torch(options.child)
         return
