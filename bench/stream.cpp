@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <cmath>
 
 #include "base/statistics.hpp"
@@ -8,6 +10,9 @@
 
 namespace fusion_cache::bench {
 namespace {
+
+/// While it has a value, the time inside the driver's enqueue is added to it.
+std::optional<double> driver_ns;
 
 Tensor erf_positive(const Tensor& z) {
   const Tensor t = 1 / (1 + 0.3275911 * abs(z));
@@ -34,8 +39,8 @@ double gelu_microseconds(const Cache& cache, bool fusion, std::int64_t batch) {
   return median(times);
 }
 
-/// Recording and draining, less what the driver takes for as many launches by hand.
-double nanoseconds_per_operation(const Cache& cache, int length, double driver_ns) {
+/// Recording and draining, less the driver's enqueue.
+double nanoseconds_per_operation(const Cache& cache, int length) {
   const opencl::Queue queue(cache.queue());
   const Stream stream(cache);
   const Tensor b = stream.tensor({256}, std::vector<float>(256, 0.5));
@@ -44,14 +49,14 @@ double nanoseconds_per_operation(const Cache& cache, int length, double driver_n
   const int chains = std::max(2000 / length, 1);
   std::vector<double> times;
   while (times.size() < 41) {
-    const std::size_t launches = cache.stats().launches;
+    driver_ns = 0;
     const double total = host_nanoseconds(queue, [&] {
       for (int chain = 0; chain < chains; ++chain) {
         for (int done = 0; done < length; done += 2) x = x * 0.5 + b;
         stream.flush();
       }
     });
-    times.push_back((total - driver_ns * static_cast<double>(cache.stats().launches - launches)) / (chains * length));
+    times.push_back((total - *std::exchange(driver_ns, std::nullopt)) / (chains * length));
   }
   return median(times);
 }
@@ -59,12 +64,11 @@ double nanoseconds_per_operation(const Cache& cache, int length, double driver_n
 }  // namespace
 
 Json stream_costs() {
-  const double driver_ns = launch_overhead()["by_hand_ns"];
   const Cache cache({.path = ""});
   const opencl::Device device = opencl::Queue(cache.queue()).device();
   Json by_length = Json::object();
   for (const int length : {10, 20, 100, 1000, 10'000})
-    by_length[std::to_string(length)] = nanoseconds_per_operation(cache, length, driver_ns);
+    by_length[std::to_string(length)] = nanoseconds_per_operation(cache, length);
   const std::int64_t batch = device.is_gpu ? 32 : 8;
   const double fused = gelu_microseconds(cache, true, batch);
   const double unfused = gelu_microseconds(cache, false, batch);
@@ -73,3 +77,18 @@ Json stream_costs() {
 }
 
 }  // namespace fusion_cache::bench
+
+/// Stands in front of the loader's.
+cl_int clEnqueueNDRangeKernel(cl_command_queue command_queue, cl_kernel kernel, cl_uint work_dim,
+                              const size_t* global_work_offset, const size_t* global_work_size,
+                              const size_t* local_work_size, cl_uint num_events_in_wait_list,
+                              const cl_event* event_wait_list, cl_event* event) {
+  static auto* const kEnqueue =
+      reinterpret_cast<decltype(clEnqueueNDRangeKernel)*>(dlsym(RTLD_NEXT, "clEnqueueNDRangeKernel"));
+  std::optional<double>& total = fusion_cache::bench::driver_ns;
+  const auto clock = total ? std::optional(fusion_cache::Stopwatch()) : std::nullopt;
+  const cl_int status = kEnqueue(command_queue, kernel, work_dim, global_work_offset, global_work_size, local_work_size,
+                                 num_events_in_wait_list, event_wait_list, event);
+  if (clock) *total += clock->seconds() * 1e9;
+  return status;
+}

@@ -57,6 +57,7 @@ inline const Value* address(const Value& value) { return &value; }
   requires detail::Operands<X, Y> R name(X x, Y y) {                                    \
     FUSION_CACHE_BODY(operation_name, 2, R, FUSION_CACHE_TAKE(x), FUSION_CACHE_TAKE(y)) \
   }
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is an operator.
 #define FUSION_CACHE_OPERATOR(symbol) FUSION_CACHE_BINARY(operator symbol, #symbol)
 #define FUSION_CACHE_REDUCTION(name)                                        \
   template <std::derived_from<Value> X>                                     \

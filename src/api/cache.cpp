@@ -24,7 +24,7 @@ Cache::Cache(cl_command_queue queue, const CacheOptions& options) {
 Cache::~Cache() {
   // Closing the parent's connection, or releasing its device's objects, could harm it.
   if (state_ && state_->catalog().is_inherited()) [[maybe_unused]]
-    const auto* leaked = new std::shared_ptr(state_);
+    const auto* leaked = new (std::nothrow) std::shared_ptr(state_);
 }
 
 Cache::Cache(Cache&& other) noexcept = default;

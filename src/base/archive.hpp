@@ -80,7 +80,7 @@ class Reader {
   template <class T>
   void get(std::optional<T>& item) {
     item.reset();
-    if (get_integer(1) != 0) get(item.emplace());
+    if (get_integer(1) != 0) get(item.emplace(T{}));
   }
   template <class T>
   void get(T& value) {

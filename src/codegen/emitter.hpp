@@ -40,7 +40,7 @@ class Emitter {
   std::string expression(const plan::Value& value, const Vector& type, const Site& site);
   std::string apply(const plan::Value& value, const Vector& type, const Site& site);
   std::string load(const plan::Value& value, const Vector& type, const Site& site);
-  std::string positions(const plan::Index& index, const Vector& type, const Site& site);
+  std::string positions(const plan::Index& position, const Vector& type, const Site& site);
   std::string widened(plan::ValueId id, std::int64_t width, const Site& site);
   void store(const plan::Store& store, const std::string& value, const Site& site, const std::string& first_lane);
   [[nodiscard]] bool can_align(const Vector& type, const Lanes& lanes) const;

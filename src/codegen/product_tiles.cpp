@@ -34,7 +34,7 @@ std::vector<Config> space(const Subject& subject) {
         const std::int64_t group = group_size(c);
         const std::int64_t block = c["block_m"] * c["block_n"];
         const std::int64_t fetched = (c["tile_m"] + c["tile_n"]) * c["tile_k"] / std::max<std::int64_t>(group, 1);
-        if (group < 32 || group > 512 || block * bytes > 512 || group * (block + fetched + 48) * bytes > 4 * 65536 ||
+        if (group < 32 || group > 512 || block * bytes > 512 || group * (block + fetched + 48) * bytes > 4 * 65536L ||
             fetched > 32)
           return std::nullopt;
         if (2 * c["tile_k"] * (c["tile_m"] + c["tile_n"] + 2 * kPadding) * bytes >= subject.target.local_bytes)

@@ -87,7 +87,7 @@ class Printer {
     const Node& node = descriptor_.nodes[id];
     const std::string text = node.op == Op::Constant ? to_string(node.constant(), node.type) : size(node.sizes[0]);
     if (!meets_its_type && !stays_literal_[id]) return fmt::format("cast({}, {})", text, name_of(node.type));
-    return text.find_first_of(" ") != std::string::npos || text.starts_with('-') ? "(" + text + ")" : text;
+    return text.find(' ') != std::string::npos || text.starts_with('-') ? "(" + text + ")" : text;
   }
 
   [[nodiscard]] std::vector<std::string> operands(const Node& node) const {

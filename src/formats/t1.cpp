@@ -152,7 +152,7 @@ class T1Reader {
                              divisors.empty() ? local : join(divisors, " * "));
       }
       kernel_.entry.global.push_back(divides_problem || counts_groups
-                                         ? global + " * " + local
+                                         ? fmt::format("{} * {}", global, local)
                                          : fmt::format("ceil({0} / {1}) * {1}", global, local));
       kernel_.entry.local.push_back(local);
     }

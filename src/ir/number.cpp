@@ -49,7 +49,8 @@ double from_half(std::uint64_t bits) {
   const auto fraction = static_cast<double>(bits & 1023U);
   double magnitude = fraction * 0x1p-24;
   if (exponent > 0) magnitude = (fraction + 1024) * 0x1p-25 * static_cast<double>(std::uint64_t{1} << exponent);
-  if (exponent == 31) magnitude = fraction == 0 ? kInfinity : kNan;
+  if (exponent == 31) magnitude = kInfinity;
+  if (exponent == 31 && fraction != 0) magnitude = kNan;
   return (bits & 0x8000U) != 0 ? -magnitude : magnitude;
 }
 

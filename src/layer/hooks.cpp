@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "base/text.hpp"
 #include "layer/journal.hpp"
 #include "layer/programs.hpp"
 
@@ -51,6 +52,15 @@ std::string_view bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(T[1])};
 }
 
+std::string_view with_null(const std::string& text) { return {text.c_str(), text.size() + 1}; }
+
+/// Those of the source. A cubin also holds the driver's own helper functions.
+std::vector<std::string> kernel_names(const Program::Build& build) {
+  std::vector<std::string> names = split(build.kernel_names, ';');
+  std::erase(names, "");
+  return names;
+}
+
 std::shared_ptr<const Program::Build> served(cl_program program) {
   return is_inside ? nullptr : programs().served(program);
 }
@@ -92,6 +102,8 @@ cl_int build_program(cl_program program, cl_uint count, const cl_device_id* devi
 
 cl_int get_program_info(cl_program program, cl_program_info name, std::size_t room, void* value, std::size_t* size) {
   const auto build = served(program);
+  if (build && name == CL_PROGRAM_KERNEL_NAMES) return answer(with_null(build->kernel_names), room, value, size);
+  if (build && name == CL_PROGRAM_NUM_KERNELS) return answer(bytes_of(kernel_names(*build).size()), room, value, size);
   std::string binary;
   if (build && (name == CL_PROGRAM_BINARY_SIZES || name == CL_PROGRAM_BINARIES))
     intervene([&] { binary = build->source.driver_binary(); });
@@ -110,8 +122,7 @@ cl_int get_build_info(cl_program program, cl_device_id device, cl_program_build_
   const auto build = served(program);
   if (!build || (name != CL_PROGRAM_BUILD_LOG && name != CL_PROGRAM_BUILD_OPTIONS))
     return next.clGetProgramBuildInfo(built(program), device, name, room, value, size);
-  const std::string& text = name == CL_PROGRAM_BUILD_LOG ? build->log : build->options;
-  return answer({text.c_str(), text.size() + 1}, room, value, size);
+  return answer(with_null(name == CL_PROGRAM_BUILD_LOG ? build->log : build->options), room, value, size);
 }
 
 cl_kernel adopted(cl_kernel kernel, cl_program program) {
@@ -121,7 +132,16 @@ cl_kernel adopted(cl_kernel kernel, cl_program program) {
 
 cl_int create_kernels(cl_program program, cl_uint room, cl_kernel* kernels, cl_uint* count) {
   cl_uint made = 0;
-  const cl_int status = next.clCreateKernelsInProgram(built(program), room, kernels, &made);
+  cl_int status = CL_SUCCESS;
+  if (const auto build = served(program)) {
+    const std::vector<std::string> names = kernel_names(*build);
+    if (kernels != nullptr && room < names.size()) return CL_INVALID_VALUE;
+    for (; made < names.size() && status == CL_SUCCESS; ++made) {
+      if (kernels != nullptr) kernels[made] = next.clCreateKernel(build->stand_in.get(), names[made].c_str(), &status);
+    }
+  } else {
+    status = next.clCreateKernelsInProgram(program, room, kernels, &made);
+  }
   for (cl_uint i = 0; status == CL_SUCCESS && kernels != nullptr && i < made; ++i) adopted(kernels[i], program);
   if (count != nullptr) *count = made;
   return status;

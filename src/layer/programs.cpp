@@ -82,17 +82,18 @@ cl_int Programs::build(cl_program program, const std::string& options, const std
   if (property<cl_uint>(program, CL_PROGRAM_NUM_DEVICES) != 1) return pass("is for several devices");
   if (catalog().is_inherited()) return pass("is built after a fork");
 
-  opencl::Context context(opencl::Device::describe(property<cl_device_id>(program, CL_PROGRAM_DEVICES)),
-                          opencl::ContextHandle::share(property<cl_context>(program, CL_PROGRAM_CONTEXT)));
+  const opencl::Context context(opencl::Device::describe(property<cl_device_id>(program, CL_PROGRAM_DEVICES)),
+                                opencl::ContextHandle::share(property<cl_context>(program, CL_PROGRAM_CONTEXT)));
   if (context.device().target.needs_dry_run) watches_launches_ = true;
   build = std::make_shared<Program::Build>(
-      Program::Build{runtime::PlainSource({*text, options}, std::move(context), catalog()), options});
+      Program::Build{runtime::PlainSource({*text, options}, context, catalog()), options});
   if (!build->source.obstacle().empty()) return pass(build->source.obstacle());
 
   if (std::optional<runtime::LoadedBinary> loaded = build->source.load()) {
     note(kHit, loaded->record.binary.needs.format_name());
     build->stand_in = loaded->program;
     build->log = loaded->record.build_log;
+    build->kernel_names = loaded->record.kernel_names;
     build->stored_launches = {loaded->record.launches.begin(), loaded->record.launches.end()};
     catalog().record_uses();
   } else {
@@ -168,11 +169,11 @@ std::optional<Hash> Programs::new_launch(cl_kernel kernel, std::span<const std::
   return is_known || build->stored_launches.size() >= kMostLaunches ? std::nullopt : std::optional(signature);
 }
 
-void Programs::await_launch(cl_kernel kernel, const Hash& signature, opencl::Event done) {
+void Programs::await_launch(cl_kernel kernel, const Hash& signature, const opencl::Event& done) {
   note(kNewLaunch);
   const std::lock_guard lock(mutex_);
   const std::shared_ptr<Program::Build> build = build_of(kernel);
-  build->new_launches.try_emplace(signature, std::move(done));
+  build->new_launches.emplace(signature, done);
   awaiting_.insert(build);
   is_awaiting_ = true;
 }

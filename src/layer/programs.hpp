@@ -23,6 +23,7 @@ struct Program {
     std::string options;
     opencl::ProgramHandle stand_in = {};
     std::string log = {};
+    std::string kernel_names = {};
     std::set<Hash> stored_launches = {};
     std::map<Hash, opencl::Event> new_launches = {};
   };
@@ -52,7 +53,7 @@ class Programs {
   /// Where the driver compiles at launch: the launch's signature, unless code for it is stored or on its way.
   std::optional<Hash> new_launch(cl_kernel kernel, std::span<const std::size_t> offset,
                                  std::span<const std::size_t> global, std::span<const std::size_t> local);
-  void await_launch(cl_kernel kernel, const Hash& signature, opencl::Event done);
+  void await_launch(cl_kernel kernel, const Hash& signature, const opencl::Event& done);
   /// Stores the code of the new launches that have run. It is not left for the exit, when the driver may be gone.
   void store_launches();
 

@@ -2,6 +2,7 @@
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
+#include "base/system.hpp"
 #include "opencl/cubin.hpp"
 
 namespace fusion_cache::opencl {
@@ -59,8 +60,7 @@ Binary driver_binary(const Context& context, cl_program program) {
   check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof(std::size_t), sizes.data(), nullptr), kWhat);
   // Some drivers write every device's binary, whichever was asked for.
   std::vector<std::string> binaries = mapped(sizes, [](std::size_t size) { return std::string(size, 0); });
-  std::vector<char*> places;
-  for (std::string& binary : binaries) places.push_back(binary.data());
+  std::vector<char*> places = pointers_to(binaries);
   check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof(char*), places.data(), nullptr), kWhat);
   const std::size_t own = count == 1 ? 0 : position_of(devices, context.device().id);
   if (own == count || binaries[own].empty()) fail(ErrorKind::Device, "the driver gave no binary for the program");

@@ -65,6 +65,12 @@ class AnchorChooser {
     // What a cast has widened is smaller before it.
     const Node& node = nodes_[id];
     if (optional && node.op == Op::Cast && bytes(node.operands[0]) < bytes(id)) return;
+    // A reshape has its operand's memory, and the operand's other users can read that too.
+    if (node.op == Op::Reshape && !is_read(node.operands[0]) && !nodes_[node.operands[0]].operands.empty()) {
+      anchor(node.operands[0]);
+      evaluations_[id] = inlined(id);
+      return;
+    }
     anchors_[id] = anchors_[id] || !node.operands.empty();
   }
 

@@ -25,8 +25,10 @@ std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::C
   return std::nullopt;
 }
 
-PlainSource::PlainSource(const codegen::Source& source, opencl::Context context, store::Catalog& catalog)
-    : original_(source), context_(std::move(context)), catalog_(&catalog) {
+PlainSource::PlainSource(const codegen::Source& source, const opencl::Context& context, store::Catalog& catalog)
+    : original_(source),
+      context_(context.device(), opencl::ContextHandle::share(context.context())),
+      catalog_(&catalog) {
   if (source.options.find("-cl-kernel-arg-info") != std::string::npos) {
     obstacle_ = "asks for argument names";
     return;
@@ -82,16 +84,21 @@ void PlainSource::put(store::BinaryRecord record) const {
   catalog_->write([&](store::Store& store) { store.put(record); });
 }
 
+store::BinaryRecord PlainSource::record_of(cl_program program, std::vector<Hash> launches) const {
+  return {key_, opencl::driver_binary(context_, program), opencl::build_log(context_, program),
+          opencl::info<std::string>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_KERNEL_NAMES}),
+          std::move(launches)};
+}
+
 void PlainSource::store(cl_program program) const {
-  warn_on_failure([&] { put({key_, opencl::driver_binary(context_, program), opencl::build_log(context_, program)}); });
+  warn_on_failure([&] { put(record_of(program, {})); });
 }
 
 void PlainSource::store_launches(std::vector<Hash> launches) const {
   warn_on_failure([&] {
     // A program's binary never changes once it is asked for. A new one finds the launches in the driver's own cache.
     const opencl::ProgramHandle twin = opencl::build_from_source(context_, original_, "");
-    put({key_, opencl::driver_binary(context_, twin.get()), opencl::build_log(context_, twin.get()),
-         std::move(launches)});
+    put(record_of(twin.get(), std::move(launches)));
   });
 }
 

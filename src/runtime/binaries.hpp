@@ -18,7 +18,7 @@ std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::C
 class PlainSource {
  public:
   /// Reads the files that it includes. The catalog must outlive it.
-  PlainSource(const codegen::Source& source, opencl::Context context, store::Catalog& catalog);
+  PlainSource(const codegen::Source& source, const opencl::Context& context, store::Catalog& catalog);
 
   /// Why its text does not decide its code; empty where it does. Only then can it be loaded or stored.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
@@ -37,6 +37,7 @@ class PlainSource {
   void store_launches(std::vector<Hash> launches) const;
 
  private:
+  [[nodiscard]] store::BinaryRecord record_of(cl_program program, std::vector<Hash> launches) const;
   void put(store::BinaryRecord record) const;
   void warn_on_failure(const std::function<void()>& work) const;
 

@@ -159,12 +159,15 @@ struct BinaryRecord {
   opencl::Binary binary;
   // For a program's own source.
   std::string build_log = {};
+  std::string kernel_names = {};    ///< as the driver lists them
   std::vector<Hash> launches = {};  ///< those that it holds code for, where the driver compiles at launch
 
   static Address address_of(const Hash& source, const opencl::Compatibility& needs) { return {source, hash_of(needs)}; }
   [[nodiscard]] Address address() const { return address_of(source, binary.needs); }
   [[nodiscard]] double rank() const { return -static_cast<double>(launches.size()); }
-  static void fields(auto& self, auto& archive) { archive(self.source, self.binary, self.build_log, self.launches); }
+  static void fields(auto& self, auto& archive) {
+    archive(self.source, self.binary, self.build_log, self.kernel_names, self.launches);
+  }
 };
 
 /// Whether a record that decodes also makes sense. It is asked of those that come from elsewhere.

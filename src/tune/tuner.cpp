@@ -61,8 +61,10 @@ class Session {
     WorkerPool pool(device_, catalog_.path());
     const bool searches = std::ranges::any_of(jobs_, &Job::searches);
     const std::int64_t room = device_.memory_bytes / 2 / (largest_workload_ + kWorkerOverheadBytes);
+    // Starting a worker takes a GPU a good part of a second.
+    const auto worth_starting = static_cast<std::int64_t>(std::clamp(options_.budget_seconds / 2, 2.0, 100.0));
     const std::int64_t workers = std::max<std::int64_t>(
-        1, std::min({usable_cores(), kMostWorkers, room, searches ? kMostWorkers : std::ssize(jobs_)}));
+        1, std::min({usable_cores(), kMostWorkers, room, std::max(std::ssize(jobs_), searches ? worth_starting : 0)}));
     std::barrier search_ended(workers);
     {
       std::vector<std::jthread> threads;

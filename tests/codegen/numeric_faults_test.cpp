@@ -22,11 +22,12 @@ constexpr double kNan = NAN;
 class CommaLocale {
  public:
   CommaLocale() {
-    for (const char* name : {"de_DE.UTF-8", "fr_FR.UTF-8", "ru_RU.UTF-8"}) std::setlocale(LC_NUMERIC, name);
+    for (const char* name : {"de_DE.UTF-8", "fr_FR.UTF-8", "ru_RU.UTF-8"})
+      static_cast<void>(std::setlocale(LC_NUMERIC, name));
   }
   ~CommaLocale() {
     std::locale::global(before_);
-    std::setlocale(LC_NUMERIC, "C");
+    static_cast<void>(std::setlocale(LC_NUMERIC, "C"));
   }
 
  private:
@@ -150,7 +151,7 @@ TEST_CASE("NaN is kept from either side") {
       {{{34}, {kNan, 1}}, {{34}, {1, kNan}}});
   for (const Numbers& result : y) CHECK(identical(result, Numbers(34, kNan)));
 
-  Numbers diagonal(37 * 37, 1);
+  Numbers diagonal(37UL * 37, 1);
   Numbers positions;
   for (std::size_t i = 0; i < 37; ++i) {
     diagonal[i * 38] = kNan;
@@ -177,7 +178,7 @@ TEST_CASE("masks, NaN, ties and large means are right under any configuration") 
 TEST_CASE("a product into memory full of NaN is finite") {
   // `compute` fills each output with NaN before the launch.
   CHECK(compute("def f(a: f32[M, K], w: f32[K, N]): return a @ w", {{{9, 700}, {2}}, {{700, 21}, {0.5}}})[0] ==
-        Numbers(9 * 21, 700));
+        Numbers(9UL * 21, 700));
 }
 
 TEST_SUITE_END();

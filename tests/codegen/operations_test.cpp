@@ -20,7 +20,7 @@ std::vector<std::string> edge_values(DType type) {
   }
   const ir::Wide least = ir::least_value(type);
   const ir::Wide greatest = ir::greatest_value(type);
-  const ir::Wide bits = 8 * ir::bytes_of(type);
+  const ir::Wide bits = ir::Wide{8} * ir::bytes_of(type);
   for (const ir::Wide value : std::vector<ir::Wide>{0, 1, 2, 3, 7, 100, -1, -2, -7, bits - 1, bits, bits + 1, 257,
                                                     least, least + 1, greatest / 2 + 1, greatest - 1, greatest}) {
     intern(values, ir::element_bytes(type, ir::Number::of_integer(value, type)));

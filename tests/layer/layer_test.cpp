@@ -22,9 +22,9 @@ struct Foreign : Workspace {
     append(command, flags);
     command.emplace_back("--");
     append(command, program);
-    const Ended plain = run(program);
+    const Ended plain = run(program, on_a_new_machine());
     last = run(command, on_a_new_machine());
-    INFO(plain.err);
+    INFO(options, last.out, last.err.substr(last.err.size() - std::min<std::size_t>(last.err.size(), 1000)));
     REQUIRE(plain.status == 0);
     REQUIRE(last.status == 0);
     CHECK(last.out.substr(0, last.out.find('{')) == plain.out);

@@ -39,8 +39,8 @@ void compare(const std::string& actual, const formats::Array& expected) {
   };
   const Numbers found = numbers_of(expected.type, actual);
   const Numbers wanted = numbers_of(expected.type, expected.bytes);
-  const auto [got, want] = std::ranges::mismatch(found, wanted, is_close);
-  CHECK_MESSAGE((got == found.end()), (got == found.end() ? "" : fmt::format("{}, not {}", *got, *want)));
+  const auto first = static_cast<std::size_t>(std::ranges::mismatch(found, wanted, is_close).in1 - found.begin());
+  if (first < found.size()) FAIL_CHECK(fmt::format("element {} is {}, not {}", first, found[first], wanted[first]));
 }
 
 /// Throws `Unsupported` where the importer does.

@@ -31,6 +31,15 @@ void check_kernels(const std::string& file, std::map<std::string, std::size_t> e
 
 TEST_SUITE_BEGIN("planner");
 
+TEST_CASE("a residual reads what was stored for the product, and does not normalise again") {
+  const plan::Partition cut =
+      plan_of("def f(x: f32[B, T, 256], w: f32[256, 256], g: f32[256]):\n  y = layer_norm(x, g, g)\n  return y @ w + y",
+              {2, 128});
+  REQUIRE(cut.kernels.size() == 2);
+  CHECK(cut.temporaries.size() == 1);
+  CHECK(cut.kernels[1].descriptor.parameter_count == 2);
+}
+
 TEST_CASE("normalisations and softmaxes are one kernel with what surrounds them") {
   check_kernels("reduce.fuse", {{"residual_layer_norm", 1},
                                 {"residual_rms_norm", 1},
@@ -64,7 +73,7 @@ TEST_CASE("a chain of 10,000 elementwise operations is cut into long kernels tha
 TEST_CASE("thousands of views, parts or outputs plan") {
   const auto numbered = [](const std::string& pattern, const std::string& separator) {
     std::vector<std::string> items;
-    for (int i = 0; i < 2000; ++i) items.push_back(replace_all(pattern, "#", std::to_string(i)));
+    while (items.size() < 2000) items.push_back(replace_all(pattern, "#", std::to_string(items.size())));
     return join(items, separator);
   };
   for (const std::string& body :

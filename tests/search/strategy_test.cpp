@@ -94,7 +94,8 @@ TEST_CASE("the search copes with words and with parameters that do not apply") {
   std::vector<std::string> texts;
   for (const std::string size : {"1", "2", "3", "auto", "inf"}) {
     texts.push_back("layout=plain size=" + size);
-    for (const std::string tile : {"-1", "0", "8"}) texts.push_back("layout=tiled size=" + size + " tile=" + tile);
+    for (const std::string tile : {"-1", "0", "8"})
+      texts.push_back(("layout=tiled size=" + size).append(" tile=").append(tile));
   }
   const Space space = Space::of_texts(texts);
   check_exhausted(space, bowl(space, 6));

@@ -49,7 +49,9 @@ TEST_CASE("random programs agree with the reference, fused or not, while tensors
   const Stream unfused(first, {.fusion = false});
   int programs = 0;
   for (const std::uint64_t seed : test_seeds(36)) {
-    const auto [fusion, sizes] = random_graph(seed);
+    const RandomGraph graph = random_graph(seed);
+    const Fusion& fusion = graph.fusion;
+    const Sizes& sizes = graph.sizes;
     // A stream rounds a narrow float wherever it drains, which the reference cannot know.
     if (fusion.text().find("f16") != std::string::npos) continue;
     INFO(fusion.text(), ir::to_string(sizes));

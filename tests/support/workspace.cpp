@@ -38,7 +38,7 @@ std::string Workspace::write(std::string_view name, std::string_view contents) {
 
 std::string Workspace::read(std::string_view name) const { return read_file(*this / name, kLargestFile); }
 
-Process Workspace::start(Words command, const Variables& variables) {
+Process Workspace::start(const Words& command, const Variables& variables) {
   Words words{"env", "-C", folder_.path(), fmt::format("PATH={}:{}", build_folder().string(), environment("PATH")),
               "FUSION_CACHE_PATH=" + *this / "cache.db"};
   for (const auto& [name, value] : variables) words.push_back(fmt::format("{}={}", name, value));

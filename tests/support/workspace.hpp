@@ -42,8 +42,8 @@ class Workspace {
   [[nodiscard]] std::string read(std::string_view name) const;
 
   /// The build folder is first on the `PATH`, and `cache.db` is the default cache.
-  Process start(Words command, const Variables& variables = {});
-  Ended run(Words command, const Variables& variables = {}) { return start(std::move(command), variables).wait(); }
+  Process start(const Words& command, const Variables& variables = {});
+  Ended run(const Words& command, const Variables& variables = {}) { return start(command, variables).wait(); }
   /// Runs `fusion-cache` with the words of this line.
   Ended cli(std::string_view line, const Variables& variables = {});
   /// The same with `--json`, for a command that must succeed.
