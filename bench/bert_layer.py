@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -110,8 +111,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rows = our_rows(Path(scratch), options.budget)
         modes = [("eager PyTorch", "eager"), ("torch.compile, cold", "compile"), ("torch.compile, warm", "compile")]
-        rows += [torch_row(name, mode, Path(scratch)) for name, mode in modes]
-    print_table([torch.cuda.get_device_name(), "first result, ms", "steady, us", "kernels"], rows)
+        theirs = (torch_row(name, mode, Path(scratch)) for name, mode in modes)
+        print_table([torch.cuda.get_device_name(), "first result, ms", "steady, us", "kernels"], chain(rows, theirs))
 
 
 if __name__ == "__main__":

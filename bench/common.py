@@ -36,5 +36,5 @@ def geometric_mean(values: Iterable[float]) -> float:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(f"| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
     for row in rows:
-        print(f"| {' | '.join(row)} |")
+        print(f"| {' | '.join(row)} |", flush=True)
     print(flush=True)
