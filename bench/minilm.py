@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """all-MiniLM-L6-v2 beside ONNX Runtime: agreement, first result, steady time and memory.
 
-Needs onnxruntime, tokenizers and huggingface_hub, and downloads Xenova/all-MiniLM-L6-v2.
+Needs onnxruntime, tokenizers 0.22 and huggingface_hub, and downloads Xenova/all-MiniLM-L6-v2.
 """
 
 import argparse

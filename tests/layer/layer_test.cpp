@@ -62,7 +62,7 @@ TEST_CASE_FIXTURE(Foreign, "local and constant memory, offsets and every shape o
 
 TEST_CASE_FIXTURE(Foreign, "build options give the same bits from stored code") {
   write_kernel(
-      "const float x = data[i]; data[i] = sqrt(x * gain + 0.1) / (x - *table * gain) + sin(x) + x * 1e-30f * 1e-10f * "
+      "const float x = data[i]; data[i] = sqrt(x * gain + 0.1) / (x - *table * gain) + exp(-x) + x * 1e-30f * 1e-10f * "
       "1e38f;");
   CHECK(check_second_start("-cl-mad-enable|-cl-fast-relaxed-math|-cl-denorms-are-zero -cl-single-precision-constant|-w",
                            {"256,64,0"}) == served_as("cubin", 4));
