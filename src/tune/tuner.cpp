@@ -128,11 +128,15 @@ class Session {
   }
 
   void search(Examiner& examiner, bool measures_bandwidth) {
-    const auto abandoned = [&] { return has_failed_ || clock_.seconds() > options_.budget_seconds + kGraceSeconds; };
     if (measures_bandwidth) bandwidth_ = examiner.measure_bandwidth();
     for (const Job* last = nullptr;;) {
       const auto [job, trial] = next_trial(last);
       if (job == nullptr) return;
+      // The default has to be compiled in any case.
+      const bool is_needed = trial.config == job->problem().default_config();
+      const auto abandoned = [&] {
+        return has_failed_ || (!is_needed && clock_.seconds() > options_.budget_seconds + kGraceSeconds);
+      };
       const std::optional<store::Trial> result = examiner.run_trial(*job, trial, abandoned);
       const std::lock_guard lock(mutex_);
       job->end_trial(result);
