@@ -1,9 +1,12 @@
 #include "run_data.hpp"
 
+#include <set>
+
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "models.hpp"
+#include "output.hpp"
 #include "selection.hpp"
 
 namespace fusion_cache::cli {
@@ -32,6 +35,21 @@ std::optional<Scalar> parse_scalar(const std::string& text) {
 std::string sample_for(const formats::Definition& definition, const std::string& name) {
   if (definition.own_kernel() == nullptr) return "";
   return std::ranges::find(definition.own_kernel()->arguments, name, &formats::OwnKernel::Argument::name)->sample;
+}
+
+/// Names that are safe as they are keep their place. The others grow until they are free.
+std::vector<std::string> file_stems(const std::vector<std::string>& names) {
+  std::set<std::string> taken(names.begin(), names.end());
+  return mapped(names, [&](const std::string& name) {
+    std::string stem = name;
+    std::ranges::replace_if(
+        stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
+    if (stem == name || taken.insert(stem).second) return stem;
+    std::string numbered;
+    for (int number = 2; !taken.insert(numbered = fmt::format("{}_{}", stem, number)).second;) ++number;
+    print_warning(fmt::format("output '{}' goes to {}.npy, since {}.npy is taken", name, numbered, stem));
+    return numbered;
+  });
 }
 
 }  // namespace
@@ -106,10 +124,9 @@ void DeviceData::write_outputs(const std::filesystem::path& folder) const {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail(ErrorKind::Storage, "cannot create {}: {}", folder.string(), error.message());
+  const std::vector<std::string> names = file_stems(mapped(signature_.outputs, std::mem_fn(&ir::TensorType::name)));
   for (std::size_t i = signature_.inputs.size(); i < views_.size(); ++i) {
-    std::string name = signature_.tensor(i).name;
-    std::ranges::replace_if(
-        name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.' && c != '-'; }, '_');
+    const std::string& name = names[i - signature_.inputs.size()];
     const auto shape = views_[i].shape.values();
     write_file(folder / (name + ".npy"), formats::print_npy({signature_.tensor(i).type,
                                                              {shape.begin(), shape.end()},

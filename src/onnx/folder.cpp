@@ -25,14 +25,18 @@ bool is_less(const Size& a, const Size& b) {
   return false;
 }
 
+Size magnitude(const Size& a) { return is_less(a, 0) ? a * -1 : a; }
+Size remainder(const Size& a, const Size& b) { return a - floor_divide(a, b) * b; }
+
 Element on_sizes(std::string_view name, const Size& a, const Size& b, std::size_t arity) {
   const auto truth = [](bool value) { return Element{{value ? 1 : 0}}; };
   if (name == "+") return Element::of(a + b);
   if (name == "-") return Element::of(arity == 1 ? a * -1 : a - b);
   if (name == "*") return Element::of(a * b);
   if (name == "//") return Element::of(floor_divide(a, b));
-  if (name == "%" || (name == "fmod" && !is_less(a, 0))) return Element::of(a - floor_divide(a, b) * b);
-  if (name == "abs") return Element::of(is_less(a, 0) ? a * -1 : a);
+  if (name == "%") return Element::of(remainder(a, b));
+  if (name == "fmod") return Element::of(remainder(magnitude(a), magnitude(b)) * (is_less(a, 0) ? -1 : 1));
+  if (name == "abs") return Element::of(magnitude(a));
   if (name == "<" || name == ">=") return truth(is_less(a, b) == (name == "<"));
   if (name == ">" || name == "<=") return truth(is_less(b, a) == (name == ">"));
   if (name == "==" || name == "!=") return truth((is_less(a, b) || is_less(b, a)) == (name == "!="));
@@ -54,6 +58,10 @@ Element apply(Op op, DType from, DType to, Folder::Elements operands) {
 }
 
 }  // namespace
+
+void check_index(std::int64_t index, std::int64_t extent) {
+  if (index < -extent || index >= extent) refuse("index {} is out of range for an axis of size {}", index, extent);
+}
 
 Folder::Elements Folder::elements_of(const formats::Array& array) {
   Elements elements;
@@ -96,8 +104,7 @@ Element Folder::gather(const ir::Node& node, Place place, int depth) {
   const Element index = read(node.operands[1], {first, last}, depth);
   const std::int64_t extent = graph_[node.operands[0]].shape[node.axis()].constant();
   if (index.size) refuse_undecided();
-  if (index.number.bits < -extent || index.number.bits >= extent)
-    refuse("index {} is out of range for an axis of size {}", index.number.bits, extent);
+  check_index(index.number.bits, extent);
   place.insert(place.erase(first, last), (index.number.bits + extent) % extent);
   return read(node.operands[0], place, depth);
 }

@@ -5,6 +5,9 @@
 
 namespace fusion_cache::onnx {
 
+/// Refuses an index that is out of range. A negative one counts from the end.
+void check_index(std::int64_t index, std::int64_t extent);
+
 /// Works out small tensors while a model is imported: its shapes and axes. Their elements may be named dimensions.
 class Folder {
  public:

@@ -103,8 +103,10 @@ class Lowerer {
         refuse("node '{}' ({}): {}", node.name, node.op, error.what());
       }
     }
-    auto [descriptor, symbols] =
-        graph_.finish(mapped(model_.outputs, [&](const std::string& output) { return value_of(output); }));
+    const auto outputs = mapped(model_.outputs, [&](const std::string& output) { return value_of(output); });
+    auto [descriptor, symbols] = graph_.finish(outputs);
+    if (!measured_.empty() && !checks_measured_shapes(descriptor, outputs))
+      refuse("it takes the shape of a slice or a range that may be cut short");
     const auto dimensions = mapped(symbols, [&](std::uint32_t symbol) { return graph_.symbol_names.at(symbol); });
     return {
         std::move(descriptor),
@@ -115,6 +117,14 @@ class Lowerer {
   NodeId parameter(const std::string& name, DType type, const ir::Shape& shape) {
     parameters_.push_back(name);
     return graph_.tensor(type, shape);
+  }
+
+  /// A shape is folded as if nothing were cut short. A launch checks that only of the values that it computes.
+  [[nodiscard]] bool checks_measured_shapes(const ir::Descriptor& descriptor, std::vector<NodeId> outputs) const {
+    append(outputs, measured_);
+    return std::ranges::all_of(graph_.finish(outputs).descriptor.conditions, [&](const ir::Condition& condition) {
+      return condition.kind != ir::Condition::Kind::Equal || contains(descriptor.conditions, condition);
+    });
   }
 
   const Array& contents(NodeId parameter) const {
@@ -181,7 +191,10 @@ class Lowerer {
                                     : std::optional(ir::Term(graph_, exponent ? *exponent : value_of(name))));
       is_static = is_static && (name.empty() || static_.contains(name));
     }
-    is_static = is_static || node.op == "Shape" || node.op == "Size";
+    if ((node.op == "Shape" || node.op == "Size") && !inputs.empty() && inputs[0]) {
+      is_static = true;
+      measured_.push_back(inputs[0]->id());
+    }
     const Terms results = operators().at(node.op)(Call(node, model_.opset, std::move(inputs), graph_, folder_));
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
@@ -199,6 +212,7 @@ class Lowerer {
   std::vector<std::string> parameters_;
   std::map<std::string, NodeId> values_;
   std::set<std::string> static_;  // what depends on no tensor's contents
+  std::vector<NodeId> measured_;  // what Shape and Size were asked about
 };
 
 }  // namespace
@@ -225,6 +239,11 @@ std::shared_ptr<formats::Definition> import_model(Model model, const std::string
   std::optional<ir::NamedDescriptor> named;
   try {
     named = Lowerer(model, constants, given, {}).run(name);
+    // With names, shape arithmetic counts on axes that are not empty, and on slices that are not cut short.
+    const auto values =
+        mapped(named->names.dimensions, [&](const std::string& dimension) { return sizes.at(dimension); });
+    if (contains(values, 0)) refuse("a dimension is 0");
+    if (!contains(values, -1)) ir::Signature::of(named->descriptor, named->names).check(values);
   } catch (const Unsupported&) {
     throw;
   } catch (const Error& error) {

@@ -61,7 +61,10 @@ Term across_inputs(const Call& c, std::string_view name) {
 Term divide(const Term& x, const Term& y) { return ir::is_float(x.type()) ? x / y : f("//", x - f("fmod", x, y), y); }
 
 Term power(const Term& x, const Term& y) {
-  const DType type = ir::is_float(y.type()) && !ir::is_float(x.type()) ? DType::F64 : x.type();
+  DType type = x.type();
+  // The base's type may not hold the exponent.
+  if (y.type() != type && ir::is_narrow_float(type)) type = DType::F32;
+  if (ir::is_float(y.type()) && (y.type() == DType::F64 || !ir::is_float(type))) type = DType::F64;
   return f("**", x.as(type), y.as(type)).as(x.type());
 }
 

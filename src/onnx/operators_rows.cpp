@@ -83,7 +83,7 @@ Term inverse_root(const Call& c, const Term& variance) { return f("rsqrt", varia
 
 /// An input with a value for each channel, in the type of the first and lined up with its axis 1.
 Term per_channel(const Call& c, std::size_t input) {
-  if (rank_of(c[0]) < 2) refuse("its input needs an axis of channels");
+  if (rank_of(c[0]) == 0) refuse("its input needs an axis");
   Shape shape = c[input].shape();
   shape.resize(rank_of(c[0]) - 1, 1);
   return c[input].reshaped(shape).as(c[0].type());
@@ -153,11 +153,14 @@ Terms global_pool(const Call& c) {
 
 /// Products of integers are sums.
 Term product(const Term& a, const Term& b) {
-  if (ir::is_float(a.type()) || rank_of(a) < 2 || rank_of(b) < 2) return f("@", a, b);
+  if (ir::is_float(a.type()) || rank_of(a) == 0 || rank_of(b) == 0) return f("@", a, b);
   Shape left = a.shape();
   Shape right = b.shape();
+  const ir::Size& depth = right[std::max<std::size_t>(right.size(), 2) - 2];
+  if ((left.back() == 1) != (depth == 1)) refuse("its inner sizes differ");
+  if (right.size() == 1) return over(Op::Sum, a * b, {-1}, false).as(a.type());
+  if (left.size() > 1) right.insert(right.end() - 2, 1);
   left.emplace_back(1);
-  right.insert(right.end() - 2, 1);
   return over(Op::Sum, a.reshaped(left) * b.reshaped(right), {-2}, false).as(a.type());
 }
 
@@ -167,7 +170,8 @@ Terms gemm(const Call& c) {
   };
   const auto scaled = [&](const Term& x, const char* name) { return c.real(name, 1) == 1 ? x : x * c.real(name, 1); };
   const Term y = scaled(product(factor(0, "transA"), factor(1, "transB")), "alpha");
-  return {c.has(2) ? y + scaled(c[2], "beta") : y};
+  // With a beta of 0, C may be uninitialised.
+  return {c.has(2) && c.real("beta", 1) != 0 ? y + scaled(c[2], "beta") : y};
 }
 
 }  // namespace

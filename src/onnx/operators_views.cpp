@@ -114,7 +114,12 @@ Terms slice(const Call& c) {
       if (is_open_upwards ? given.constant() >= kFar : given.constant() <= -kFar) return std::nullopt;
       return std::clamp(given.constant(), -kFar, kFar);
     };
-    x = c.slice(x, axis_in(x.shape().size(), axes[i]), bound(starts[i], steps[i] < 0), bound(ends[i], steps[i] > 0),
+    const std::size_t axis = axis_in(x.shape().size(), axes[i]);
+    const Size extent = x.shape()[axis];
+    // Backwards from before the first element, NumPy takes nothing and ONNX takes that element.
+    const bool starts_before =
+        starts[i].is_constant() && extent.is_constant() && starts[i].constant() < -extent.constant();
+    x = c.slice(x, axis, bound(starts_before ? 0 : starts[i], steps[i] < 0), bound(ends[i], steps[i] > 0),
                 std::clamp(steps[i], -kFar, kFar));
   }
   // Plain sizes keep the kernels' indices simple. They hold unless the slice is cut short, which a launch checks.
@@ -154,6 +159,7 @@ Terms gather(const Call& c) {
   // One constant index is a view, which kernels can read in vectors.
   if (indices.op == Op::Constant && ir::is_signed(indices.type)) {
     const std::int64_t index = indices.constant().bits;
+    if (shape[axis].is_constant()) check_index(index, shape[axis].constant());
     shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
     return {c.slice(c[0], axis, index, index == -1 ? std::nullopt : std::optional(Size(index) + 1)).reshaped(shape)};
   }

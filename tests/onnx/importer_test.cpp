@@ -23,6 +23,10 @@ std::string integers(const std::string& name, const std::string& values) {
                      split(values, ',').size(), values);
 }
 
+std::string tensor(const std::string& name, int type, const std::string& dimensions, const std::string& data) {
+  return fmt::format("initializer {{ name: '{}' data_type: {} dims: [{}] {} }}", name, type, dimensions, data);
+}
+
 const std::string kRows = input("x", 1, "dim { dim_param: 'rows' } dim { dim_value: 2 }");
 
 /// Two equal layers, and a reshape to a size that is computed from the input's.
@@ -43,6 +47,17 @@ struct Models : Workspace {
   }
   OnnxModel load(const std::string& graph, const OnnxOptions& options = {}) {
     return {cache(), save(graph, "models/m.onnx"), options};
+  }
+  /// The output 'y' where the input 'x' is 1, 2, 3.
+  Numbers result(const std::string& graph) {
+    save(input("x", 1, "dim { dim_param: 'N' }") + graph + "output { name: 'y' }");
+    write("x.npy", formats::print_npy({DType::F32, {3}, bytes_of(DType::F32, {1, 2, 3})}));
+    json("run model.onnx --input x=x.npy --output-dir out");
+    return written("y");
+  }
+  [[nodiscard]] Numbers written(const std::string& name) const {
+    const formats::Array array = formats::parse_npy(read("out/" + name + ".npy"), name);
+    return numbers_of(array.type, array.bytes);
   }
 };
 
@@ -72,7 +87,7 @@ TEST_CASE_FIXTURE(Models,
 
   write("x.npy", formats::print_npy({DType::F32, {3, 2}, bytes_of(DType::F32, Numbers(6, 1))}));
   json("run model.onnx --input x=x.npy --output-dir out --on-miss fail");
-  CHECK(numbers_of(DType::F32, formats::parse_npy(read("out/y_0.npy"), "y").bytes) == Numbers{4, 9, 4, 9, 4, 9});
+  CHECK(written("y_0") == Numbers{4, 9, 4, 9, 4, 9});
 }
 
 TEST_CASE_FIXTURE(Models, "external weights are read from the model's folder and nowhere else") {
@@ -96,8 +111,52 @@ TEST_CASE_FIXTURE(Models, "axes and sizes that a launch cannot give are asked fo
   const std::string squeeze = kRows + node("Squeeze", {"x"}, "y") + "output { name: 'y' }";
   CHECK_REFUSED(load(squeeze), "dimension 'rows' has no size");
   CHECK(load(squeeze, {{{"rows", 1}}}).output_shapes({{1, 2}}).at(0) == Sizes{2});
+  const std::string slice = kRows + integers("from", "0") + integers("to", "8") +
+                            node("Slice", {"x", "from", "to"}, "y") + "output { name: 'y' }";
+  CHECK(load(slice, {{{"rows", 20}}}).output_shapes({{30, 2}}).at(0) == Sizes{8, 2});
+  CHECK(load(slice, {{{"rows", 5}}}).output_shapes({{5, 2}}).at(0) == Sizes{5, 2});
   save(squeeze);
   CHECK(json("run model.onnx --dim rows=1")["results"].size() == 1);
+}
+
+TEST_CASE_FIXTURE(Models, "arithmetic on the shape of a named axis gives ONNX's own values") {
+  const std::string numbers = integers("zero", "0") + integers("five", "5") + integers("one", "1") +
+                              integers("minus_two", "-2") + node("Shape", {"x"}, "n");
+  const std::string cut_short = numbers + node("Slice", {"x", "zero", "five"}, "part");
+  CHECK(result(cut_short + node("Shape", {"part"}, "y")) == Numbers{3});
+  CHECK(result(cut_short + node("Size", {"part"}, "y")) == Numbers{3});
+  CHECK_REFUSED(OnnxModel(cache(), *this / "model.onnx"), "may be cut short");
+  CHECK(result(numbers + node("Range", {"five", "n", "one"}, "r") + node("Shape", {"r"}, "y")) == Numbers{0});
+  CHECK(result(numbers + node("Div", {"n", "minus_two"}, "y")) == Numbers{-1});
+  CHECK(result(numbers + node("Mod", {"n", "minus_two"}, "y", "attribute { name: 'fmod' type: INT i: 1 }")) ==
+        Numbers{1});
+}
+
+TEST_CASE_FIXTURE(Models, "operators keep ONNX's meaning in corners that its suite leaves out") {
+  const std::string backwards =
+      integers("from", "-10") + integers("to", "-1000") + integers("axis", "0") + integers("step", "-1");
+  CHECK(result(backwards + node("Slice", {"x", "from", "to", "axis", "step"}, "y")) == Numbers{1});
+  // The bits of -1 in f16, which cannot hold the odd exponent.
+  CHECK(result(tensor("a", 10, "1", "int32_data: 48128") + tensor("b", 1, "1", "float_data: 2049") +
+               node("Pow", {"a", "b"}, "y")) == Numbers{-1});
+  CHECK(result(tensor("a", 1, "1, 1", "float_data: 3") + tensor("c", 1, "1, 1", "float_data: nan") +
+               node("Gemm", {"a", "a", "c"}, "y", "attribute { name: 'beta' type: FLOAT f: 0 }")) == Numbers{9});
+  const std::string whole = tensor("m", 7, "2, 2", "int64_data: [1, 2, 3, 4]") + integers("v", "1, 10");
+  CHECK(result(whole + node("MatMul", {"m", "v"}, "y")) == Numbers{21, 43});
+  CHECK(result(whole + node("MatMul", {"v", "m"}, "y")) == Numbers{31, 42});
+  CHECK(result(whole + node("MatMul", {"v", "v"}, "y")) == Numbers{101});
+  CHECK(result(tensor("one", 1, "1", "float_data: 1") + node("BatchNormalization", {"x", "one", "one", "one", "one"},
+                                                             "y", "attribute { name: 'epsilon' type: FLOAT f: 0 }")) ==
+        Numbers{1, 2, 3});
+  CHECK_REFUSED(load(whole + tensor("i", 7, "", "int64_data: 7") + node("Gather", {"v", "i"}, "y")),
+                "index 7 is out of range for an axis of size 2");
+}
+
+TEST_CASE_FIXTURE(Models, "outputs whose file names would be the same are all written") {
+  CHECK(result(node("Neg", {"x"}, "a/b") + node("Add", {"x", "x"}, "a_b") + node("Abs", {"x"}, "y") +
+               "output { name: 'a/b' } output { name: 'a_b' }") == Numbers{1, 2, 3});
+  CHECK(written("a_b") == Numbers{2, 4, 6});
+  CHECK(written("a_b_2") == Numbers{-1, -2, -3});
 }
 
 TEST_CASE_FIXTURE(Models, "one message lists every missing operator, and a malformed model names its fault") {
