@@ -1,5 +1,6 @@
 #include <spawn.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstring>
@@ -17,11 +18,17 @@ namespace {
 volatile std::sig_atomic_t child = 0;
 
 /// Gives the program's exit status, or 128 plus its signal, as a shell does.
-int run_to_end(std::vector<std::string> words, std::vector<std::string> variables) {
+int run_to_end(std::vector<std::string> words, std::vector<std::string> variables, bool keeps_output_clear) {
+  // Where this is inherited as ignored, there would be no status to wait for.
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  if (keeps_output_clear) posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
   pid_t process = 0;
-  if (const int error = posix_spawnp(&process, words[0].c_str(), nullptr, nullptr, pointers_to(words).data(),
-                                     pointers_to(variables).data()))
-    refuse("cannot run {}: {}", words[0], std::strerror(error));
+  const int error = posix_spawnp(&process, words[0].c_str(), &files, nullptr, pointers_to(words).data(),
+                                 pointers_to(variables).data());
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) refuse("cannot run {}: {}", words[0], std::strerror(error));
   child = process;
   // A terminal signals the program itself. Anyone else's signal is passed on.
   struct sigaction pass_on {};
@@ -78,7 +85,7 @@ int exec_command(const Arguments& arguments) {
   const std::string journal = variables[layer::kJournalVariable] = folder.path() / "journal";
   write_file(journal, "");
 
-  const int status = run_to_end(arguments.files, environment_with(variables));
+  const int status = run_to_end(arguments.files, environment_with(variables), arguments.json);
   Tally tally(journal);
   if (tally.total(layer::kLoaded) == 0) {
     print_warning(fmt::format(

@@ -43,7 +43,10 @@ class CommandLine {
       return chosen_(arguments_);
     } catch (const CLI::ParseError& error) {
       if (count == 1) fmt::print(stderr, "{}", app_.help());
-      return count > 1 && app_.exit(error) == 0 ? 0 : 2;
+      if (count > 1 && app_.exit(error) == 0) return 0;
+      if (std::find(words, words + count, std::string_view("--json")) != words + count)
+        print_json({{"error", error.what()}});
+      return 2;
     } catch (const Error& error) {
       return report_failure(error.what(), error.kind() == ErrorKind::BadInput ? 2 : 1);
     } catch (const std::exception& error) {

@@ -77,6 +77,7 @@ int warm_command(const Arguments& arguments) {
   const std::string path = required_cache_path(arguments);
   store::Catalog catalog(path, {}, print_warning);
   const store::Catalog::Insistence must_write(catalog);
+  catalog.write([&](store::Store& store) { runtime::claim_names(store, cases); });
   cases = own_shard(arguments.files.empty() ? recorded(catalog, arguments) : cases, arguments.shard);
   const runtime::Warmed warmed = runtime::warm(device, catalog, cases, options);
   progress.clear();

@@ -108,7 +108,8 @@ class FUSION_CACHE_API Cache {
   /// Makes all that is stored for this device ready to launch, or only the given fusions. Gives the number of variants.
   std::size_t preload();
   std::size_t preload(const std::vector<Fusion>& fusions);
-  /// The stored fusion with this name or ID, so that an application needs only the cache.
+  /// The stored fusion with this name or ID, so that an application needs only the cache. Shipped caches are asked
+  /// first, from the last to the first.
   [[nodiscard]] Fusion find(std::string_view name_or_id) const;
 
   /// Enqueues the fusion and returns; it never copies or waits. Named dimensions come from the shapes. An output may be

@@ -57,21 +57,23 @@ std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
 
 Fusion Cache::find(std::string_view name_or_id) const {
   const Hash id = Hash::from_hex(name_or_id);
-  if (id != Hash{} && state().catalog().find<store::DefinitionRecord>({id})) {
-    if (auto definition = runtime::stored_definition(state().catalog(), id))
-      return Access::fusion(std::move(definition));
+  const bool is_id = id != Hash{};
+  auto caches = state().catalog().list_apart<store::DefinitionRecord>(is_id ? std::optional(id) : std::nullopt);
+  // The writable cache comes last, since it may hold what other programs and earlier versions called by this name.
+  std::ranges::reverse(caches);
+  std::vector<std::string> names;
+  for (std::vector<store::DefinitionRecord>& records : caches) {
+    append(names, mapped(records, std::mem_fn(&store::DefinitionRecord::name)));
+    std::erase_if(records, [&](const store::DefinitionRecord& record) {
+      return (!is_id && record.name != name_or_id) || !is_sound(record);
+    });
+    if (records.size() > 1 && !is_id) {
+      refuse("several stored fusions are named '{}'; use an ID: {}", name_or_id,
+             join(mapped(records, [](const store::DefinitionRecord& record) { return record.id.hex(); })));
+    }
+    if (!records.empty()) return Fusion::deserialize(records[0].body);
   }
-  std::vector<store::DefinitionRecord> records = state().catalog().list<store::DefinitionRecord>();
-  const auto names = mapped(records, [](const store::DefinitionRecord& record) { return record.name; });
-  std::erase_if(records, [&](const store::DefinitionRecord& record) { return record.name != name_or_id; });
-  if (records.size() > 1) {
-    refuse("several stored fusions are named '{}'; use an ID: {}", name_or_id,
-           join(mapped(records, [](const store::DefinitionRecord& record) { return record.id.hex(); })));
-  }
-  const formats::SharedDefinition definition =
-      records.empty() ? nullptr : runtime::stored_definition(state().catalog(), records[0].id);
-  if (!definition) fail(ErrorKind::Miss, "no fusion '{}' is stored{}", name_or_id, suggestion(name_or_id, names));
-  return Access::fusion(definition);
+  fail(ErrorKind::Miss, "no fusion '{}' is stored{}", name_or_id, suggestion(name_or_id, names));
 }
 
 void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,

@@ -104,13 +104,11 @@ cl_int get_program_info(cl_program program, cl_program_info name, std::size_t ro
   const auto build = served(program);
   if (build && name == CL_PROGRAM_KERNEL_NAMES) return answer(with_null(build->kernel_names), room, value, size);
   if (build && name == CL_PROGRAM_NUM_KERNELS) return answer(bytes_of(kernel_names(*build).size()), room, value, size);
-  std::string binary;
-  if (build && (name == CL_PROGRAM_BINARY_SIZES || name == CL_PROGRAM_BINARIES))
-    intervene([&] { binary = build->source.driver_binary(); });
-  if (binary.empty()) {
+  if (!build || build->binary.empty() || (name != CL_PROGRAM_BINARY_SIZES && name != CL_PROGRAM_BINARIES)) {
     const bool is_about_code = name >= CL_PROGRAM_BINARY_SIZES && name != CL_PROGRAM_IL;
     return next.clGetProgramInfo(is_about_code ? built(program) : program, name, room, value, size);
   }
+  const std::string& binary = build->binary;
   if (name == CL_PROGRAM_BINARY_SIZES) return answer(bytes_of(binary.size()), room, value, size);
   char* place = value != nullptr && room >= sizeof(char*) ? *static_cast<char**>(value) : nullptr;
   if (place != nullptr) binary.copy(place, binary.size());

@@ -92,6 +92,9 @@ cl_int Programs::build(cl_program program, const std::string& options, const std
   if (std::optional<runtime::LoadedBinary> loaded = build->source.load()) {
     note(kHit, loaded->record.binary.needs.format_name());
     build->stand_in = loaded->program;
+    build->binary = loaded->record.binary.needs.format == opencl::Format::Cubin
+                        ? build->source.driver_binary()
+                        : std::move(loaded->record.binary.bytes);
     build->log = loaded->record.build_log;
     build->kernel_names = loaded->record.kernel_names;
     build->stored_launches = {loaded->record.launches.begin(), loaded->record.launches.end()};

@@ -24,6 +24,7 @@ struct Program {
     opencl::ProgramHandle stand_in = {};
     std::string log = {};
     std::string kernel_names = {};
+    std::string binary = {};  ///< kept, since the stored one may grow between the questions of its size and its bytes
     std::set<Hash> stored_launches = {};
     std::map<Hash, opencl::Event> new_launches = {};
   };

@@ -63,6 +63,8 @@ std::string PlainSource::driver_binary() const {
   return record ? record->binary.bytes : "";
 }
 
+bool PlainSource::is_current() const { return PlainSource(original_, context_, *catalog_).key_ == key_; }
+
 void PlainSource::warn_on_failure(const std::function<void()>& work) const {
   try {
     work();
@@ -91,14 +93,17 @@ store::BinaryRecord PlainSource::record_of(cl_program program, std::vector<Hash>
 }
 
 void PlainSource::store(cl_program program) const {
-  warn_on_failure([&] { put(record_of(program, {})); });
+  warn_on_failure([&] {
+    if (is_current()) put(record_of(program, {}));
+  });
 }
 
 void PlainSource::store_launches(std::vector<Hash> launches) const {
   warn_on_failure([&] {
+    if (!is_current()) return;
     // A program's binary never changes once it is asked for. A new one finds the launches in the driver's own cache.
     const opencl::ProgramHandle twin = opencl::build_from_source(context_, original_, "");
-    put(record_of(twin.get(), std::move(launches)));
+    if (is_current()) put(record_of(twin.get(), std::move(launches)));
   });
 }
 

@@ -38,6 +38,8 @@ class PlainSource {
 
  private:
   [[nodiscard]] store::BinaryRecord record_of(cl_program program, std::vector<Hash> launches) const;
+  /// False once an included file, or the working folder, has changed: the driver would then build something else.
+  [[nodiscard]] bool is_current() const;
   void put(store::BinaryRecord record) const;
   void warn_on_failure(const std::function<void()>& work) const;
 

@@ -48,18 +48,26 @@ ProgramHandle Loader::compile(const codegen::Source& source) {
   return opencl::build_from_source(queue_, source);
 }
 
+std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::Step>& rival) {
+  if (!rival || !options_.use_clblast || !queue_.is_in_order() || !opencl::has_clblast()) return std::nullopt;
+  const auto epilogue = catalog_.find<store::SourceRecord>({rival->source});
+  try {
+    if (epilogue) return opencl::Executable(build(epilogue->source), rival->schedule);
+  } catch (const Error& error) {
+    catalog_.warn(fmt::format("the generated product stands in for CLBlast: {}", error.what()));
+  }
+  return std::nullopt;
+}
+
 std::shared_ptr<Ready> Loader::load(const store::Plan& plan) {
   auto ready = std::make_shared<Ready>(Ready{plan.variant, {}, plan.temporaries, plan.in_place});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const store::Step& step = plan.steps[i];
+    if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {
+      ready->steps.push_back(std::move(*rival));
+      continue;
+    }
     try {
-      const bool wants_rival =
-          options_.use_clblast && plan.rivals.at(i) && queue_.is_in_order() && opencl::has_clblast();
-      if (const auto epilogue =
-              wants_rival ? catalog_.find<store::SourceRecord>({plan.rivals[i]->source}) : std::nullopt) {
-        ready->steps.emplace_back(build(epilogue->source), plan.rivals[i]->schedule);
-        continue;
-      }
       ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
       if (program.get() == nullptr) return nullptr;
       ready->steps.emplace_back(std::move(program), step.schedule);
@@ -145,7 +153,7 @@ std::shared_ptr<Ready> Loader::after_miss(const Case& wanted) {
 
 std::shared_ptr<Ready> Loader::prepare(const Case& wanted) {
   const std::size_t damaged = catalog_.damaged();
-  for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted)) {
+  for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
     if (std::shared_ptr<Ready> ready = load(plan)) return ready;
   }
   const Miss miss = catalog_.damaged() > damaged

@@ -39,6 +39,8 @@ class Loader {
  private:
   opencl::ProgramHandle load_program(const Hash& source, bool any_form);
   opencl::ProgramHandle keep(const std::optional<LoadedBinary>& loaded);
+  /// Nothing unless CLBlast won, is wanted, and can run.
+  std::optional<opencl::Executable> load_rival(const std::optional<store::Step>& rival);
   opencl::ProgramHandle compile(const codegen::Source& source);
   /// Builds and stores the problem's best known configuration, and gives it.
   std::string settle(const tune::Problem& problem);

@@ -46,12 +46,16 @@ Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device,
 
 }  // namespace
 
-std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted) {
+std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,
+                                      bool any_will_do) {
   for (const plan::Variant& variant : wanted.usable_variants()) {
     std::vector<store::Plan> plans =
         catalog.find_all<store::Plan>(plan_key(wanted.definition->id(), variant, device).address());
     std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });
-    if (!plans.empty()) return plans;
+    if (plans.empty()) continue;
+    if (plans[0].time_ns > 0 && !any_will_do)
+      std::erase_if(plans, [](const store::Plan& plan) { return plan.time_ns == 0; });
+    return plans;
   }
   return {};
 }

@@ -10,8 +10,9 @@ struct Miss {
 };
 
 /// The stored plans that can serve the case, the best first: by variant, then tuned before untuned, then local before
-/// shipped.
-std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted);
+/// shipped. A tuning is worth a compile, so untuned plans count beside a tuned one only where `any_will_do`.
+std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,
+                                      bool any_will_do = false);
 
 /// Why launching the case would compile, naming the part of the key that differs. Nothing where it would not.
 std::optional<Miss> explain_miss(store::Catalog& catalog, const opencl::Device& device, const Case& wanted);

@@ -36,14 +36,25 @@ Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::ve
 
 formats::SharedDefinition stored_definition(store::Catalog& catalog, const Hash& id) {
   try {
-    const auto record = catalog.find<store::DefinitionRecord>({id});
-    if (!record) refuse("it is missing");
-    auto definition = std::make_shared<const formats::Definition>(formats::Definition::decoded(record->body));
+    const auto records = catalog.list<store::DefinitionRecord>(id);
+    if (records.empty()) refuse("it is missing");
+    auto definition = std::make_shared<const formats::Definition>(formats::Definition::decoded(records[0].body));
     if (definition->id() != id) refuse("it has another ID");
     return definition;
   } catch (const Error& error) {
     catalog.warn(fmt::format("the stored definition of {} cannot be used: {}", id.hex(), error.what()));
     return nullptr;
+  }
+}
+
+void claim_names(store::Store& store, const std::vector<Case>& cases) {
+  std::map<std::string, std::set<Hash>> holders;
+  for (const Case& wanted : cases) holders[wanted.definition->signature().name].insert(wanted.definition->id());
+  for (store::DefinitionRecord& record : store.list<store::DefinitionRecord>()) {
+    if (!holders.contains(record.name) || holders.at(record.name).contains(record.id)) continue;
+    store.erase<store::DefinitionRecord>(record.id, record.address().key);
+    record.name += "@" + record.id.hex().substr(0, 8);
+    store.put(record);
   }
 }
 

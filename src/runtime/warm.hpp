@@ -15,6 +15,9 @@ struct Warmed {
 Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::vector<Case>& cases,
             const tune::Options& options, bool add_general = true);
 
+/// Renames to NAME@ID each other fusion that has the name of one of these, such as an earlier version of it.
+void claim_names(store::Store& store, const std::vector<Case>& cases);
+
 /// The requests that the catalog has recorded, on any device.
 std::vector<Case> recorded_cases(store::Catalog& catalog);
 

@@ -76,6 +76,14 @@ class Catalog {
     return found;
   }
 
+  /// What each cache has, the writable one first.
+  template <class Record>
+  std::vector<std::vector<Record>> list_apart(const std::optional<Hash>& owner = {}) {
+    std::vector<std::vector<Record>> lists;
+    read([&](Store& store) { lists.push_back(store.list<Record>(owner)); });
+    return lists;
+  }
+
   /// Each address once.
   template <class Record>
   std::vector<Record> list(const std::optional<Hash>& owner = {}) {

@@ -17,14 +17,14 @@ struct Address {
   auto operator<=>(const Address&) const = default;
 };
 
-/// A fusion or a hand-written kernel, as `formats::Definition` encodes it.
+/// A fusion or a hand-written kernel, as `formats::Definition` encodes it. One ID may have several names.
 struct DefinitionRecord {
   static constexpr std::string_view kTable = "definitions";
   Hash id;
   std::string name;
   std::string body;
 
-  [[nodiscard]] Address address() const { return {id}; }
+  [[nodiscard]] Address address() const { return {id, Hash::of(name)}; }
   [[nodiscard]] static double rank() { return 0; }
   static void fields(auto& self, auto& archive) { archive(self.id, self.name, self.body); }
 };

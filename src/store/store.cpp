@@ -142,8 +142,11 @@ void Store::put_bytes(std::string_view table, const Address& address, std::strin
   });
 }
 
-void Store::erase_rows(std::string_view table, const Hash& owner) {
-  transaction([&] { database_.run(fmt::format("DELETE FROM {} WHERE owner = ?", table), {bytes_of(owner)}); });
+void Store::erase_rows(std::string_view table, const Hash& owner, const std::optional<Hash>& key) {
+  transaction([&] {
+    database_.run(fmt::format("DELETE FROM {} WHERE owner = ? AND (? OR key = ?)", table),
+                  {bytes_of(owner), key ? 0 : 1, bytes_of(key.value_or(Hash{}))});
+  });
 }
 
 std::size_t Store::merge(Store& other, bool with_binaries) {

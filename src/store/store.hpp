@@ -49,8 +49,8 @@ class Store {
   }
 
   template <class Record>
-  void erase(const Hash& owner) {
-    erase_rows(Record::kTable, owner);
+  void erase(const Hash& owner, const std::optional<Hash>& key = {}) {
+    erase_rows(Record::kTable, owner, key);
   }
 
   void set_patience(int seconds) { database_.set_patience(seconds); }
@@ -89,7 +89,7 @@ class Store {
             const std::function<void(const Entry&)>& visit);
   std::size_t evict(std::string_view table, std::int64_t kept_bytes, std::int64_t max_bytes);
   void put_bytes(std::string_view table, const Address& address, std::string_view bytes);
-  void erase_rows(std::string_view table, const Hash& owner);
+  void erase_rows(std::string_view table, const Hash& owner, const std::optional<Hash>& key);
   /// The file's version, which is 0 for an empty one.
   std::size_t check_version();
   void migrate();

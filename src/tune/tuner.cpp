@@ -40,8 +40,16 @@ class Session {
     const bool is_settled = previous && !options_.retune &&
                             (previous->is_exhaustive || previous->budget_seconds >= options_.budget_seconds);
     const bool searches = task.searches && options_.budget_seconds > 0 && !is_settled && fits(problem);
-    if (searches && options_.retune)
-      catalog_.write([&](store::Store& store) { store.erase<store::Trial>(problem.key()); });
+    if (searches && options_.retune) {
+      catalog_.write([&](store::Store& store) {
+        store.erase<store::Trial>(problem.key());
+        if (!previous) return;
+        // So that an interrupted search is taken up again.
+        previous->budget_seconds = 0;
+        previous->is_exhaustive = false;
+        store.put(*previous);
+      });
+    }
     if (!searches) {
       const std::string config = previous ? previous->config : problem.default_config();
       const Hash source = hash_of(problem.program(config).source);

@@ -72,6 +72,7 @@ TEST_CASE("bad usage exits with 2 and a failed job with 1, each with its cause")
     const Ended ended = here.cli(line);
     CHECK(ended.status == status);
     CHECK(ended.err.c_str() == doctest::Contains(cause));
+    CHECK(nlohmann::json::parse(here.cli(fmt::format("{} --json", line)).out).contains("error"));
   }
 }
 

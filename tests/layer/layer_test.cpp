@@ -1,5 +1,6 @@
 #include "base/collections.hpp"
 #include "base/installation.hpp"
+#include "store/store.hpp"
 #include "support/workspace.hpp"
 
 namespace fusion_cache::test {
@@ -20,16 +21,16 @@ struct Foreign : Workspace {
     append(program, launches);
     Words command{"fusion-cache", "exec", "--json"};
     append(command, flags);
-    command.emplace_back("--");
+    append(command, {"--", "sh", "-c", "\"$@\" > seen.txt", "sh"});
     append(command, program);
     const Ended plain = run(program, on_a_new_machine());
     last = run(command, on_a_new_machine());
-    INFO(options, last.out, last.err.substr(last.err.size() - std::min<std::size_t>(last.err.size(), 1000)));
+    INFO(options, read("seen.txt"), last.err.substr(last.err.size() - std::min<std::size_t>(last.err.size(), 1000)));
     REQUIRE(plain.status == 0);
     REQUIRE(last.status == 0);
-    CHECK(last.out.substr(0, last.out.find('{')) == plain.out);
+    CHECK(read("seen.txt") == plain.out);
     CHECK(!last.says("ignores layers"));
-    return nlohmann::json::parse(last.out.substr(last.out.find('{')))["stats"];
+    return last.json()["stats"];
   }
 
   /// Gives the formats that served the second start.
@@ -72,7 +73,7 @@ TEST_CASE_FIXTURE(Foreign, "build options give the same bits from stored code") 
 TEST_CASE_FIXTURE(Foreign, "printf prints from stored code") {
   write_kernel(R"(if (i == 3) printf("%s %.2f\n", "hello", data[i]);)");
   CHECK(check_second_start("", {"8,8,0"}) == served_as("ptx"));
-  CHECK(last.says("hello 1.48"));
+  CHECK(read("seen.txt").c_str() == doctest::Contains("hello 1.48"));
 }
 
 TEST_CASE_FIXTURE(Foreign, "a launch that is new on a later start is stored too") {
@@ -96,6 +97,16 @@ TEST_CASE_FIXTURE(Foreign, "other source, options or headers miss, and a failure
   for (int start = 0; start < 2; ++start) CHECK(exec()["compiles"] == 1);
 }
 
+TEST_CASE_FIXTURE(Foreign, "a header that changes between a build and its launch is not stored under the old key") {
+  write_kernel("data[i] = VALUE;", "#include \"value.h\"");
+  write("value.h", "#define VALUE 1");
+  write("next.h", "#define VALUE 2");
+  const Words program{"fusion-cache", "exec", "--", "foreign-program", "f.cl", "", "next.h>value.h", "64,16,0"};
+  REQUIRE(run(program).status == 0);
+  write("value.h", "#define VALUE 1");
+  CHECK(exec()["loads"] == 1);
+}
+
 TEST_CASE_FIXTURE(Foreign, "what cannot be keyed is left to the driver, with its reason") {
   write_kernel("data[i] = sizeof __DATE__;");
   CHECK(exec()["passed"] == nlohmann::json{{"uses the date or an unclear include", 1}});
@@ -117,12 +128,35 @@ TEST_CASE_FIXTURE(Foreign, "the layer works by its variable alone, from a shippe
   CHECK(exec()["compiles"] == 1);
 }
 
+TEST_CASE_FIXTURE(Foreign, "where CLBlast won, it runs only on request, and the layer keeps its programs") {
+  write("f.fuse", "def f(a: f32[32, 32], w: f32[32, 32]): return relu(a @ w)");
+  json("warm f.fuse --budget 1s");
+  store::Store store(*this / "cache.db", store::Store::Access::Write);
+  store::Tuning tuning = store.list<store::Tuning>().at(0);
+  tuning.rival_config = "family=clblast";
+  tuning.rival_ns = 1;
+  store.put(tuning);
+  json("warm f.fuse --no-tune");
+
+  CHECK(cli("run f.fuse --clblast --on-miss fail").says("stands in for CLBlast"));
+  CHECK(json("run f.fuse --on-miss fail")["stats"]["compiles"] == 0);
+  const std::size_t binaries = store.list<store::BinaryRecord>().size();
+  CHECK(json("run f.fuse --clblast")["stats"]["compiles"] == 1);
+  CHECK(store.list<store::BinaryRecord>().size() >= binaries + 2);
+  last = cli("run f.fuse --clblast --json", on_a_new_machine());
+  CHECK(last.json()["stats"]["compiles"] == 0);
+  CHECK(!last.compiled());
+  CHECK(Cache(queue().get(), {.path = store.path()}).apply_clblast_parameters());
+}
+
 TEST_CASE_FIXTURE(Foreign, "exec gives its program's status, and says when the layer was not loaded") {
   const Ended ended = run({"fusion-cache", "exec", "--", "sh", "-c", "echo \"$@\"; exit 7", "sh", "--json", "[a,b]"});
   CHECK(ended.status == 7);
   CHECK(ended.out == "--json [a,b]\n");
   CHECK(ended.says("ignores layers"));
   CHECK(cli("exec -- no-such-program").status == 2);
+  CHECK(run({"env", "--ignore-signal=CHLD", "fusion-cache", "exec", "--", "false"}).status == 1);
+  CHECK(cli("exec --json -- echo noise").json()["layer_loaded"] == false);
 }
 
 TEST_SUITE_END();

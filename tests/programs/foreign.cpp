@@ -3,11 +3,13 @@
 //   foreign-program FILE OPTIONS LAUNCH...
 //
 // The file has `kernel void f(global float* data, local float* shared, constant float* table, float gain)`. A launch is
-// GLOBAL,LOCAL,OFFSET. OPTIONS may be several, between "|", each for one build of the same program.
+// GLOBAL,LOCAL,OFFSET, or OLD>NEW to rename a file instead. OPTIONS may be several, between "|", each for one build of
+// the same program.
 
 #include <CL/cl.h>
 
 #include <array>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -66,6 +68,8 @@ struct Session {
   }
 
   void launch(cl_kernel kernel, const std::string& geometry) const {
+    if (const std::size_t sign = geometry.find('>'); sign != std::string::npos)
+      return std::filesystem::rename(geometry.substr(0, sign), geometry.substr(sign + 1));
     std::size_t global = 0;
     std::size_t local = 0;
     std::size_t offset = 0;
@@ -103,6 +107,7 @@ int main(int count, char** words) try {
   std::istringstream builds(std::string(words[2]) + "|");
   for (std::string options; std::getline(builds, options, '|');) {
     if (!session.build(program, options)) continue;
+    const auto size = ask<std::size_t>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_BINARY_SIZES});
     cl_kernel kernel = nullptr;
     CHECK(clCreateKernelsInProgram(program, 1, &kernel, nullptr));
     std::cout << "rebuild with a kernel " << clBuildProgram(program, 0, nullptr, "", nullptr, nullptr) << '\n';
@@ -111,6 +116,9 @@ int main(int count, char** words) try {
     for (int i = 3; i < count; ++i) session.launch(kernel, words[i]);
     std::cout << "same program "
               << (ask<cl_program>(clGetKernelInfo, kernel, cl_kernel_info{CL_KERNEL_PROGRAM}) == program) << '\n';
+    std::cout << "same size "
+              << (ask<std::size_t>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_BINARY_SIZES}) == size)
+              << '\n';
     CHECK(clRetainProgram(program));
     CHECK(clReleaseKernel(kernel));
   }

@@ -243,6 +243,31 @@ TEST_CASE_FIXTURE(Warmed, "a shipped tuning outranks a local default, and a loca
   CHECK(chosen_time() == 1e12);
 }
 
+TEST_CASE_FIXTURE(Warmed, "a shipped tuning without its binary is compiled, though a local default is there") {
+  json("warm f.fuse --budget 2s --cache ci.db");
+  json("export shipped.db --no-binaries --cache ci.db");
+  for (const std::size_t misses : {1U, 0U}) {
+    Cache opened(queue().get(), {.path = path, .shipped = {*this / "shipped.db"}});
+    sql(misses > 0 ? "DELETE FROM binaries" : "");
+    CHECK(compute(fusion_of(kText), {{{64}, {2}}}, opened).at(0) == Numbers(64, 6));
+    CHECK(opened.stats().misses.size() == misses);
+    CHECK(Store(path, Store::Access::Read).list<store::Plan>().at(0).time_ns > 0);
+  }
+}
+
+TEST_CASE_FIXTURE(Warmed, "a name finds what was shipped and warmed last, and one body can have two") {
+  const std::string twins =
+      "def triple(x: f32[64], by: f32 = 3): return x * by\ndef tenfold(x: f32[64], by: f32 = 10): return x * by";
+  json("warm f.fuse --no-tune --cache ci.db");
+  write("f.fuse", twins);
+  json("warm f.fuse --no-tune --cache ci.db");
+  Cache opened(queue().get(), {.path = path, .shipped = {*this / "ci.db"}});
+  CHECK(opened.find("triple").id() == fusion_of(twins).id());
+  CHECK(compute(opened.find("triple"), {{{64}, {2}}}, opened).at(0) == Numbers(64, 6));
+  CHECK(compute(opened.find("tenfold"), {{{64}, {2}}}, opened).at(0) == Numbers(64, 20));
+  CHECK(opened.find(fusion_of(kText).id()).scalars().empty());
+}
+
 TEST_CASE_FIXTURE(Warmed, "every miss has its reason") {
   write("g.fuse", "def g(x: f32[N]): return -x\nwarm(g, N=64)");
   CHECK(json("inspect --why g.fuse")["results"][0]["reason"] == "new fusion");
