@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/coverage.hpp"
 #include "runtime/draft.hpp"
 
 namespace fusion_cache::bench {
@@ -9,7 +10,7 @@ inline std::vector<runtime::Case> cases_of(const std::string& file) {
   std::vector<runtime::Case> cases;
   for (const formats::SharedDefinition& definition : formats::read_definitions(file)) {
     for (const formats::WarmLine& line : definition->warm_lines) {
-      for (const auto& sizes : definition->sizes_covering(line)) cases.push_back(runtime::Case::of(definition, sizes));
+      for (const auto& sizes : sizes_covering(*definition, line)) cases.push_back(runtime::Case::of(definition, sizes));
     }
   }
   return cases;

@@ -1,3 +1,4 @@
+#include "base/random.hpp"
 #include "base/statistics.hpp"
 #include "benchmarks.hpp"
 #include "runtime/draft.hpp"

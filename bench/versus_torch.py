@@ -30,9 +30,12 @@ def device_time_us(work: Callable[[], object]) -> float:
     return 1e3 * float(triton.testing.do_bench(graph.replay, warmup=5, rep=30, return_mode="median"))
 
 
+def label(case: Case) -> str:
+    return f"{case['name']} " + ", ".join(f"{name}={size}" for name, size in case["sizes"].items())
+
+
 def compiled(file: Path, case: Case) -> Callable[[], object]:
-    sizes = {name: int(size) for name, size in (part.split("=") for part in case["sizes"].split(", "))}
-    function, inputs = torch_fusions.load(file, case["name"], sizes)
+    function, inputs = torch_fusions.load(file, case["name"], case["sizes"])
     torch.compiler.reset()
     fast = torch.compile(function, fullgraph=True, dynamic=False)
     return lambda: fast(*inputs)
@@ -59,7 +62,7 @@ def report(file: Path, cases: list[Case], copy: float) -> None:
     def row(case: Case) -> list[str]:
         ours = case["time_us"]
         return [
-            f"{case['name']} {case['sizes']}",
+            label(case),
             f"{case['bytes'] / 1e6:.0f}",
             f"{ours:.1f}",
             f"{case['torch_us']:.1f}",
@@ -95,7 +98,7 @@ def main() -> None:
             cases[file] = [{**a, "default_us": b["time_us"]} for a, b in zip(tuned["results"], untuned, strict=True)]
             if rivals := call("fusion-cache-bench", "clblast", file, "--cache", options.cache):
                 for case in cases[file]:
-                    case["clblast_us"] = rivals.get(f"{case['name']} {case['sizes']}")
+                    case["clblast_us"] = rivals.get(label(case))
 
     pairs = [(file, case) for file in options.files for case in cases[file]]
     with ProcessPoolExecutor(12, mp_context=multiprocessing.get_context("spawn")) as pool:

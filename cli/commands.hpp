@@ -39,6 +39,7 @@ struct Arguments {
   std::string max_slowdown = "10%";
   bool markdown = false;
   std::string max_size;
+  std::vector<std::string> remove;
 
   std::vector<std::string> shipped;
   bool quiet = false;

@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "formats/definition.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::cli {
 
@@ -14,6 +15,18 @@ void require_existing(const std::string& path) {
 std::unique_ptr<store::Store> open_existing(const std::string& path) {
   require_existing(path);
   return std::make_unique<store::Store>(path, store::Store::Access::Read);
+}
+
+void warn_of_damage(const store::Store& store) {
+  if (store.damaged() > 0) print_warning(store::damage_warning(store.path(), store.damaged()));
+}
+
+void warn_of_ambiguous_names(store::Store& store) {
+  for (const auto& [name, ids] : store::ambiguous_names(store)) {
+    print_warning(fmt::format(
+        "{} fusions are named '{}', so a program cannot find one by that name; warm the one that you mean again",
+        ids.size(), name));
+  }
 }
 
 Contents::Contents(store::Store& store) {
@@ -30,8 +43,7 @@ Contents::Contents(store::Store& store) {
   store.each<store::Tuning>({}, [&](const store::Tuning& tuning) { searches[tuning.address().key].tuning = tuning; });
   store.each<store::Trial>({}, [&](const store::Trial& trial) { searches[trial.tuning].trials.push_back(trial); });
   for (auto& [key, search] : searches) std::ranges::stable_sort(search.trials, {}, &store::Trial::order);
-  if (store.damaged() > 0)
-    print_warning(fmt::format("{}: ignoring {}", store.path(), counted(store.damaged(), "damaged record")));
+  warn_of_damage(store);
 }
 
 std::vector<const Contents::Search*> Contents::tuned() const {
@@ -54,34 +66,26 @@ const store::Tuning* Contents::tuning_of(const store::Step& step) const {
 Json Contents::fusion_json(const Fusion& fusion, store::Store* store) const {
   const auto step_json = [&](const store::Step& step) {
     Json json{{"kernel", step.kernel.hex()},
-              {"config", step.config},
+              {"config", config_json(step.config)},
               {"launches", step.schedule.launches.size()},
               {"tuned", tuning_of(step) != nullptr}};
     if (store != nullptr) json["source"] = source_text(*store, step.source);
     return json;
   };
   const auto plan_json = [&](const store::Plan& plan) {
-    return Json{{"device", plan.device},
+    return Json{{"model", plan.device},
                 {"variant", plan.variant.describe(fusion.dimensions)},
-                {"time_us", plan.time_ns / 1e3},
+                {"time_us", microseconds(plan.time_ns)},
                 {"steps", mapped(plan.steps, step_json)}};
   };
-  return {{"name", fusion.name},
-          {"id", fusion.id.hex()},
-          {"text", fusion.text},
-          {"dimensions", fusion.dimensions},
-          {"requests", mapped(fusion.requests, [](const store::Request& request) { return request.sizes; })},
-          {"plans", mapped(fusion.plans, plan_json)}};
-}
-
-Json config_json(const std::string& config) {
-  Json json = Json::object();
-  for (const auto& [name, value] : search::settings_of(config)) {
-    json[name] = value;
-    if (const auto real = parse_number<double>(value); real && std::isfinite(*real)) json[name] = *real;
-    if (const auto whole = parse_number<std::int64_t>(value)) json[name] = *whole;
-  }
-  return json;
+  return {
+      {"name", fusion.name},
+      {"id", fusion.id.hex()},
+      {"text", fusion.text},
+      {"dimensions", fusion.dimensions},
+      {"requests", mapped(fusion.requests,
+                          [&](const store::Request& request) { return sizes_json(fusion.dimensions, request.sizes); })},
+      {"plans", mapped(fusion.plans, plan_json)}};
 }
 
 Json tuning_json(const Contents::Search& search, bool with_trials) {
@@ -89,18 +93,18 @@ Json tuning_json(const Contents::Search& search, bool with_trials) {
   if (const std::optional<store::Tuning>& tuning = search.tuning) {
     json = {{"name", tuning->name},
             {"kernel", tuning->kernel.hex()},
-            {"device", tuning->device},
+            {"model", tuning->device},
             {"driver", tuning->driver},
             {"variant", tuning->variant.describe()},
             {"config", config_json(tuning->config)},
-            {"time_us", tuning->time_ns / 1e3},
+            {"time_us", microseconds(tuning->time_ns)},
             {"noise", tuning->noise},
-            {"default_us", tuning->default_ns / 1e3},
+            {"default_us", microseconds(tuning->default_ns)},
             {"bytes", tuning->bytes},
             {"copy_gb_per_s", tuning->bandwidth},
             {"exhaustive", tuning->is_exhaustive}};
     if (tuning->rival_ns > 0)
-      json["clblast"] = {{"config", config_json(tuning->rival_config)}, {"time_us", tuning->rival_ns / 1e3}};
+      json["clblast"] = {{"config", config_json(tuning->rival_config)}, {"time_us", microseconds(tuning->rival_ns)}};
   }
   json["trial_count"] = search.trials.size();
   if (!with_trials) return json;
@@ -108,9 +112,14 @@ Json tuning_json(const Contents::Search& search, bool with_trials) {
     return Json{{"config", config_json(trial.config)},
                 {"outcome", name_of(trial.outcome)},
                 {"detail", trial.detail},
-                {"time_us", trial.time_ns() / 1e3}};
+                {"time_us", microseconds(trial.time_ns())}};
   });
   return json;
+}
+
+bool has_machine_code(store::Store& store, const store::Plan& plan) {
+  return std::ranges::all_of(plan.steps,
+                             [&](const store::Step& step) { return store.has<store::BinaryRecord>(step.source); });
 }
 
 std::string source_text(store::Store& store, const Hash& source) {

@@ -10,6 +10,9 @@ void require_existing(const std::string& path);
 /// Opens a cache that a command only reads. Refuses one that is missing.
 std::unique_ptr<store::Store> open_existing(const std::string& path);
 
+void warn_of_damage(const store::Store& store);
+void warn_of_ambiguous_names(store::Store& store);
+
 /// What a cache holds, arranged for people: everything but sources and machine code.
 struct Contents {
   struct Fusion {
@@ -40,8 +43,7 @@ struct Contents {
 };
 
 Json tuning_json(const Contents::Search& search, bool with_trials);
-/// Numbers as numbers, and the rest as strings.
-Json config_json(const std::string& config);
+bool has_machine_code(store::Store& store, const store::Plan& plan);
 std::string source_text(store::Store& store, const Hash& source);
 
 }  // namespace fusion_cache::cli

@@ -30,7 +30,7 @@ std::string timestamp(std::int64_t milliseconds) {
   return fmt::format("{:%F %T}.{:03}+00:00", fmt::gmtime(milliseconds / 1000), milliseconds % 1000);
 }
 
-/// T4 describes one search. With several in a cache, each result's `kernel` and `device` tell them apart.
+/// T4 describes one search. With several in a cache, each result's `kernel` and `model` tell them apart.
 std::string as_t4(const Contents& contents, store::Store& /*store*/) {
   Json results = Json::array();
   for (const Contents::Search* search : contents.tuned()) {
@@ -39,7 +39,7 @@ std::string as_t4(const Contents& contents, store::Store& /*store*/) {
       if (trial.is_right())
         measurements.push_back({{"name", "time"}, {"value", trial.time_ns() / 1e6}, {"unit", "ms"}});
       results.push_back({{"kernel", search->tuning->name},
-                         {"device", search->tuning->device},
+                         {"model", search->tuning->device},
                          {"timestamp", timestamp(trial.ended_ms)},
                          {"configuration", config_json(trial.config)},
                          {"objectives", Json::array({"time"})},
@@ -61,7 +61,7 @@ std::string csv_text(std::string_view text) {
 }
 
 std::string as_csv(const Contents& contents, store::Store& /*store*/) {
-  std::string csv = "name,kernel,device,variant,trial,config,outcome,time_us,compile_ms,winner,detail\n";
+  std::string csv = "name,kernel,model,variant,trial,config,outcome,time_us,compile_ms,winner,detail\n";
   for (const Contents::Search* search : contents.tuned()) {
     const store::Tuning& tuning = *search->tuning;
     for (const store::Trial& trial : search->trials) {
@@ -125,8 +125,8 @@ int export_command(const Arguments& arguments) {
   } else {
     format->first == ".db" ? store->export_to(out, !arguments.no_binaries)
                            : write_file(out, as_source(*store, out, !arguments.no_binaries));
-    if (store->damaged() > 0)
-      print_warning(fmt::format("{}: left out {}", store->path(), counted(store->damaged(), "damaged record")));
+    warn_of_damage(*store);
+    warn_of_ambiguous_names(*store);
   }
   const std::uintmax_t bytes = std::filesystem::file_size(out);
   arguments.json ? print_json({{"path", out}, {"bytes", bytes}})

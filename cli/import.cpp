@@ -18,10 +18,14 @@ int import_command(const Arguments& arguments) {
   catalog.write([&](store::Store& cache) {
     for (const auto& source : sources) {
       if (std::error_code ignored; std::filesystem::equivalent(source->path(), cache.path(), ignored)) continue;
-      taken += cache.merge(*source, !arguments.no_binaries);
-      if (source->damaged() > 0)
-        print_warning(fmt::format("{}: left out {}", source->path(), counted(source->damaged(), "damaged record")));
+      taken += cache.merge(*source, !arguments.no_binaries, [](const store::DefinitionRecord& record) {
+        print_warning(
+            fmt::format("the caches give '{}' different defaults or names of parameters; warm it again to settle them",
+                        record.name));
+      });
+      warn_of_damage(*source);
     }
+    warn_of_ambiguous_names(cache);
   });
   arguments.json ? print_json({{"records", taken}})
                  : fmt::print("Took {} from {} into {}.\n", counted(taken, "record"), counted(sources.size(), "file"),

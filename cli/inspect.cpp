@@ -7,16 +7,13 @@
 namespace fusion_cache::cli {
 namespace {
 
-constexpr std::size_t kShortId = 12;
-
 int explain(const Arguments& arguments) {
   const std::vector<runtime::Case> cases = select_cases(select_definitions({arguments.why}, arguments), arguments);
   const opencl::Device device = opencl::select_device(arguments.device);
   const std::string path = cache_path(arguments);
-  std::error_code ignored;
-  store::Catalog catalog(
-      "", std::filesystem::exists(path, ignored) ? std::vector<store::Shipped>{path} : std::vector<store::Shipped>(),
-      print_warning);
+  std::vector<store::Shipped> caches(arguments.shipped.begin(), arguments.shipped.end());
+  if (std::error_code ignored; std::filesystem::exists(path, ignored)) caches.insert(caches.begin(), path);
+  store::Catalog catalog("", caches, print_warning);
   Table table({"fusion", "sizes", "result", "why"});
   Json results = Json::array();
   for (const runtime::Case& wanted : cases) {
@@ -31,7 +28,7 @@ int explain(const Arguments& arguments) {
     table.add({signature.name, signature.describe(wanted.sizes), miss ? "miss" : "hit", why});
     results.push_back({{"name", signature.name},
                        {"id", wanted.definition->id().hex()},
-                       {"sizes", signature.describe(wanted.sizes)},
+                       {"sizes", sizes_json(signature.dimensions, wanted.sizes)},
                        {"hit", !miss},
                        {"reason", miss ? Json(miss->reason) : Json()},
                        {"detail", miss ? miss->detail : why}});
@@ -40,18 +37,25 @@ int explain(const Arguments& arguments) {
   return 0;
 }
 
-void print_overview(const Contents& contents, const std::string& path) {
-  Table table({"fusion", "id", "device", "variants>", "tuned>"});
+void print_overview(const Contents& contents, store::Store& store, const std::string& path) {
+  struct Counts {
+    std::size_t variants = 0;
+    std::size_t tuned = 0;
+    std::size_t compiled = 0;
+  };
+  Table table({"fusion", "id", "device", "variants>", "tuned>", "compiled>"});
   for (const Contents::Fusion& fusion : contents.fusions) {
-    std::map<std::string, std::pair<std::size_t, std::size_t>> counts;
+    std::map<std::string, Counts> devices;
     for (const store::Plan& plan : fusion.plans) {
-      ++counts[plan.device].first;
-      counts[plan.device].second += plan.time_ns > 0 ? 1 : 0;
+      Counts& counts = devices[plan.device];
+      ++counts.variants;
+      counts.tuned += plan.time_ns > 0 ? 1 : 0;
+      counts.compiled += has_machine_code(store, plan) ? 1U : 0U;
     }
-    if (counts.empty()) counts["(recorded, not compiled)"] = {};
-    for (const auto& [device, count] : counts)
-      table.add({fusion.name, fusion.id.hex().substr(0, kShortId), device, std::to_string(count.first),
-                 std::to_string(count.second)});
+    if (devices.empty()) devices["(only recorded)"] = {};
+    for (const auto& [device, counts] : devices)
+      table.add({fusion.name, fusion.id.short_hex(), device, std::to_string(counts.variants),
+                 std::to_string(counts.tuned), std::to_string(counts.compiled)});
   }
   std::size_t trials = 0;
   for (const auto& [key, search] : contents.searches) trials += search.trials.size();
@@ -71,8 +75,7 @@ void print_plan(const Contents& contents, const store::Plan& plan, store::Store&
     std::vector<std::string> formats;
     for (const store::BinaryRecord& record : store.list<store::BinaryRecord>(step.source))
       intern(formats, std::string(record.binary.needs.format_name()));
-    table.add({std::to_string(i + 1), step.kernel.hex().substr(0, kShortId),
-               std::to_string(step.schedule.launches.size()),
+    table.add({std::to_string(i + 1), step.kernel.short_hex(), std::to_string(step.schedule.launches.size()),
                tuning != nullptr ? format_duration(tuning->time_ns) : "untuned",
                tuning != nullptr ? speedup(tuning->default_ns, tuning->time_ns) : "-",
                formats.empty() ? "none" : join(formats), step.config});
@@ -99,10 +102,11 @@ int inspect_command(const Arguments& arguments) {
     const auto names = mapped(contents.fusions, [](const Contents::Fusion& fusion) { return fusion.name; });
     const bool is_name = contains(names, subject);
     std::erase_if(contents.fusions, [&](const Contents::Fusion& fusion) {
-      return is_name ? fusion.name != subject : subject.size() < 4 || !fusion.id.hex().starts_with(subject);
+      return is_name ? fusion.name != subject : !fusion.id.is_spelt_by(subject);
     });
     if (contents.fusions.empty())
-      refuse("{} has no fusion with the name or ID '{}'{}", path, subject, suggestion(subject, names));
+      refuse("{} has no fusion with the name or ID '{}'{}", path, subject,
+             subject.ends_with(".db") ? "; name a cache with --cache" : suggestion(subject, names));
   }
 
   if (arguments.json) {
@@ -114,7 +118,7 @@ int inspect_command(const Arguments& arguments) {
           mapped(contents.tuned(), [](const Contents::Search* search) { return tuning_json(*search, false); });
     print_json(json);
   } else if (subject.empty() && !arguments.source) {
-    print_overview(contents, path);
+    print_overview(contents, *store, path);
   } else {
     for (const Contents::Fusion& fusion : contents.fusions) {
       fmt::print("# {}\n{}", fusion.id.hex(), fusion.text);

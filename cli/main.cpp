@@ -26,9 +26,7 @@ class CommandLine {
     add_inspect();
     add_transfers();
     add("verify", "Check every entry; exit 1 on damage", verify_command);
-    add("prune", "Remove damaged entries, and evict what was used least recently", prune_command)
-        ->add_option("--max-size", arguments_.max_size, "Such as 200M; else FUSION_CACHE_MAX_SIZE, else 2G")
-        ->type_name("SIZE");
+    add_prune();
     add_exec();
   }
 
@@ -107,6 +105,7 @@ class CommandLine {
     CLI::App* app = add("run", "Run fusions through the library, as an application would", run_command);
     app->add_option("FILE", arguments_.files, kFileKinds)->required();
     add_selection(app, "An input, as .npy or .pb; without any, the warm lines run on seeded random data");
+    add_shipped(app);
     repeatable(app, "--scalar", arguments_.scalars, "NAME=V", "A run-time scalar");
     app->add_option("--output-dir", arguments_.output_folder, "Write each output there, as NAME.npy")->type_name("DIR");
     app->add_option("--repeat", arguments_.repeat, "Launch this often, and report the median time")
@@ -125,6 +124,8 @@ class CommandLine {
     app->add_option("--why", arguments_.why, "Say why each fusion in the file would hit or miss")
         ->type_name("FILE")
         ->excludes(subject);
+    add_shipped(app);
+    app->get_option("--shipped")->needs("--why");
     add_selection(app);
   }
 
@@ -143,9 +144,22 @@ class CommandLine {
     diff->add_flag("--markdown", arguments_.markdown, "Print Markdown");
   }
 
+  void add_prune() {
+    CLI::App* app = add("prune", "Remove damaged entries, and evict what was used least recently", prune_command);
+    app->add_option("--max-size", arguments_.max_size,
+                    "Such as 200M, or 0 for no cap; else FUSION_CACHE_MAX_SIZE, else 2G")
+        ->type_name("SIZE");
+    repeatable(app, "--remove", arguments_.remove, "PATTERN",
+               "Remove fusions by name or ID; '*@*' is all superseded versions");
+  }
+
+  void add_shipped(CLI::App* app) {
+    repeatable(app, "--shipped", arguments_.shipped, "PATH", "A read-only cache to look in as well");
+  }
+
   void add_exec() {
     CLI::App* app = add("exec", "Run any OpenCL program, with its builds cached", exec_command);
-    repeatable(app, "--shipped", arguments_.shipped, "PATH", "A read-only cache to look in as well");
+    add_shipped(app);
     app->add_flag("--quiet", arguments_.quiet, "Print no summary");
     app->add_option("PROGRAM", arguments_.files, "The program and its arguments, after --");
   }

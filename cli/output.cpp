@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "search/space.hpp"
 
 namespace fusion_cache::cli {
 namespace {
@@ -28,6 +29,25 @@ std::string markdown_cell(const std::string& text) {
 
 std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
+
+Json microseconds(double nanoseconds) { return nanoseconds > 0 ? Json(nanoseconds / 1e3) : Json(); }
+
+Json sizes_json(const std::vector<std::string>& dimensions, const std::vector<std::int64_t>& sizes) {
+  Json json = Json::object();
+  for (std::size_t i = 0; i < std::min(dimensions.size(), sizes.size()); ++i) json[dimensions[i]] = sizes[i];
+  return json;
+}
+
+Json config_json(const std::string& config) {
+  Json json = Json::object();
+  for (const auto& [name, value] : search::settings_of(config)) {
+    json[name] = value;
+    if (const auto real = parse_number<double>(value); real && std::isfinite(*real)) json[name] = *real;
+    if (const auto whole = parse_number<std::int64_t>(value)) json[name] = *whole;
+  }
+  return json;
+}
+
 Json stats_json(const Stats& stats, double context_ms, double ready_ms) {
   return {{"compiles", stats.compiles}, {"loads", stats.loads},   {"trials", stats.trials},
           {"launches", stats.launches}, {"misses", stats.misses}, {"context_ms", context_ms},

@@ -14,6 +14,11 @@ std::string json_text(const Json& json);
 void print_json(const Json& json);
 using store::print_warning;
 
+/// Null for 0, which stands for a time that is not known.
+Json microseconds(double nanoseconds);
+Json sizes_json(const std::vector<std::string>& dimensions, const std::vector<std::int64_t>& sizes);
+/// Numbers as numbers, and the rest as strings.
+Json config_json(const std::string& config);
 Json stats_json(const Stats& stats, double context_ms, double ready_ms);
 
 /// Rows of text in aligned columns. A heading that ends in '>' makes its column right-aligned.

@@ -1,6 +1,7 @@
 #include "base/text.hpp"
 #include "contents.hpp"
 #include "selection.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::cli {
 
@@ -8,7 +9,7 @@ int prune_command(const Arguments& arguments) {
   const std::optional<std::int64_t> max_bytes =
       arguments.max_size.empty() ? store::default_max_bytes() : parse_bytes(arguments.max_size);
   if (!max_bytes) refuse("--max-size needs a size such as 200M or 5G, not '{}'", arguments.max_size);
-  const bool has_cap = *max_bytes > 0 || !arguments.max_size.empty();
+
   const std::string path = required_cache_path(arguments);
   require_existing(path);
   const auto before = static_cast<double>(std::filesystem::file_size(path));
@@ -16,15 +17,31 @@ int prune_command(const Arguments& arguments) {
   store::Catalog catalog(path, {}, print_warning, 0);
   const store::Catalog::Insistence must_write(catalog);
   std::size_t damaged = 0;
+  std::size_t removed = 0;
   std::size_t evicted = 0;
+  std::string unknown;
   catalog.write([&](store::Store& store) {
     damaged = store.verify(true).faults.size();
-    evicted = store.prune(has_cap ? *max_bytes : INT64_MAX / 2);
+    for (const std::string& pattern : arguments.remove) {
+      const std::size_t count = remove_fusions(store, pattern);
+      if (count == 0 && pattern.find_first_of("*?[") == std::string::npos) unknown = pattern;
+      removed += count;
+    }
+    evicted = store.prune(*max_bytes > 0 ? *max_bytes : INT64_MAX / 2);
   });
+  if (!unknown.empty()) refuse("--remove: {} has no fusion with the name or ID '{}'", path, unknown);
   const std::uintmax_t bytes = std::filesystem::file_size(path);
-  arguments.json ? print_json({{"evicted", evicted}, {"damaged", damaged}, {"bytes", bytes}})
-                 : fmt::print("{}: from {} to {}; {} evicted, {} damaged removed.\n", path, format_bytes(before),
-                              format_bytes(static_cast<double>(bytes)), counted(evicted, "record"), damaged);
+  if (arguments.json) {
+    print_json({{"removed", removed},
+                {"evicted", evicted},
+                {"damaged", damaged},
+                {"set_aside", catalog.was_set_aside()},
+                {"bytes", bytes}});
+  } else {
+    fmt::print("{}: from {} to {}; {} and {} removed, {} evicted.\n", path, format_bytes(before),
+               format_bytes(static_cast<double>(bytes)), counted(removed, "fusion"), counted(damaged, "damaged record"),
+               counted(evicted, "record"));
+  }
   return 0;
 }
 

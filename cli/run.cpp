@@ -32,6 +32,7 @@ class Runner {
         {"compile", OnMiss::Compile}, {"tune", OnMiss::Tune}, {"fail", OnMiss::Fail}};
     const Stopwatch clock;
     cache_.emplace(queue.get(), CacheOptions{.path = cache_path(arguments),
+                                             .shipped = {arguments.shipped.begin(), arguments.shipped.end()},
                                              .on_miss = policies.at(arguments.on_miss),
                                              .use_clblast = arguments.clblast});
     ready_ms_ = clock.milliseconds();
@@ -55,7 +56,7 @@ class Runner {
     std::vector<double> times{launch()};
     ready_ms_ += clock.milliseconds();
     const std::size_t kernels = cache_->stats().launches - launches_before;
-    if (!folder.empty()) data.write_outputs(folder);
+    const Json files = folder.empty() ? Json::object() : Json(data.write_outputs(folder));
     if (!flusher_ && arguments_.repeat > 1) flusher_.emplace(queue_);
     while (std::ssize(times) < arguments_.repeat) {
       flusher_->flush();
@@ -67,10 +68,11 @@ class Runner {
                 time_ns > 0 ? format_bytes(bytes / time_ns * 1e9) + "/s" : "-"});
     results_.push_back({{"name", signature.name},
                         {"id", fusion.id()},
-                        {"sizes", signature.describe(wanted.sizes)},
+                        {"sizes", sizes_json(signature.dimensions, wanted.sizes)},
                         {"kernels", kernels},
                         {"time_us", time_ns / 1e3},
-                        {"bytes", bytes}});
+                        {"bytes", static_cast<std::int64_t>(bytes)},
+                        {"files", files}});
   }
 
   void report(double context_ms) const {

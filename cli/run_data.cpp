@@ -120,18 +120,21 @@ DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, 
   queue.finish();
 }
 
-void DeviceData::write_outputs(const std::filesystem::path& folder) const {
+std::map<std::string, std::string> DeviceData::write_outputs(const std::filesystem::path& folder) const {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail(ErrorKind::Storage, "cannot create {}: {}", folder.string(), error.message());
+  std::map<std::string, std::string> files;
   const std::vector<std::string> names = file_stems(mapped(signature_.outputs, std::mem_fn(&ir::TensorType::name)));
   for (std::size_t i = signature_.inputs.size(); i < views_.size(); ++i) {
-    const std::string& name = names[i - signature_.inputs.size()];
+    const std::string& path = files[signature_.tensor(i).name] =
+        folder / (names[i - signature_.inputs.size()] + ".npy");
     const auto shape = views_[i].shape.values();
-    write_file(folder / (name + ".npy"), formats::print_npy({signature_.tensor(i).type,
-                                                             {shape.begin(), shape.end()},
-                                                             queue_.read(views_[i].buffer, 0, bytes_[i])}));
+    write_file(path, formats::print_npy({signature_.tensor(i).type,
+                                         {shape.begin(), shape.end()},
+                                         queue_.read(views_[i].buffer, 0, bytes_[i])}));
   }
+  return files;
 }
 
 }  // namespace fusion_cache::cli

@@ -25,7 +25,8 @@ class DeviceData {
   [[nodiscard]] std::span<const TensorView> outputs() const {
     return std::span(views_).subspan(signature_.inputs.size());
   }
-  void write_outputs(const std::filesystem::path& folder) const;
+  /// Gives each output's path.
+  [[nodiscard]] std::map<std::string, std::string> write_outputs(const std::filesystem::path& folder) const;
 
  private:
   const opencl::Queue& queue_;

@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "formats/coverage.hpp"
 #include "models.hpp"
 #include "output.hpp"
 
@@ -112,7 +113,7 @@ std::vector<runtime::Case> select_cases(const std::vector<SharedDefinition>& def
       for (std::size_t i = 0; i < names.size(); ++i) {
         if (given.contains(names[i])) line[i] = {{given.at(names[i]), given.at(names[i])}};
       }
-      for (const std::vector<std::int64_t>& sizes : definition->sizes_covering(line)) {
+      for (const std::vector<std::int64_t>& sizes : sizes_covering(*definition, line)) {
         if (const auto wanted = runtime::Case::of(definition, sizes); seen.insert(wanted.variant).second)
           cases.push_back(wanted);
       }

@@ -13,7 +13,7 @@ int verify_command(const Arguments& arguments) {
     report.faults.emplace_back(error.what());
   }
   if (arguments.json) {
-    print_json({{"entries", report.entries}, {"damaged", report.faults.size()}, {"faults", report.faults}});
+    print_json({{"records", report.entries}, {"damaged", report.faults.size()}, {"faults", report.faults}});
   } else {
     for (const std::string& fault : report.faults) fmt::print("{}\n", fault);
     fmt::print(

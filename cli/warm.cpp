@@ -6,6 +6,7 @@
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "output.hpp"
+#include "runtime/recorded.hpp"
 #include "selection.hpp"
 
 namespace fusion_cache::cli {
@@ -48,14 +49,10 @@ std::vector<runtime::Case> own_shard(const std::vector<runtime::Case>& cases, co
 
 std::vector<runtime::Case> recorded(store::Catalog& catalog, const Arguments& arguments) {
   if (!arguments.dimensions.empty()) refuse("--dim needs a file; recorded requests have their own sizes");
-  std::vector<runtime::Case> cases = runtime::recorded_cases(catalog);
-  const auto name_of = [](const runtime::Case& wanted) { return wanted.definition->signature().name; };
-  check_only(arguments, mapped(cases, name_of));
-  std::erase_if(cases, [&](const runtime::Case& wanted) {
-    return !arguments.only.empty() && !contains(arguments.only, name_of(wanted));
-  });
+  check_only(arguments, mapped(catalog.list<store::DefinitionRecord>(), std::mem_fn(&store::DefinitionRecord::name)));
+  std::vector<runtime::Case> cases = runtime::recorded_cases(catalog, arguments.only);
   if (cases.empty())
-    print_warning("the cache has recorded nothing; name a file, or run a program with this cache first");
+    print_warning(catalog.path() + " has recorded nothing; name a file, or run a program with this cache first");
   return cases;
 }
 
@@ -77,36 +74,39 @@ int warm_command(const Arguments& arguments) {
   const std::string path = required_cache_path(arguments);
   store::Catalog catalog(path, {}, print_warning);
   const store::Catalog::Insistence must_write(catalog);
-  catalog.write([&](store::Store& store) { runtime::claim_names(store, cases); });
+  runtime::claim_names(catalog, cases);
   cases = own_shard(arguments.files.empty() ? recorded(catalog, arguments) : cases, arguments.shard);
   const runtime::Warmed warmed = runtime::warm(device, catalog, cases, options);
   progress.clear();
 
-  Table table({"fusion", "sizes", "kernels>", "time>", "gain>", "trials>"});
+  Table table({"fusion", "sizes", "kernels>", "time>", "gain>", "trials>", "failed>"});
   Json results = Json::array();
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const store::Plan& plan = warmed.plans[i];
     std::size_t kernels = 0;
-    std::size_t trials = 0;
+    std::vector<store::Trial> trials;
     double default_ns = 0;
     for (const store::Step& step : plan.steps) {
       kernels += step.schedule.launches.size();
-      trials += catalog.list<store::Trial>(step.tuning).size();
+      append(trials, catalog.list<store::Trial>(step.tuning));
       if (const auto tuning = catalog.find<store::Tuning>({step.kernel, step.tuning})) default_ns += tuning->default_ns;
     }
+    const auto failed = std::ranges::count(trials, false, &store::Trial::is_right);
     const ir::Signature& signature = cases[i].definition->signature();
     table.add({signature.name, signature.describe(cases[i].sizes), std::to_string(kernels),
                plan.time_ns > 0 ? format_duration(plan.time_ns) : "untuned", speedup(default_ns, plan.time_ns),
-               std::to_string(trials)});
-    results.push_back({{"name", signature.name},
-                       {"id", plan.fusion.hex()},
-                       {"sizes", signature.describe(cases[i].sizes)},
-                       {"kernels", kernels},
-                       {"tuned", plan.time_ns > 0},
-                       {"time_us", plan.time_ns / 1e3},
-                       {"default_us", default_ns / 1e3},
-                       {"trials", trials},
-                       {"configs", mapped(plan.steps, [](const store::Step& step) { return step.config; })}});
+               std::to_string(trials.size()), std::to_string(failed)});
+    results.push_back(
+        {{"name", signature.name},
+         {"id", plan.fusion.hex()},
+         {"sizes", sizes_json(signature.dimensions, cases[i].sizes)},
+         {"kernels", kernels},
+         {"tuned", plan.time_ns > 0},
+         {"time_us", microseconds(plan.time_ns)},
+         {"default_us", microseconds(default_ns)},
+         {"trials", trials.size()},
+         {"failed", failed},
+         {"configs", mapped(plan.steps, [](const store::Step& step) { return config_json(step.config); })}});
   }
   if (arguments.json) {
     print_json(
@@ -116,6 +116,7 @@ int warm_command(const Arguments& arguments) {
     return 0;
   }
   if (!table.is_empty()) table.print();
+  if (cases.empty()) return 0;
   fmt::print("\nWarmed {} for {} in {}: {}, {}.\n", path, device.name, format_duration(clock.seconds() * 1e9),
              counted(warmed.totals.trials, "trial"), counted(warmed.totals.compiles, "compile"));
   return 0;

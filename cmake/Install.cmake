@@ -14,7 +14,7 @@ install(TARGETS ${libraries} fusion-cache EXPORT fusion_cache)
 install(TARGETS fusion_cache_layer LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(DIRECTORY include/fusion_cache TYPE INCLUDE PATTERN ${absent_header} EXCLUDE)
 install(FILES README.md LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/fusion-cache")
-install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/fusion-cache")
+install(DIRECTORY docs examples USE_SOURCE_PERMISSIONS DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/fusion-cache")
 
 install(EXPORT fusion_cache NAMESPACE fusion_cache:: FILE fusion_cache-targets.cmake DESTINATION "${package_folder}")
 # Every release serves the programs that were written for an earlier one.

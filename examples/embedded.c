@@ -37,10 +37,12 @@ int main(void) {
 
   float first = 0;
   clEnqueueReadBuffer(fc_queue(cache), inputs[0].buffer, CL_TRUE, 0, sizeof first, &first, 0, NULL, NULL);
-  printf("gelu(2) / 2 = %.5f, after %zu compiles\n", first, fc_compiles(cache));
+  fc_stats stats = {.size = sizeof stats};
+  check(fc_get_stats(cache, &stats));
+  printf("gelu(2) / 2 = %.5f, after %zu compiles\n", first, stats.compiles);
   clReleaseMemObject(inputs[0].buffer);
   clReleaseMemObject(inputs[1].buffer);
-  fc_free_fusion(bias_gelu);
+  fc_fusion_free(bias_gelu);
   fc_close(cache);
   return 0;
 }

@@ -38,7 +38,7 @@ jobs:
           merge-multiple: true
       - run: ci/merge-and-gate shards shipped.db >> "$GITHUB_STEP_SUMMARY"
         env:
-          BASELINE: kernels/shipped.db
+          BASELINE: ${{ hashFiles('kernels/shipped.db') != '' && 'kernels/shipped.db' || '' }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

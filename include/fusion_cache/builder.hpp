@@ -29,8 +29,8 @@ class FUSION_CACHE_API Value {
 };
 
 /// Describes a fusion in C++, with the functions of operations.hpp. The same fusion gets the same ID as from a `.fuse`
-/// file. A type or shape error is thrown by the call that causes it. One thread at a time may use a builder and its
-/// values.
+/// file. A type or shape error is thrown by the call that causes it. Copies are the same builder. One thread at a time
+/// may use a builder and its values.
 class FUSION_CACHE_API Builder {
  public:
   explicit Builder(std::string name);

@@ -34,7 +34,8 @@ class Extents {
   std::size_t rank_ = 0;
 };
 
-/// A tensor in the caller's buffer. Its element type is the one that the fusion declares.
+/// A tensor in the caller's buffer, which belongs to the cache's context. Its element type is the one that the fusion
+/// declares.
 struct TensorView {
   cl_mem buffer = nullptr;
   Extents shape = {};
@@ -77,7 +78,7 @@ struct CacheOptions {
   /// For a cache that makes its own queue: an index or a part of a name. The default is `FUSION_CACHE_DEVICE`, else the
   /// first GPU, else the first device.
   std::string device = {};
-  /// Gets warnings, on any thread. The default prints them to standard error.
+  /// Gets warnings, on any thread, and must neither throw nor use the cache. The default prints them to standard error.
   std::function<void(std::string_view)> log = {};
 };
 
@@ -86,7 +87,7 @@ struct Stats {
   std::size_t loads = 0;     ///< programs made from stored binaries
   std::size_t trials = 0;
   std::size_t launches = 0;                        ///< kernels enqueued
-  std::map<std::string, std::size_t> misses = {};  ///< by reason
+  std::map<std::string, std::size_t> misses = {};  ///< by reason; docs/library.md lists these keys
 };
 
 /// Launches fusions on one OpenCL queue, from stored machine code. Any thread may call any member. A cache file that is
@@ -102,18 +103,20 @@ class FUSION_CACHE_API Cache {
   Cache(Cache&& other) noexcept;
   Cache& operator=(Cache&& other) noexcept;
 
+  // The cache keeps these two; retain them to use them longer.
   [[nodiscard]] cl_command_queue queue() const;
   [[nodiscard]] cl_context context() const;
 
   /// Makes all that is stored for this device ready to launch, or only the given fusions. Gives the number of variants.
   std::size_t preload();
   std::size_t preload(const std::vector<Fusion>& fusions);
-  /// The stored fusion with this name or ID, so that an application needs only the cache. Shipped caches are asked
-  /// first, from the last to the first.
+  /// The stored fusion with this name or whole ID. Shipped caches are asked first, from the last to the first. Unlike a
+  /// launch it needs its file: where that is missing or damaged, it throws rather than risk an earlier version.
   [[nodiscard]] Fusion find(std::string_view name_or_id) const;
 
-  /// Enqueues the fusion and returns; it never copies or waits. Named dimensions come from the shapes. An output may be
-  /// the very same view as an input that is read only at the same index. Any other overlap with an output is refused.
+  /// Enqueues the fusion and returns; on a hit, it never copies or waits. Named dimensions come from the shapes. An
+  /// output may be the very same view as an input that is read only at the same index. Any other overlap with an output
+  /// is refused.
   void launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
               const LaunchOptions& options = {});
   void launch(const Fusion& fusion, std::initializer_list<TensorView> inputs, std::initializer_list<TensorView> outputs,
@@ -127,7 +130,8 @@ class FUSION_CACHE_API Cache {
             std::chrono::duration<double> budget);
 
   /// Builds any OpenCL source through the cache, with no tuning. Included files are part of the key. The caller
-  /// releases the program. On PoCL it is stored when this cache closes, with the code for the launches made by then.
+  /// releases the program, which is shared and must not be built again. On PoCL it is stored when this cache closes,
+  /// with the code for the launches made by then.
   cl_program build(const std::string& source, const std::string& options = "");
 
   /// Makes this process's own calls of CLBlast use the best stored parameters for this device. False where there are

@@ -9,10 +9,10 @@ namespace fusion_cache {
 
 enum class ErrorKind {
   BadInput,  ///< A description, file or argument is wrong. The message names the cause and the place.
-  Device,    ///< There is no OpenCL device, or its driver reported a failure.
+  Device,    ///< There is no OpenCL device, or its driver failed, or refused to compile a source.
   Storage,   ///< A call whose job is to read or write a file could not do so.
-  Miss,      ///< A launch is not in the cache, and the policy is `OnMiss::Fail`.
-  Tuning,    ///< The tuner's worker is missing, or no candidate gave the right result.
+  Miss,      ///< `find` has no such fusion, or `OnMiss::Fail` forbids a compile.
+  Tuning,    ///< The tuner's worker is missing, or no candidate builds and gives the right result.
 };
 
 /// The one exception that the library throws, besides `std::bad_alloc`.

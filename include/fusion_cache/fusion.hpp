@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,9 +14,6 @@ namespace fusion_cache {
 namespace detail {
 struct Access;
 }
-namespace formats {
-class Definition;
-}
 
 /// Something to launch: fused tensor operations, or a hand-written kernel. It is immutable, cheap to copy, needs no
 /// device, and may be shared between threads.
@@ -24,10 +22,13 @@ class FUSION_CACHE_API Fusion {
   struct Port {
     std::string name;
     DType type;
+    std::vector<std::string> shape = {};       ///< of a tensor, such as {"B * T", "768"}
+    std::optional<Scalar> default_value = {};  ///< of a scalar
   };
 
   [[nodiscard]] const std::string& name() const;
-  /// 32 hexadecimal digits that depend on what it computes, and not on names, the host or the release.
+  /// 32 hexadecimal digits that depend on what it computes, and not on names, the host or the release. That of a
+  /// hand-written kernel depends on its whole description.
   [[nodiscard]] std::string id() const;
 
   // Each in the order in which a launch takes them.
@@ -42,13 +43,14 @@ class FUSION_CACHE_API Fusion {
 
   /// As a `.fuse` function; for a hand-written kernel, its source.
   [[nodiscard]] std::string text() const;
+  /// Bytes that every later release reads, on any host. A reference callback is not among them.
   [[nodiscard]] std::string serialize() const;
   static Fusion deserialize(std::string_view bytes);
 
  private:
   friend struct detail::Access;
-  explicit Fusion(std::shared_ptr<const formats::Definition> definition) : definition_(std::move(definition)) {}
-  std::shared_ptr<const formats::Definition> definition_;
+  explicit Fusion(std::shared_ptr<const void> definition) : definition_(std::move(definition)) {}
+  std::shared_ptr<const void> definition_;
 };
 
 /// The fusions in text of the `.fuse` language, in order. Errors cite `file_name`.

@@ -2,7 +2,7 @@
 #define FUSION_CACHE_FUSION_CACHE_H
 
 /* The C interface. It follows cache.hpp, and any thread may call any function. On failure, a function leaves its
- * results alone. */
+ * results alone. Strings and arrays are read only during the call, unless a comment says otherwise. */
 
 #ifndef CL_TARGET_OPENCL_VERSION
 #define CL_TARGET_OPENCL_VERSION 120
@@ -33,7 +33,7 @@ typedef enum fc_status {
 /* The cause of this thread's last failure. It is valid until the next one. */
 const char* fc_last_message(void);
 
-typedef enum fc_on_miss { FC_COMPILE = 0, FC_TUNE = 1, FC_FAIL = 2 } fc_on_miss;
+typedef enum fc_on_miss { FC_ON_MISS_COMPILE = 0, FC_ON_MISS_TUNE = 1, FC_ON_MISS_FAIL = 2 } fc_on_miss;
 
 /* Set `size` to `sizeof(fc_options)`. Zero is each other field's default. */
 typedef struct fc_options {
@@ -47,6 +47,8 @@ typedef struct fc_options {
   const char* device; /* for a cache that makes its own queue */
   void (*log)(const char* warning, void* data);
   void* log_data;
+  int64_t max_bytes;   /* of the writable cache; -1 for no cap */
+  double tune_seconds; /* for FC_ON_MISS_TUNE */
 } fc_options;
 
 /* Retains the queue; without one, makes its own. `options` may be null. */
@@ -55,18 +57,28 @@ void fc_close(fc_cache* cache);
 /* The cache owns these two. */
 cl_command_queue fc_queue(const fc_cache* cache);
 cl_context fc_context(const fc_cache* cache);
-/* The builds from source so far. */
-size_t fc_compiles(const fc_cache* cache);
 
-/* Makes these fusions ready to launch; with none, all that is stored for the device. */
+/* Set `size` to `sizeof(fc_stats)`. */
+typedef struct fc_stats {
+  size_t size;
+  size_t compiles; /* builds from source */
+  size_t loads;    /* programs made from stored binaries */
+  size_t trials;
+  size_t launches;
+  size_t misses;
+} fc_stats;
+
+fc_status fc_get_stats(const fc_cache* cache, fc_stats* stats);
+
+/* Makes these fusions ready to launch; with a null list, all that is stored for the device. */
 fc_status fc_preload(fc_cache* cache, const fc_fusion* const* fusions, size_t count);
 
-/* The fusion of this name in `.fuse` text; without a name, the last one. */
+/* The fusion of this name in `.fuse` text; the name may be null where there is only one. */
 fc_status fc_parse(const char* text, const char* name, fc_fusion** fusion);
 fc_status fc_find(const fc_cache* cache, const char* name_or_id, fc_fusion** fusion);
 /* The fusion owns the text. */
 const char* fc_fusion_id(const fc_fusion* fusion);
-void fc_free_fusion(fc_fusion* fusion);
+void fc_fusion_free(fc_fusion* fusion);
 
 typedef struct fc_tensor {
   cl_mem buffer;

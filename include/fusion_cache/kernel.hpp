@@ -13,8 +13,8 @@ namespace fusion_cache {
 /// Describes a hand-written OpenCL kernel, so that it is tuned, cached and launched like a fusion.
 ///
 /// Sizes and constraints are Python-style expressions of the tuning parameters and of named dimensions, such as
-/// "(N + GROUP - 1) // GROUP * GROUP". A name in a buffer's shape is a named dimension. Expressions are parsed, never
-/// executed. Declare the arguments in the order of the kernel's parameters.
+/// "ceil(N / GROUP) * GROUP". A name in a buffer's shape is a named dimension. Expressions are parsed, never
+/// executed. Declare the arguments in the order of the kernel's parameters. One thread at a time may use a builder.
 class FUSION_CACHE_API KernelBuilder {
  public:
   /// Fills `outputs` from `inputs`, for the sizes of the named dimensions. An in-out buffer holds its old contents.
@@ -57,10 +57,12 @@ class FUSION_CACHE_API KernelBuilder {
   /// How far a float may be from the reference, relative to its own size plus a typical one. The default is 1e-4.
   KernelBuilder& tolerance(double relative);
 
+  /// Refuses a description that does not fit together. The source is first compiled by `warm` or `launch`.
   [[nodiscard]] Fusion finish() const;
 
  private:
   struct State;
+  [[nodiscard]] State& state() const;
   std::unique_ptr<State> state_;
 };
 

@@ -17,10 +17,11 @@ struct Access {
   using Kind = Value::Kind;
 
   static Fusion fusion(formats::SharedDefinition definition) { return Fusion(std::move(definition)); }
-  static const formats::SharedDefinition& definition(const Fusion& fusion) {
+  static const formats::Definition& definition(const Fusion& fusion) {
     if (!fusion.definition_) refuse("this fusion was moved from");
-    return fusion.definition_;
+    return *static_cast<const formats::Definition*>(fusion.definition_.get());
   }
+  static formats::SharedDefinition shared(const Fusion& fusion) { return {fusion.definition_, &definition(fusion)}; }
   static std::shared_ptr<runtime::Engine> engine(const Cache& cache);
   static stream::Recorder* recorder(const Stream& stream) {
     if (!stream.recorder_) refuse("this stream was moved from");

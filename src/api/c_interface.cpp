@@ -66,17 +66,21 @@ std::span<T> items(T* first, std::size_t count, std::string_view name) {
 }
 
 CacheOptions converted(const fc_options& given) {
-  if (given.size < offsetof(fc_options, log_data) + sizeof given.log_data)
+  if (given.size < offsetof(fc_options, tune_seconds) + sizeof given.tune_seconds)
     refuse("the options' size must be sizeof(fc_options)");
   const std::array policies{OnMiss::Compile, OnMiss::Tune, OnMiss::Fail};
-  if (given.on_miss >= policies.size()) refuse("on_miss must be FC_COMPILE, FC_TUNE or FC_FAIL");
+  if (given.on_miss >= policies.size()) refuse("on_miss must be one of FC_ON_MISS_*");
   CacheOptions options{.on_miss = policies.at(given.on_miss), .device = given.device != nullptr ? given.device : ""};
   if (given.path != nullptr) options.path = given.path;
   for (const char* path : items(given.shipped, given.shipped_count, "shipped"))
     options.shipped.emplace_back(required(path, "shipped"));
   if (given.embedded != nullptr) options.embedded.emplace_back(given.embedded, given.embedded_size);
   if (given.log != nullptr)
-    options.log = [given](std::string_view warning) { given.log(std::string(warning).c_str(), given.log_data); };
+    options.log = [log = given.log, data = given.log_data](std::string_view warning) {
+      log(std::string(warning).c_str(), data);
+    };
+  if (given.max_bytes != 0) options.max_bytes = std::max<std::int64_t>(given.max_bytes, 0);
+  if (given.tune_seconds > 0) options.tune_budget = std::chrono::duration<double>(given.tune_seconds);
   return options;
 }
 
@@ -114,14 +118,23 @@ fc_status fc_open(cl_command_queue queue, const fc_options* options, fc_cache** 
 void fc_close(fc_cache* cache) { delete cache; }
 cl_command_queue fc_queue(const fc_cache* cache) { return property(cache, std::mem_fn(&Cache::queue)); }
 cl_context fc_context(const fc_cache* cache) { return property(cache, std::mem_fn(&Cache::context)); }
-size_t fc_compiles(const fc_cache* cache) { return property(cache, std::mem_fn(&Cache::stats)).compiles; }
+
+fc_status fc_get_stats(const fc_cache* cache, fc_stats* stats) {
+  return guarded([&] {
+    if (required(stats, "stats")->size < offsetof(fc_stats, misses) + sizeof stats->misses)
+      refuse("the stats' size must be sizeof(fc_stats)");
+    const Stats now = required(cache, "cache")->cache.stats();
+    *stats = {stats->size, now.compiles, now.loads, now.trials, now.launches, 0};
+    for (const auto& [reason, count] : now.misses) stats->misses += count;
+  });
+}
 
 fc_status fc_preload(fc_cache* cache, const fc_fusion* const* fusions, size_t count) {
   return guarded([&] {
     Cache& opened = required(cache, "cache")->cache;
     const auto chosen =
         mapped(items(fusions, count, "fusions"), [](const fc_fusion* one) { return required(one, "fusions")->fusion; });
-    chosen.empty() ? opened.preload() : opened.preload(chosen);
+    fusions == nullptr ? opened.preload() : opened.preload(chosen);
   });
 }
 
@@ -130,7 +143,7 @@ fc_status fc_parse(const char* text, const char* name, fc_fusion** fusion) {
     fc_fusion*& result = *required(fusion, "fusion");
     const std::vector<Fusion> all = parse_fusions(required(text, "text"));
     const auto names = mapped(all, std::mem_fn(&Fusion::name));
-    if (all.empty()) refuse("the text defines no fusion");
+    if (name == nullptr && all.size() != 1) refuse("the text defines {}; name one", counted(all.size(), "fusion"));
     if (name != nullptr && !contains(names, name))
       refuse("the text has no fusion '{}'{}", name, suggestion(name, names));
     result = new fc_fusion{name != nullptr ? all[position_of(names, name)] : all.back()};
@@ -145,7 +158,7 @@ fc_status fc_find(const fc_cache* cache, const char* name_or_id, fc_fusion** fus
 }
 
 const char* fc_fusion_id(const fc_fusion* fusion) { return fusion != nullptr ? fusion->id.c_str() : ""; }
-void fc_free_fusion(fc_fusion* fusion) { delete fusion; }
+void fc_fusion_free(fc_fusion* fusion) { delete fusion; }
 
 fc_status fc_launch(fc_cache* cache, const fc_fusion* fusion, const fc_tensor* inputs, size_t input_count,
                     const fc_tensor* outputs, size_t output_count, const fc_scalar* scalars, size_t scalar_count,

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "opencl/clblast.hpp"
 #include "runtime/engine.hpp"
-#include "runtime/warm.hpp"
+#include "runtime/recorded.hpp"
 
 namespace fusion_cache {
 
@@ -51,34 +51,17 @@ std::size_t Cache::preload() { return state().preload(std::nullopt); }
 
 std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
   std::size_t count = 0;
-  for (const Fusion& fusion : fusions) count += state().preload(Access::definition(fusion)->id());
+  for (const Fusion& fusion : fusions) count += state().preload(Access::definition(fusion).id());
   return count;
 }
 
 Fusion Cache::find(std::string_view name_or_id) const {
-  const Hash id = Hash::from_hex(name_or_id);
-  const bool is_id = id != Hash{};
-  auto caches = state().catalog().list_apart<store::DefinitionRecord>(is_id ? std::optional(id) : std::nullopt);
-  // The writable cache comes last, since it may hold what other programs and earlier versions called by this name.
-  std::ranges::reverse(caches);
-  std::vector<std::string> names;
-  for (std::vector<store::DefinitionRecord>& records : caches) {
-    append(names, mapped(records, std::mem_fn(&store::DefinitionRecord::name)));
-    std::erase_if(records, [&](const store::DefinitionRecord& record) {
-      return (!is_id && record.name != name_or_id) || !is_sound(record);
-    });
-    if (records.size() > 1 && !is_id) {
-      refuse("several stored fusions are named '{}'; use an ID: {}", name_or_id,
-             join(mapped(records, [](const store::DefinitionRecord& record) { return record.id.hex(); })));
-    }
-    if (!records.empty()) return Fusion::deserialize(records[0].body);
-  }
-  fail(ErrorKind::Miss, "no fusion '{}' is stored{}", name_or_id, suggestion(name_or_id, names));
+  return Access::fusion(runtime::find_definition(state().catalog(), name_or_id));
 }
 
 void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                    const LaunchOptions& options) {
-  state().launch(Access::definition(fusion), inputs, outputs, options);
+  state().launch(Access::shared(fusion), inputs, outputs, options);
 }
 
 void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
@@ -90,8 +73,8 @@ void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>
     if (size < 0) refuse("{}: dimension {} cannot be {}", fusion.name(), name, size);
     sizes[position_of(names, name)] = size;
   }
-  Access::definition(fusion)->signature().bind({}, sizes);
-  state().warm(runtime::Case::of(Access::definition(fusion), sizes), budget.count());
+  Access::definition(fusion).signature().bind({}, sizes);
+  state().warm(runtime::Case::of(Access::shared(fusion), sizes), budget.count());
 }
 
 cl_program Cache::build(const std::string& source, const std::string& options) {

@@ -8,23 +8,33 @@ namespace {
 
 using detail::Access;
 
-template <class Items>
-std::vector<Fusion::Port> ports_of(const Items& items) {
-  return mapped(items, [](const auto& item) { return Fusion::Port{item.name, item.type}; });
+const ir::Signature& signature_of(const Fusion& fusion) { return Access::definition(fusion).signature(); }
+
+std::vector<Fusion::Port> ports_of(const std::vector<ir::TensorType>& tensors,
+                                   const std::vector<std::string>& dimensions) {
+  return mapped(tensors, [&](const ir::TensorType& tensor) {
+    return Fusion::Port{tensor.name, tensor.type, mapped(tensor.shape, [&](const ir::Size& size) {
+                          return size.unclamped().to_string(dimensions);
+                        })};
+  });
 }
 
-const ir::Signature& signature_of(const Fusion& fusion) { return Access::definition(fusion)->signature(); }
+Fusion::Port port_of(const ir::ScalarType& scalar) {
+  Fusion::Port port{scalar.name, scalar.type};
+  if (scalar.default_value) port.default_value = ir::scalar_from(*scalar.default_value, scalar.type);
+  return port;
+}
 
 }  // namespace
 
 const std::string& Fusion::name() const { return signature_of(*this).name; }
-std::string Fusion::id() const { return Access::definition(*this)->id().hex(); }
-std::vector<Fusion::Port> Fusion::inputs() const { return ports_of(signature_of(*this).inputs); }
-std::vector<Fusion::Port> Fusion::outputs() const { return ports_of(signature_of(*this).outputs); }
-std::vector<Fusion::Port> Fusion::scalars() const { return ports_of(signature_of(*this).scalars); }
+std::string Fusion::id() const { return Access::definition(*this).id().hex(); }
+std::vector<Fusion::Port> Fusion::inputs() const { return ports_of(signature_of(*this).inputs, dimensions()); }
+std::vector<Fusion::Port> Fusion::outputs() const { return ports_of(signature_of(*this).outputs, dimensions()); }
+std::vector<Fusion::Port> Fusion::scalars() const { return mapped(signature_of(*this).scalars, port_of); }
 const std::vector<std::string>& Fusion::dimensions() const { return signature_of(*this).dimensions; }
-std::string Fusion::text() const { return Access::definition(*this)->text(); }
-std::string Fusion::serialize() const { return Access::definition(*this)->encoded(); }
+std::string Fusion::text() const { return Access::definition(*this).text(); }
+std::string Fusion::serialize() const { return Access::definition(*this).encoded(); }
 
 Fusion Fusion::deserialize(std::string_view bytes) {
   return Access::fusion(std::make_shared<const formats::Definition>(formats::Definition::decoded(bytes)));

@@ -3,6 +3,7 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
 #include "base/fail.hpp"
+#include "formats/kernel_mistakes.hpp"
 
 namespace fusion_cache {
 namespace {
@@ -26,84 +27,90 @@ KernelBuilder::~KernelBuilder() = default;
 KernelBuilder::KernelBuilder(KernelBuilder&& other) noexcept = default;
 KernelBuilder& KernelBuilder::operator=(KernelBuilder&& other) noexcept = default;
 
+KernelBuilder::State& KernelBuilder::state() const {
+  if (!state_) refuse("this builder was moved from");
+  return *state_;
+}
+
 KernelBuilder& KernelBuilder::parameter(std::string name, const std::vector<std::int64_t>& values) {
   return text_parameter(std::move(name), mapped(values, [](std::int64_t value) { return std::to_string(value); }));
 }
 
 KernelBuilder& KernelBuilder::text_parameter(std::string name, std::vector<std::string> values) {
-  state_->kernel.parameters.push_back({std::move(name), std::move(values)});
+  state().kernel.parameters.push_back({std::move(name), std::move(values)});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::constraint(std::string expression) {
-  state_->kernel.constraints.push_back(std::move(expression));
+  state().kernel.constraints.push_back(std::move(expression));
   return *this;
 }
 
 KernelBuilder& KernelBuilder::geometry(std::vector<std::string> global, std::vector<std::string> local) {
-  state_->kernel.entry.global = std::move(global);
-  state_->kernel.entry.local = std::move(local);
+  state().kernel.entry.global = std::move(global);
+  state().kernel.entry.local = std::move(local);
   return *this;
 }
 
 KernelBuilder& KernelBuilder::input(std::string name, DType type, std::vector<std::string> shape,
                                     std::span<const std::byte> sample) {
-  state_->kernel.arguments.push_back({Role::Input, std::move(name), type, std::move(shape), as_text(sample)});
+  state().kernel.arguments.push_back({Role::Input, std::move(name), type, std::move(shape), as_text(sample)});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::output(std::string name, DType type, std::vector<std::string> shape) {
-  state_->kernel.arguments.push_back({Role::Output, std::move(name), type, std::move(shape)});
+  state().kernel.arguments.push_back({Role::Output, std::move(name), type, std::move(shape)});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::in_out(std::string name, DType type, std::vector<std::string> shape,
                                      std::span<const std::byte> sample) {
-  state_->kernel.arguments.push_back({Role::InOut, std::move(name), type, std::move(shape), as_text(sample)});
+  state().kernel.arguments.push_back({Role::InOut, std::move(name), type, std::move(shape), as_text(sample)});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::scalar(std::string name, DType type, Scalar default_value) {
   const std::optional<ir::Number> value = ir::number_from(default_value, type);
   if (!value) refuse("the default of '{}' is not a value of {}", name, name_of(type));
-  state_->kernel.arguments.push_back({Role::Scalar, std::move(name), type, {}, ir::element_bytes(type, *value)});
+  state().kernel.arguments.push_back({Role::Scalar, std::move(name), type, {}, ir::element_bytes(type, *value)});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::size(DType type, std::string expression) {
-  state_->kernel.arguments.push_back({Role::Size, expression, type, {std::move(expression)}});
+  state().kernel.arguments.push_back({Role::Size, expression, type, {std::move(expression)}});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::local_memory(std::string bytes) {
-  state_->kernel.arguments.push_back({Role::Local, "local memory", DType::I64, {std::move(bytes)}});
+  state().kernel.arguments.push_back({Role::Local, "local memory", DType::I64, {std::move(bytes)}});
   return *this;
 }
 
 KernelBuilder& KernelBuilder::reference(std::string name, std::string source, std::vector<std::string> global) {
-  state_->kernel.reference = {
-      std::move(name), {std::move(source), state_->kernel.entry.source.options}, std::move(global)};
+  state().kernel.reference = {
+      std::move(name), {std::move(source), state().kernel.entry.source.options}, std::move(global)};
   return *this;
 }
 
 KernelBuilder& KernelBuilder::reference(Reference callback) {
-  state_->callback = std::move(callback);
+  state().callback = std::move(callback);
   return *this;
 }
 
 KernelBuilder& KernelBuilder::tolerance(double relative) {
   if (!(relative >= 0)) refuse("a tolerance cannot be {}", relative);
-  state_->kernel.tolerance = relative;
+  state().kernel.tolerance = relative;
   return *this;
 }
 
 Fusion KernelBuilder::finish() const {
-  formats::OwnKernel kernel = state_->kernel;
+  formats::OwnKernel kernel = state().kernel;
   kernel.entry.source = formats::keyable_source(kernel.entry.name, kernel.entry.source, ".");
   if (kernel.reference)
     kernel.reference->source = formats::keyable_source(kernel.reference->name, kernel.reference->source, ".");
+  refuse_mistakes(kernel);
   auto definition = std::make_shared<formats::Definition>(std::move(kernel));
-  definition->reference = state_->callback;
+  definition->reference = state().callback;
   return detail::Access::fusion(std::move(definition));
 }
 

@@ -124,7 +124,7 @@ std::vector<Tensor> call(const Fusion& fusion, const std::vector<Tensor>& inputs
   if (inputs.empty()) refuse("{} needs an input, to know its stream", fusion.name());
   const std::vector<SharedCell> sources = mapped(inputs, cell_of);
   const auto shapes = fusion.output_shapes(mapped(inputs, std::mem_fn(&Tensor::shape)));
-  const formats::SharedDefinition& definition = Access::definition(fusion);
+  const formats::SharedDefinition& definition = Access::shared(fusion);
   const ir::Signature& signature = definition->signature();
   stream::Recorder& stream = *sources[0]->stream;
   for (std::size_t i = 0; i < sources.size(); ++i) {

@@ -5,6 +5,7 @@
 #include "formats/fuse_file.hpp"
 #include "formats/npy.hpp"
 #include "formats/own_kernel.hpp"
+#include "fusion_cache/kernel.hpp"
 #include "plan/variant.hpp"
 
 namespace fusion_cache::formats {
@@ -12,9 +13,6 @@ namespace fusion_cache::formats {
 /// Anything that can be launched: a fusion or a hand-written kernel.
 class Definition {
  public:
-  using Callback = std::function<void(std::span<const std::span<const std::byte>>,
-                                      std::span<const std::span<std::byte>>, std::span<const std::int64_t>)>;
-
   explicit Definition(ir::NamedDescriptor fusion);
   explicit Definition(OwnKernel kernel);
 
@@ -32,12 +30,14 @@ class Definition {
   /// Reuses the memory of `variant`.
   void classify(std::span<const std::int64_t> sizes, bool dense, plan::Variant& variant) const;
   [[nodiscard]] plan::Variant classify(std::span<const std::int64_t> sizes, bool dense) const;
-  /// One set of sizes for each variant that the line reaches: the largest. Refuses a line that omits a dimension.
-  [[nodiscard]] std::vector<std::vector<std::int64_t>> sizes_covering(const WarmLine& line) const;
+  [[nodiscard]] const plan::Classifier& classifier() const { return classifier_; }
+  [[nodiscard]] bool is_tuned_for_each_size(std::size_t dimension) const {
+    return dimension < exact_dimensions_.size() && exact_dimensions_[dimension];
+  }
 
   // These are not stored.
   std::vector<WarmLine> warm_lines;
-  Callback reference;
+  KernelBuilder::Reference reference;
   std::map<std::string, Array> weights;       ///< a model's values for its last inputs
   std::vector<std::string> fixed_dimensions;  ///< those that a model names, and that are compiled in
 

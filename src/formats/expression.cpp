@@ -35,6 +35,8 @@ std::vector<Expression> parts_of(Parts... parts) {
 
 }  // namespace
 
+bool is_keyword(std::string_view word) { return contains(kKeywords, word); }
+
 /// Counts levels of nesting for as long as it lives.
 class ExpressionParser::Nesting {
  public:
@@ -67,14 +69,13 @@ void ExpressionParser::expect(std::string_view text) {
 }
 
 std::string ExpressionParser::expect_name() {
-  if (peek().kind != Token::Kind::Name || contains(kKeywords, peek_text())) unexpected("a name");
+  if (peek().kind != Token::Kind::Name || is_keyword(peek_text())) unexpected("a name");
   return std::string(source_.at(advance().span));
 }
 
 void ExpressionParser::unexpected(std::string_view wanted) const {
   const std::string_view found = peek_text();
-  if (contains(kKeywords, found))
-    source_.refuse_at(peek().span, fmt::format("Python's '{}' cannot be used here", found));
+  if (is_keyword(found)) source_.refuse_at(peek().span, fmt::format("Python's '{}' cannot be used here", found));
   source_.refuse_at(peek().span,
                     fmt::format("expected {}, but found {}", wanted,
                                 found.empty() ? "the end of the line" : fmt::format("'{}'", found.substr(0, 40))));

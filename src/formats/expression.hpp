@@ -35,6 +35,9 @@ struct Expression {
   Scalar number = {};
 };
 
+/// Whether Python reserves the word.
+bool is_keyword(std::string_view word);
+
 class ExpressionParser {
  public:
   static constexpr int kMaxNesting = 200;

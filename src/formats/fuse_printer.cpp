@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "formats/expression.hpp"
 #include "formats/fuse_file.hpp"
 
 namespace fusion_cache::formats {
@@ -13,6 +14,29 @@ using ir::Category;
 using ir::Node;
 using ir::NodeId;
 using ir::Op;
+
+/// A name from a model or a builder may be any text.
+std::string identifier(std::string name, std::set<std::string>& taken) {
+  constexpr std::array<std::string_view, 6> kLiterals{"True", "False", "None", "inf", "nan", "pi"};
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  if (name.empty() || name[0] <= '9' || is_keyword(name) || contains(kLiterals, name) || ir::parse_dtype(name))
+    name.insert(0, "_");
+  while (!taken.insert(name).second) name += fmt::format("_{}", taken.size());
+  return name;
+}
+
+ir::Names spellable(ir::Names names) {
+  std::set<std::string> taken;
+  names.fusion = identifier(names.fusion, taken);
+  taken.clear();
+  for (std::string& name : names.dimensions) name = identifier(name, taken);
+  // An output may have a parameter's name.
+  std::set<std::string> taken_for_outputs = taken;
+  for (std::string& name : names.parameters) name = identifier(name, taken);
+  for (std::string& name : names.outputs) name = identifier(name, taken_for_outputs);
+  return names;
+}
 
 class Printer {
  public:
@@ -141,7 +165,7 @@ class Printer {
 }  // namespace
 
 std::string print_fuse(const ir::Descriptor& descriptor, const ir::Names& names) {
-  return Printer(descriptor, names).run();
+  return Printer(descriptor, spellable(names)).run();
 }
 
 }  // namespace fusion_cache::formats

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kMaxBytes = 16'000'000;
 constexpr std::size_t kMaxDepth = 64;
+constexpr std::size_t kMaxIncludes = 20'000;
 
 /// What follows `#word` on the line, if it is that directive.
 std::optional<std::string_view> directive(std::string_view line, std::string_view word) {
@@ -92,6 +93,7 @@ class Inliner {
     // A file that includes itself has a guard, which would hide the second copy.
     if (contains(open_, file)) return true;
     if (open_.size() == kMaxDepth) refuse("includes nest more than {} deep at {}", kMaxDepth, file.string());
+    if (++included_ > kMaxIncludes) refuse("a kernel's source includes files more than {} times", kMaxIncludes);
     open_.push_back(file);
     const bool added = add(read_file(file, kMaxBytes), file.parent_path());
     open_.pop_back();
@@ -102,6 +104,7 @@ class Inliner {
   std::vector<fs::path> open_;
   std::vector<fs::path> guarded_;
   std::string text_;
+  std::size_t included_ = 0;
   bool is_ambiguous_ = false;
 };
 

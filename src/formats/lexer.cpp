@@ -9,6 +9,8 @@ namespace {
 
 using Kind = Token::Kind;
 
+constexpr std::size_t kMaxTokens = 1'000'000;
+
 // Longest first.
 constexpr auto kSymbols =
     std::to_array<std::string_view>({"**=", "//=", "<<=", ">>=", "...", "**", "//", "<<", ">>", "<=", ">=", "==",
@@ -37,7 +39,11 @@ class Lexer {
     return at_ + ahead < text_.size() ? text_[at_ + ahead] : '\n';
   }
   [[nodiscard]] bool in_statement() const { return !tokens_.empty() && tokens_.back().kind != Kind::Newline; }
-  void emit(Kind kind, std::size_t begin) { tokens_.push_back({kind, {begin, at_}, indent_}); }
+  void emit(Kind kind, std::size_t begin) {
+    if (tokens_.size() == kMaxTokens)
+      source_.refuse_at({begin, at_}, fmt::format("there can be at most {} tokens", kMaxTokens));
+    tokens_.push_back({kind, {begin, at_}, indent_});
+  }
 
   void step() {
     const std::size_t begin = at_;

@@ -13,24 +13,31 @@ namespace {
 
 using Role = OwnKernel::Argument::Role;
 
-constexpr std::size_t kMaxParameters = 64;
-constexpr std::size_t kMaxPoints = 8'000'000;
-constexpr std::size_t kMaxCombinationsTried = 200'000'000;
-
 bool is_made_of_words(std::string_view text, std::string_view also) {
   return !text.empty() && std::ranges::all_of(lowercase(text), [&](char c) {
     return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_' || also.find(c) != std::string_view::npos;
   });
 }
 
+bool is_identifier(std::string_view text) { return is_made_of_words(text, "") && text[0] > '9'; }
+
+/// Where the source defines a parameter itself, every candidate would be the same kernel.
+std::string guard_against_redefinition(const std::string& source, const std::string& name, const std::string& value) {
+  if (source.find("define " + name) == std::string::npos || source.find("undef " + name) != std::string::npos ||
+      !parse_number<std::int32_t>(value))
+    return "";
+  return fmt::format(
+      "\n#if {0} != {1}\n#error the source redefines the parameter {0}; put its definition inside ifndef\n#endif\n",
+      name, value);
+}
+
 /// Names and values become `#define` lines, and must not be able to become anything else.
 void check_parameters(const OwnKernel& kernel) {
-  if (kernel.parameters.size() > kMaxParameters)
-    refuse("{} has more than {} parameters", kernel.entry.name, kMaxParameters);
+  if (kernel.parameters.size() > OwnKernel::kMaxParameters)
+    refuse("{} has more than {} parameters", kernel.entry.name, OwnKernel::kMaxParameters);
   std::set<std::string> names;
   for (const auto& [name, values] : kernel.parameters) {
-    if (!is_made_of_words(name, "") || name[0] <= '9')
-      refuse("{}: the parameter name '{}' is not an identifier", kernel.entry.name, name);
+    if (!is_identifier(name)) refuse("{}: the parameter name '{}' is not an identifier", kernel.entry.name, name);
     if (!names.insert(name).second) refuse("{} has two parameters named {}", kernel.entry.name, name);
     if (values.empty() || values.size() > UINT16_MAX)
       refuse("{}: parameter {} needs 1 to {} values", kernel.entry.name, name, UINT16_MAX);
@@ -43,89 +50,15 @@ void check_parameters(const OwnKernel& kernel) {
   }
 }
 
-std::vector<std::string> dimensions_of(const OwnKernel& kernel) {
-  std::vector<std::string> names;
-  for (const OwnKernel::Argument& argument : kernel.arguments) {
-    if (argument.role > Role::InOut) continue;
-    for (const std::string& size : argument.sizes) {
-      for (const std::string& name : Formula("the shape of " + argument.name, size).names()) intern(names, name);
-    }
-  }
-  if (names.size() > ir::kMaxSymbols)
-    refuse("{} has more than {} named dimensions", kernel.entry.name, ir::kMaxSymbols);
-  return names;
-}
-
 PythonScope symbolic_scope(const OwnKernel& kernel) {
   PythonScope scope;
-  for (const std::string& name : dimensions_of(kernel))
-    scope.emplace(name, PythonValue{ir::Size::symbol(scope.size())});
+  for (const std::string& name : kernel.dimensions()) scope.emplace(name, PythonValue{ir::Size::symbol(scope.size())});
   return scope;
 }
 
 ir::Shape sizes_of(const std::string& place, const std::vector<std::string>& texts, const PythonScope& scope) {
   return mapped(texts, [&](const std::string& text) { return Formula(place, text).size(scope); });
 }
-
-/// Walks the combinations, and tests each constraint as soon as its last parameter has a value.
-class Enumeration {
- public:
-  Enumeration(const OwnKernel& kernel, std::span<const std::int64_t> sizes)
-      : kernel_(kernel), due_(kernel.parameters.size() + 1) {
-    for (const std::string& name : dimensions_of(kernel))
-      scope_.emplace(name, PythonValue{ir::Size(sizes[scope_.size()])});
-    std::vector<search::Parameter> sorted;
-    for (const auto& [name, values] : kernel.parameters) {
-      std::vector<std::string>& ordered = sorted.emplace_back(search::Parameter{name, values}).values;
-      std::ranges::stable_sort(ordered, {},
-                               [](const std::string& value) { return parse_number<double>(value).value_or(0); });
-      std::map<std::string, search::Space::Choice> ranks;
-      for (const std::string& value : ordered) ranks.emplace(value, ranks.size());
-      values_.push_back(mapped(
-          values, [&](const std::string& value) { return std::pair(PythonValue::from_text(value), ranks.at(value)); }));
-    }
-    const auto names = mapped(kernel.parameters, [](const OwnKernel::Parameter& parameter) { return parameter.name; });
-    for (const std::string& text : kernel.constraints) {
-      Formula formula("a constraint of " + kernel.entry.name, text);
-      std::size_t depth = 0;
-      for (const std::string& name : formula.names())
-        depth = std::max(depth, (position_of(names, name) + 1) % (names.size() + 1));
-      due_[depth].push_back(std::move(formula));
-    }
-    space_ = search::Space(std::move(sorted));
-  }
-
-  search::Space run() {
-    descend();
-    if (space_.size() == 0) refuse("no configuration of {} meets its constraints", kernel_.entry.name);
-    return std::move(space_);
-  }
-
- private:
-  void descend() {
-    const std::size_t depth = choices_.size();
-    if (++tried_ > kMaxCombinationsTried || space_.size() > kMaxPoints)
-      refuse("{} has more than {} configurations; constrain them", kernel_.entry.name, kMaxPoints);
-    if (!std::ranges::all_of(due_[depth], [&](const Formula& formula) { return formula.evaluate(scope_).is_true(); }))
-      return;
-    if (depth == values_.size()) return space_.add(choices_);
-    PythonValue& slot = scope_[kernel_.parameters[depth].name];
-    for (const auto& [value, choice] : values_[depth]) {
-      slot = value;
-      choices_.push_back(choice);
-      descend();
-      choices_.pop_back();
-    }
-  }
-
-  const OwnKernel& kernel_;
-  std::vector<std::vector<Formula>> due_;
-  std::vector<std::vector<std::pair<PythonValue, search::Space::Choice>>> values_;
-  PythonScope scope_;
-  std::vector<search::Space::Choice> choices_;
-  search::Space space_;
-  std::size_t tried_ = 0;
-};
 
 }  // namespace
 
@@ -137,13 +70,28 @@ codegen::Source keyable_source(const std::string& kernel_name, const codegen::So
   return *contained;
 }
 
+std::vector<std::string> OwnKernel::dimensions() const {
+  std::vector<std::string> names;
+  for (const Argument& argument : arguments) {
+    if (argument.role > Role::InOut) continue;
+    for (const std::string& size : argument.sizes) {
+      for (const std::string& name : Formula("the shape of " + argument.name, size).names()) intern(names, name);
+    }
+  }
+  if (names.size() > ir::kMaxSymbols) refuse("{} has more than {} named dimensions", entry.name, ir::kMaxSymbols);
+  return names;
+}
+
 ir::Signature OwnKernel::signature() const {
+  for (const Entry* which : {&entry, reference ? &*reference : &entry}) {
+    if (!is_identifier(which->name)) refuse("the kernel name '{}' is not an identifier", which->name);
+  }
   check_parameters(*this);
   if (entry.global.empty() || entry.global.size() > 3 ||
       (!entry.local.empty() && entry.local.size() != entry.global.size())) {
     refuse("{} needs a global size for 1 to 3 axes, and a local size for all of them or none", entry.name);
   }
-  ir::Signature result{entry.name, dimensions_of(*this), {}, {}, {}, {}};
+  ir::Signature result{entry.name, dimensions(), {}, {}, {}, {}};
   const PythonScope scope = symbolic_scope(*this);
   for (const Parameter& parameter : parameters) {
     if (scope.contains(parameter.name))
@@ -172,18 +120,18 @@ ir::Signature OwnKernel::signature() const {
 std::vector<bool> OwnKernel::constrained_dimensions() const {
   std::vector<std::string> mentioned;
   for (const std::string& text : constraints) append(mentioned, Formula("a constraint of " + entry.name, text).names());
-  return mapped(dimensions_of(*this), [&](const std::string& name) { return contains(mentioned, name); });
+  return mapped(dimensions(), [&](const std::string& name) { return contains(mentioned, name); });
 }
-
-search::Space OwnKernel::space(std::span<const std::int64_t> sizes) const { return Enumeration(*this, sizes).run(); }
 
 codegen::Program OwnKernel::program(const Entry& which, const std::string& config) const {
   using Kind = codegen::Argument::Kind;
   PythonScope scope = symbolic_scope(*this);
   std::string defines;
+  std::string guards;
   for (const auto& [name, value] : search::settings_of(config)) {
     scope[name] = PythonValue::from_text(value);
     defines += fmt::format("#define {} {}\n", name, value);
+    if (&which == &entry) guards += guard_against_redefinition(which.source.text, name, value);
   }
   codegen::Launch launch{which.name,
                          {},
@@ -203,7 +151,8 @@ codegen::Program OwnKernel::program(const Entry& which, const std::string& confi
                 sizes_of("an argument of " + which.name, argument.sizes, scope)[0]};
     }
   }
-  return {{defines + "#line 1\n" + which.source.text, which.source.options}, {{launch}}};
+  return {{fmt::format("{}#line 1 \"{}\"\n{}{}", defines, which.name, which.source.text, guards), which.source.options},
+          {{launch}}};
 }
 
 }  // namespace fusion_cache::formats

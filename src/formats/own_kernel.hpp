@@ -6,8 +6,11 @@
 
 namespace fusion_cache::formats {
 
-/// A hand-written kernel with its tuning space, as plain values. Its encoding is its ID.
+/// A hand-written kernel with its tuning space, as plain values. Its encoding is its ID, so a later field may enter
+/// that only where it differs from its default.
 struct OwnKernel {
+  static constexpr std::size_t kMaxParameters = 64;
+
   struct Parameter {
     std::string name;
     std::vector<std::string> values;  ///< the preferred default first
@@ -45,6 +48,8 @@ struct OwnKernel {
   std::optional<Entry> reference = {};
   double tolerance = 1e-4;
 
+  /// The names in its buffers' shapes.
+  [[nodiscard]] std::vector<std::string> dimensions() const;
   /// Also refuses a description that is incomplete or malformed.
   [[nodiscard]] ir::Signature signature() const;
   /// For each dimension, whether a constraint mentions it.

@@ -55,6 +55,7 @@ Value calculate(const std::string& symbol, const Value& a, const Value& b) {
     if (symbol == "+") return {x + y};
     if (symbol == "-") return {x - y};
     if (symbol == "*") return {x * y};
+    if (symbol == "/" && !(x.is_constant() && y.is_constant())) return {Value::Ratio{x, y}};
     if (symbol == "//") return {floor_divide(x, y)};
     if (symbol == "%") return {x - floor_divide(x, y) * y};
   }
@@ -98,6 +99,10 @@ Value call(const std::string& name, const std::vector<Value>& arguments) {
   if (name == "list") return Value::list(first.items());
   if (name == "len") return {Size(std::ssize(first.items()))};
   if (name == "float") return {first.real()};
+  if (const auto* ratio = std::get_if<Value::Ratio>(&first.content);
+      ratio != nullptr && (name == "ceil" || name == "floor"))
+    return {name == "floor" ? floor_divide(ratio->dividend, ratio->divisor)
+                            : ceil_divide(ratio->dividend, ratio->divisor)};
   const double result = ir::find_operation(name == "int" ? "trunc" : name)->on_floats.compute(first.real(), 0, 0);
   return name == "sqrt" || name == "log2" || (name == "abs" && !is<Size>(first)) ? Value{result} : whole(result);
 }
@@ -195,7 +200,9 @@ class Evaluation {
 
 void collect_names(const Expression& expression, std::vector<std::string>& names) {
   if (expression.kind == Kind::Name) intern(names, expression.text);
+  const bool is_bound_here = expression.kind == Kind::Comprehension && !contains(names, expression.text);
   for (const Expression& part : expression.parts) collect_names(part, names);
+  if (is_bound_here) std::erase(names, expression.text);
 }
 
 }  // namespace
@@ -213,7 +220,7 @@ Value Value::list(std::vector<Value> items) {
 
 std::string Value::text() const {
   if (is<List>(*this)) refuse("expected a number or a string, not a list");
-  if (is<double>(*this)) return ir::to_string(ir::Number::of_real(real()), DType::F64);
+  if (is<double>(*this) || is<Ratio>(*this)) return ir::to_string(ir::Number::of_real(real()), DType::F64);
   return is<Size>(*this) ? size().to_string() : std::get<std::string>(content);
 }
 
@@ -223,8 +230,10 @@ bool Value::is_true() const {
 
 double Value::real() const {
   if (is<double>(*this)) return std::get<double>(content);
-  if (!is<Size>(*this)) refuse("expected a number, not a {}", is<List>(*this) ? "list" : "string");
-  if (!std::get<Size>(content).is_constant()) refuse("a named dimension can only be used with + - * // and %");
+  if (is<List>(*this) || is<std::string>(*this))
+    refuse("expected a number, not a {}", is<List>(*this) ? "list" : "string");
+  if (is<Ratio>(*this) || !std::get<Size>(content).is_constant())
+    refuse("a named dimension can only be used with + - * // % and ceil(a / b)");
   return static_cast<double>(std::get<Size>(content).constant());
 }
 

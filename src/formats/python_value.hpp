@@ -14,7 +14,12 @@ namespace fusion_cache::formats {
 /// An integer is a `Size`, so that it may depend on a named dimension. `True` and `False` are 1 and 0.
 struct PythonValue {
   using List = std::shared_ptr<const std::vector<PythonValue>>;
-  std::variant<ir::Size, double, std::string, List> content;
+  /// A division with a named dimension in it, which only `ceil` or `floor` can make a size again.
+  struct Ratio {
+    ir::Size dividend;
+    ir::Size divisor;
+  };
+  std::variant<ir::Size, double, std::string, List, Ratio> content;
 
   /// A number where the text spells one, else a string.
   static PythonValue from_text(const std::string& text);
@@ -38,7 +43,7 @@ class Formula {
 
   [[nodiscard]] PythonValue evaluate(const PythonScope& scope) const;
   [[nodiscard]] ir::Size size(const PythonScope& scope) const;
-  /// The variables that it mentions.
+  /// The variables that it needs from a scope.
   [[nodiscard]] std::vector<std::string> names() const;
 
  private:

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "formats/kernel_mistakes.hpp"
 #include "formats/python_value.hpp"
 
 namespace fusion_cache::formats {
@@ -15,6 +16,7 @@ using Json = nlohmann::json;
 using Role = OwnKernel::Argument::Role;
 
 constexpr int kMaxNesting = 64;
+constexpr std::size_t kMaxItems = 1000;
 constexpr std::size_t kMaxSourceBytes = 16'000'000;
 constexpr std::size_t kMaxDataBytes = 200'000'000;
 
@@ -33,10 +35,12 @@ class Field {
     return {json_->at(key), path};
   }
   /// A value that is not a list is its only item.
-  [[nodiscard]] std::vector<Field> items(const char* key) const {
+  [[nodiscard]] std::vector<Field> items(const char* key, std::size_t most = kMaxItems) const {
+    if (!has(key)) refuse_misspelling_of(key);
     if (!has(key)) return {};
     const Field list = (*this)[key];
     if (!list.json_->is_array()) return {list};
+    if (list.json_->size() > most) refuse("{} can have at most {} items", list.path_, most);
     std::size_t position = 0;
     return mapped(*list.json_,
                   [&](const Json& item) { return Field(item, fmt::format("{}[{}]", list.path_, position++)); });
@@ -52,23 +56,42 @@ class Field {
   [[nodiscard]] PythonValue value(const PythonScope& scope) const { return Formula(path_, text()).evaluate(scope); }
 
  private:
+  /// Other tools add keys of their own, so only a near miss is refused.
+  void refuse_misspelling_of(const std::string& key) const {
+    if (!json_->is_object()) return;
+    for (const auto& [other, value] : json_->items()) {
+      if (other != key && (lowercase(other) == lowercase(key) || lowercase(other) + "s" == lowercase(key)))
+        refuse("{} has the key '{}'; did you mean '{}'?", path_, other, key);
+    }
+  }
+
   const Json* json_;
   std::string path_;
 };
 
-/// JSON as people save it may have a comma before a closing bracket.
-std::string without_trailing_commas(std::string_view json) {
+/// Blanks comments, and commas before closing brackets, which JSON as people save it may have. Refuses deep nesting.
+std::string strict_json(std::string_view json) {
   std::string text(json);
-  bool in_string = false;
+  std::size_t last = 0;  // the latest character that means something
+  int depth = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    if (in_string && text[i] == '\\') {
-      ++i;
-    } else if (text[i] == '"') {
-      in_string = !in_string;
-    } else if (!in_string && text[i] == ',') {
-      const std::size_t next = text.find_first_not_of(" \t\r\n", i + 1);
-      if (next != std::string::npos && (text[next] == '}' || text[next] == ']')) text[i] = ' ';
+    if (text.compare(i, 2, "//") == 0 || text.compare(i, 2, "/*") == 0) {
+      const std::string_view closing = text[i + 1] == '/' ? "\n" : "*/";
+      const std::size_t end = std::min(text.find(closing, i + 2), text.size()) + closing.size();
+      for (; i < std::min(end, text.size()); ++i) text[i] = text[i] == '\n' ? '\n' : ' ';
+      --i;
+      continue;
     }
+    if (std::isspace(static_cast<unsigned char>(text[i])) != 0) continue;
+    if (text[i] == '}' || text[i] == ']') {
+      --depth;
+      if (text[last] == ',') text[last] = ' ';
+    }
+    if ((text[i] == '{' || text[i] == '[') && ++depth > kMaxNesting)
+      refuse("values nest more than {} deep", kMaxNesting);
+    last = i;
+    if (text[i] != '"') continue;
+    for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1U : 0U;
   }
   return text;
 }
@@ -103,14 +126,19 @@ class T1Reader {
     kernel_.entry.source =
         keyable_source(kernel_.entry.name, {read_file(file, kMaxSourceBytes), options}, file.parent_path());
 
+    // Kernels that were written for Kernel Tuner set their own defaults unless this is defined.
+    if (kernel_.entry.source.text.find("kernel_tuner") != std::string::npos)
+      kernel_.entry.source.options += " -Dkernel_tuner=1";
+
     const auto problem_size = mapped(spec_.items("ProblemSize"), [](const Field& size) { return size.value({}); });
     scope_["ProblemSize"] = PythonValue::list(problem_size);
-    for (const Field& parameter : space_.items("TuningParameters")) add_parameter(parameter);
+    for (const Field& parameter : space_.items("TuningParameters", OwnKernel::kMaxParameters)) add_parameter(parameter);
     for (const Field& condition : space_.items("Conditions"))
       kernel_.constraints.push_back(expression(condition["Expression"]));
     add_geometry(problem_size);
     for (const Field& argument : spec_.items("Arguments")) add_argument(argument);
     for (const Field& reference : spec_.items("ReferenceArguments")) add_reference(reference);
+    refuse_mistakes(kernel_);
     return std::move(kernel_);
   }
 
@@ -214,12 +242,8 @@ class T1Reader {
 }  // namespace
 
 OwnKernel parse_t1(std::string_view text, const std::filesystem::path& folder) {
-  const auto limit_nesting = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMaxNesting) refuse("values nest more than {} deep", kMaxNesting);
-    return true;
-  };
   try {
-    const Json root = Json::parse(without_trailing_commas(text), limit_nesting, true, true);
+    const Json root = Json::parse(strict_json(text));
     return T1Reader({root, ""}, folder).run();
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();

@@ -7,7 +7,9 @@
 
 namespace fusion_cache::ir {
 
-/// A descriptor under construction. Each node is type-checked as it is added, and equal nodes are one.
+/// A descriptor under construction. Each node is type-checked as it is added, and equal nodes are one. IDs and stored
+/// descriptors rest on these rules, and on the canonical form of sizes: simplify in the planner instead, and never grow
+/// stricter.
 class Graph {
  public:
   struct Finished {

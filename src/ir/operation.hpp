@@ -109,6 +109,7 @@ const Operation& operation(Op op);
 /// The operation with this name or operator, or null. `arity` tells unary from binary minus.
 const Operation* find_operation(std::string_view name, std::optional<int> arity = {});
 
+/// The numbers from `Cast` up are kept for these.
 inline bool is_elementwise(Op op) { return op >= Op::Cast; }
 inline bool is_reduction(Op op) { return operation(op).category == Category::Reduction; }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "layer/journal.hpp"
@@ -48,7 +49,7 @@ store::Catalog& Programs::catalog() {
 
 void Programs::add(cl_program program, std::string text) {
   const std::lock_guard lock(mutex_);
-  programs_[program] = {program, std::move(text)};
+  programs_[program] = {std::move(text)};
 }
 
 void Programs::retain(cl_program program) {

@@ -12,7 +12,6 @@ void note(std::string_view event, std::string_view reason = "");
 /// A program that the application made from source. Its handle is the driver's own; on a hit it stays unbuilt, and a
 /// program made from the stored binary stands behind it.
 struct Program {
-  cl_program handle;
   std::string text;
   std::size_t references = 1;  ///< the application's, and one for each kernel
   std::size_t kernels = 0;

@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
+#include "ir/shape.hpp"
 #include "opencl/clblast.hpp"
 
 namespace fusion_cache::opencl {
@@ -89,12 +90,18 @@ void Executable::enqueue(Sequence& sequence, const Bindings& bindings, bool dry)
       sequence.add_marker();
       continue;
     }
-    set_arguments(kernels_[i], launch, bindings, dry);
-    sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
-      return clEnqueueNDRangeKernel(sequence.queue().get(), kernels_[i].handle.get(),
-                                    static_cast<cl_uint>(launch.global.size()), nullptr, global.data(),
-                                    launch.local.empty() ? nullptr : local.data(), count, wait_for, event);
-    });
+    try {
+      set_arguments(kernels_[i], launch, bindings, dry);
+      sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
+        return clEnqueueNDRangeKernel(sequence.queue().get(), kernels_[i].handle.get(),
+                                      static_cast<cl_uint>(launch.global.size()), nullptr, global.data(),
+                                      launch.local.empty() ? nullptr : local.data(), count, wait_for, event);
+      });
+    } catch (const Error& error) {
+      fail(error.kind(), "{} (kernel '{}', global size {}, local size {})", error.what(), launch.entry,
+           ir::to_string(evaluate(launch.global, bindings.symbols)),
+           ir::to_string(evaluate(launch.local, bindings.symbols)));
+    }
   }
 }
 

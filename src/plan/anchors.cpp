@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 
 namespace fusion_cache::plan {
 namespace {

@@ -126,7 +126,7 @@ Classifier::Classifier(const ir::Descriptor& descriptor) : useful_multiples_(des
   const bool has_small_elements = std::ranges::any_of(descriptor.nodes, [](const ir::Node& node) {
     return size_of(node.type) < 4 && (node.op == ir::Op::Tensor || node.op == ir::Op::Cast);
   });
-  const std::int64_t vector = has_small_elements ? 8 : 4;
+  const std::int64_t vector = has_small_elements ? kWideMultiple : kMultiple;
   // The innermost named size decides whether rows are whole vectors. The outermost axis is a row only when reduced.
   const auto note_rows = [&](const ir::Shape& shape, std::size_t first_axis) {
     std::size_t end = shape.size();
@@ -155,9 +155,12 @@ Classifier::Classifier(const ir::Descriptor& descriptor) : useful_multiples_(des
   }
 }
 
+bool Classifier::is_emptied(std::span<const std::int64_t> sizes) const {
+  return std::ranges::any_of(may_vanish_, [&](const Size& size) { return size.evaluate(sizes) == 0; });
+}
+
 void Classifier::classify(std::span<const std::int64_t> sizes, bool dense, Variant& variant) const {
-  // Kernels assume that no extent is 0, so such sizes are planned exactly.
-  const bool exact = std::ranges::any_of(may_vanish_, [&](const Size& size) { return size.evaluate(sizes) == 0; });
+  const bool exact = is_emptied(sizes);
   variant.dense = dense;
   variant.dimensions.resize(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {

@@ -4,8 +4,12 @@
 
 namespace fusion_cache::plan {
 
-/// Part of every key that holds a `Variant`. Raise it when sizes map to ranges in another way.
+/// Raise it when sizes map to ranges in another way. Stored plans are then made again.
 inline constexpr std::uint32_t kBucketVersion = 1;
+
+/// A variant knows whether this divides a size, or the wide one where elements are narrow.
+inline constexpr std::int64_t kMultiple = 4;
+inline constexpr std::int64_t kWideMultiple = 8;
 
 /// The sizes from `low` to `high` that `multiple` divides.
 struct Range {
@@ -53,6 +57,9 @@ class Classifier {
   /// Reuses the memory of `variant`.
   void classify(std::span<const std::int64_t> sizes, bool dense, Variant& variant) const;
   [[nodiscard]] Variant classify(std::span<const std::int64_t> sizes, bool dense) const;
+  /// Kernels assume that no extent is 0, so sizes that leave one empty, as 5 does in `x[5:]`, are planned exactly.
+  [[nodiscard]] bool is_emptied(std::span<const std::int64_t> sizes) const;
+  [[nodiscard]] bool can_be_emptied() const { return !may_vanish_.empty(); }
 
  private:
   std::vector<std::int64_t> useful_multiples_;  // for each dimension; 1 where divisibility aligns no row

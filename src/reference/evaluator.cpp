@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "ir/typing.hpp"
 
 namespace fusion_cache::reference {

@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "codegen/generator.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::runtime {
 namespace {
@@ -75,9 +76,7 @@ std::vector<plan::Variant> Case::usable_variants() const {
 }
 
 void Case::record(store::Store& store) const {
-  const store::DefinitionRecord named{definition->id(), definition->signature().name, definition->encoded()};
-  if (const auto stored = store.find<store::DefinitionRecord>(named.address()); !stored || stored->body != named.body)
-    store.put(named);
+  record_name(store, {definition->id(), definition->signature().name, definition->encoded()});
   const store::Request request{definition->id(), variant, sizes};
   if (!store.find<store::Request>(request.address())) store.put(request);
 }

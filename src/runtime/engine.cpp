@@ -2,6 +2,8 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "runtime/miss.hpp"
+#include "runtime/recorded.hpp"
 #include "runtime/warm.hpp"
 
 namespace fusion_cache::runtime {
@@ -49,11 +51,9 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion) {
   std::size_t count = 0;
   for (const store::Plan& listed : catalog_.list<store::Plan>(fusion)) {
     if (listed.device != queue_.device().model || listed.generator != generator) continue;
-    // A tuned plan that was shipped outranks a local default.
-    std::vector<store::Plan> plans = listed.time_ns > 0 || (options_.shipped.empty() && options_.embedded.empty())
-                                         ? std::vector{listed}
-                                         : catalog_.find_all<store::Plan>(listed.address());
-    std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });
+    const bool may_be_outranked = listed.time_ns == 0 && !(options_.shipped.empty() && options_.embedded.empty());
+    const std::vector<store::Plan> plans =
+        may_be_outranked ? ranked_plans(catalog_, listed.address()) : std::vector{listed};
     std::shared_ptr<Ready> ready = plans.empty() ? nullptr : loader_.load(plans.front());
     if (!ready && options_.on_miss != OnMiss::Fail) {
       const auto request = catalog_.find<store::Request>(store::Request{listed.fusion, listed.variant, {}}.address());
@@ -72,6 +72,7 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion) {
 void Engine::warm(const Case& wanted, double budget_seconds) {
   const std::lock_guard loading(loading_);
   const store::Catalog::Insistence must_write(catalog_);
+  claim_names(catalog_, {wanted});
   loader_.count(runtime::warm(queue_.device(), catalog_, {wanted}, {budget_seconds}).totals);
   const std::lock_guard lock(mutex_);
   loaded_.erase(wanted.definition->id());

@@ -118,8 +118,7 @@ void Loader::settle(const tune::Problem& problem, const std::string& config, std
 }
 
 std::string Loader::settle(const tune::Problem& problem) {
-  const auto tuning = catalog_.find<store::Tuning>(problem.identity().address());
-  if (tuning && problem.knows(tuning->config)) {
+  if (const auto tuning = problem.stored_tuning(catalog_)) {
     try {
       settle(problem, tuning->config, tuning->driver == queue_.device().driver ? std::nullopt : tuning);
       return tuning->config;

@@ -20,6 +20,7 @@ std::string listed(const Items& items, const Describe& describe) {
 Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device, const Case& wanted) {
   const Hash& id = wanted.definition->id();
   std::vector<store::Plan> plans = catalog.list<store::Plan>(id);
+  std::ranges::sort(plans, {}, &store::Plan::variant);
   const auto narrow_to = [&](const auto& keep) {
     const bool any = std::ranges::any_of(plans, keep);
     if (any) std::erase_if(plans, std::not_fn(keep));
@@ -46,12 +47,17 @@ Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device,
 
 }  // namespace
 
+std::vector<store::Plan> ranked_plans(store::Catalog& catalog, const store::Address& address) {
+  std::vector<store::Plan> plans = catalog.find_all<store::Plan>(address);
+  std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });
+  return plans;
+}
+
 std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,
                                       bool any_will_do) {
   for (const plan::Variant& variant : wanted.usable_variants()) {
     std::vector<store::Plan> plans =
-        catalog.find_all<store::Plan>(plan_key(wanted.definition->id(), variant, device).address());
-    std::ranges::stable_sort(plans, {}, [](const store::Plan& plan) { return plan.time_ns == 0; });
+        ranked_plans(catalog, plan_key(wanted.definition->id(), variant, device).address());
     if (plans.empty()) continue;
     if (plans[0].time_ns > 0 && !any_will_do)
       std::erase_if(plans, [](const store::Plan& plan) { return plan.time_ns == 0; });

@@ -9,8 +9,11 @@ struct Miss {
   std::string detail;
 };
 
-/// The stored plans that can serve the case, the best first: by variant, then tuned before untuned, then local before
-/// shipped. A tuning is worth a compile, so untuned plans count beside a tuned one only where `any_will_do`.
+/// What the caches have at the address: tuned before untuned, then local before shipped.
+std::vector<store::Plan> ranked_plans(store::Catalog& catalog, const store::Address& address);
+
+/// The ranked plans of the best stored variant that can serve the case. A tuning is worth a compile, so untuned plans
+/// count beside a tuned one only where `any_will_do`.
 std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,
                                       bool any_will_do = false);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/collections.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::runtime {
 
@@ -26,49 +27,24 @@ Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::ve
   }
 
   Warmed warmed{{}, tune::tune(device, catalog, tasks, options)};
-  warmed.plans = mapped(drafts, [&](const Draft& draft) { return draft.finish(warmed.totals.configs, catalog); });
+  const auto is_settled = [&](const tune::Problem* problem) { return warmed.totals.configs.contains(problem->key()); };
+  // One kernel that fails does not cost the others their plans.
+  for (const Draft& draft : drafts) {
+    if (std::ranges::all_of(draft.problems(), is_settled))
+      warmed.plans.push_back(draft.finish(warmed.totals.configs, catalog));
+  }
   catalog.write([&](store::Store& store) {
     for (const store::Plan& plan : warmed.plans) store.put(plan);
   });
+  if (warmed.totals.failure) std::rethrow_exception(warmed.totals.failure);
   warmed.plans.resize(cases.size());
   return warmed;
 }
 
-formats::SharedDefinition stored_definition(store::Catalog& catalog, const Hash& id) {
-  try {
-    const auto records = catalog.list<store::DefinitionRecord>(id);
-    if (records.empty()) refuse("it is missing");
-    auto definition = std::make_shared<const formats::Definition>(formats::Definition::decoded(records[0].body));
-    if (definition->id() != id) refuse("it has another ID");
-    return definition;
-  } catch (const Error& error) {
-    catalog.warn(fmt::format("the stored definition of {} cannot be used: {}", id.hex(), error.what()));
-    return nullptr;
-  }
-}
-
-void claim_names(store::Store& store, const std::vector<Case>& cases) {
-  std::map<std::string, std::set<Hash>> holders;
-  for (const Case& wanted : cases) holders[wanted.definition->signature().name].insert(wanted.definition->id());
-  for (store::DefinitionRecord& record : store.list<store::DefinitionRecord>()) {
-    if (!holders.contains(record.name) || holders.at(record.name).contains(record.id)) continue;
-    store.erase<store::DefinitionRecord>(record.id, record.address().key);
-    record.name += "@" + record.id.hex().substr(0, 8);
-    store.put(record);
-  }
-}
-
-std::vector<Case> recorded_cases(store::Catalog& catalog) {
-  std::vector<Case> cases;
-  formats::SharedDefinition definition;
-  for (store::Request& request : catalog.list<store::Request>()) {
-    if (!definition || definition->id() != request.fusion) definition = stored_definition(catalog, request.fusion);
-    if (definition && request.sizes.size() == definition->signature().dimensions.size() &&
-        definition->signature().accepts(request.sizes)) {
-      cases.push_back(Case::of(definition, std::move(request.sizes), request.variant.dense));
-    }
-  }
-  return cases;
+void claim_names(store::Catalog& catalog, const std::vector<Case>& cases) {
+  store::Holders claimed;
+  for (const Case& wanted : cases) claimed[wanted.definition->signature().name].insert(wanted.definition->id());
+  catalog.write([&](store::Store& store) { claim_names(store, claimed); });
 }
 
 std::vector<Case> shard(const std::vector<Case>& cases, std::size_t index, std::size_t count) {

@@ -15,14 +15,8 @@ struct Warmed {
 Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::vector<Case>& cases,
             const tune::Options& options, bool add_general = true);
 
-/// Renames to NAME@ID each other fusion that has the name of one of these, such as an earlier version of it.
-void claim_names(store::Store& store, const std::vector<Case>& cases);
-
-/// The requests that the catalog has recorded, on any device.
-std::vector<Case> recorded_cases(store::Catalog& catalog);
-
-/// Null, with a warning, where the stored one cannot be decoded.
-formats::SharedDefinition stored_definition(store::Catalog& catalog, const Hash& id);
+/// Makes these fusions the only holders of their names.
+void claim_names(store::Catalog& catalog, const std::vector<Case>& cases);
 
 /// Share `index` of `count`, from 0. A bucket stays whole, and the split depends only on the set of cases.
 std::vector<Case> shard(const std::vector<Case>& cases, std::size_t index, std::size_t count);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 
 namespace fusion_cache::search {
 namespace {

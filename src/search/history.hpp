@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/hash.hpp"
+#include "base/random.hpp"
 #include "search/model.hpp"
 
 namespace fusion_cache::search {

@@ -4,6 +4,8 @@
 #include <bit>
 #include <limits>
 
+#include "base/random.hpp"
+
 namespace fusion_cache::search {
 namespace {
 

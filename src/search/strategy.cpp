@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "search/history.hpp"
 #include "search/neighbours.hpp"
 

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+
 #include "base/text.hpp"
 
 namespace fusion_cache::store {
@@ -34,6 +35,10 @@ void print_warning(std::string_view message) {
   static_cast<void>(std::fputs(line.c_str(), stderr));
 }
 
+std::string damage_warning(const std::string& path, std::size_t records) {
+  return fmt::format("{}: ignoring {}", path, counted(records, "damaged record"));
+}
+
 std::string default_cache_path() {
   if (std::string path = environment("FUSION_CACHE_PATH"); !path.empty()) return path;
   std::string folder = environment("XDG_CACHE_HOME");
@@ -51,6 +56,7 @@ Catalog::Catalog(std::string path, const std::vector<Shipped>& shipped, Warn war
   }
   if (inode_of(path_) != 0) guard(local_, [&] { open_local(); });
   for (const Shipped& one : shipped) {
+    shipped_paths_.push_back(one.index() == 0 ? std::get<0>(one) : "an embedded cache");
     std::unique_ptr<Store>& store = shipped_.emplace_back();
     guard(store, [&] {
       store = one.index() == 0 ? std::make_unique<Store>(std::get<0>(one), Store::Access::Read)
@@ -73,6 +79,7 @@ void Catalog::set_aside(const std::string& cause) {
   std::string aside = path_ + ".damaged";
   for (int number = 2; fs::exists(aside, error); ++number) aside = fmt::format("{}.damaged{}", path_, number);
   fs::rename(path_, aside, error);
+  was_set_aside_ = !error;
   warn_(error ? fmt::format("{}; going on without it", cause)
               : fmt::format("{}; it was set aside as {}", cause, aside));
 }
@@ -83,7 +90,7 @@ void Catalog::guard(std::unique_ptr<Store>& store, const std::function<void()>& 
     work();
     if (const std::size_t found = store->damaged() - before; found > 0) {
       damaged_ += found;
-      warn_(fmt::format("{}: ignoring {}", store->path(), counted(found, "damaged record")));
+      warn_(damage_warning(store->path(), found));
     }
   } catch (const Error& error) {
     const bool is_damaged = dynamic_cast<const DamagedDatabase*>(&error) != nullptr;
@@ -145,6 +152,14 @@ void Catalog::record_uses() {
   } catch (const std::exception&) {
     return;
   }
+}
+
+std::string Catalog::unusable_shipped() {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t i = 0; i < shipped_.size(); ++i) {
+    if (!shipped_[i] || shipped_[i]->is_blank() || shipped_[i]->damaged() > 0) return shipped_paths_[i];
+  }
+  return "";
 }
 
 std::size_t Catalog::damaged() {

@@ -17,6 +17,9 @@ std::int64_t default_max_bytes();
 /// To standard error.
 void print_warning(std::string_view message);
 
+/// "PATH: ignoring 2 damaged records".
+std::string damage_warning(const std::string& path, std::size_t records);
+
 /// A file's path, or its bytes.
 using Shipped = std::variant<std::string, std::span<const unsigned char>>;
 
@@ -50,6 +53,10 @@ class Catalog {
 
   /// The damaged entries met so far.
   std::size_t damaged();
+  /// The path of a shipped cache that could not be read, or not whole; empty where there is none.
+  std::string unusable_shipped();
+  /// Whether the writable cache was damaged as a whole, and was renamed.
+  [[nodiscard]] bool was_set_aside() const { return was_set_aside_; }
   void warn(std::string_view message) const { warn_(message); }
 
   /// One transaction. Past the size cap, it also evicts.
@@ -76,11 +83,19 @@ class Catalog {
     return found;
   }
 
+  template <class Record>
+  struct Listing {
+    std::vector<Record> records;
+    bool is_shipped;
+  };
+
   /// What each cache has, the writable one first.
   template <class Record>
-  std::vector<std::vector<Record>> list_apart(const std::optional<Hash>& owner = {}) {
-    std::vector<std::vector<Record>> lists;
-    read([&](Store& store) { lists.push_back(store.list<Record>(owner)); });
+  std::vector<Listing<Record>> list_apart(const std::optional<Hash>& owner = {}) {
+    std::vector<Listing<Record>> lists;
+    read([&](Store& store) {
+      lists.push_back({store.list<Record>(owner), &store != local_.get() && &store != overflow_.get()});
+    });
     return lists;
   }
 
@@ -112,9 +127,11 @@ class Catalog {
   std::uint64_t generation_ = fork_generation();
   std::uint64_t local_file_ = 0;  // its inode
   std::atomic<bool> must_write_ = false;
+  std::atomic<bool> was_set_aside_ = false;
   std::unique_ptr<Store> overflow_;  // in memory, once the file cannot be written
   std::unique_ptr<Store> local_;
   std::vector<std::unique_ptr<Store>> shipped_;
+  std::vector<std::string> shipped_paths_;
   std::size_t damaged_ = 0;
 };
 

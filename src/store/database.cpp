@@ -10,18 +10,18 @@ namespace {
 
 constexpr int kPatienceSeconds = 10;
 
-/// Tells one of our files whose header is damaged from a stranger's. SQLite keeps the schema's text on the first page.
-bool has_our_schema(sqlite3* connection) {
+}  // namespace
+
+bool Database::has_our_schema() const {
+  // SQLite keeps the schema's text on the first page.
   sqlite3_file* file = nullptr;
   std::string page(4096, 0);
-  if (sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)) != SQLITE_OK ||
+  if (sqlite3_file_control(connection_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)) != SQLITE_OK ||
       file->pMethods == nullptr)
     return false;
   file->pMethods->xRead(file, page.data(), static_cast<int>(page.size()), 0);
   return page.find("CREATE TABLE definitions (owner BLOB") != std::string::npos;
 }
-
-}  // namespace
 
 std::int64_t Database::Row::integer(int column) const { return sqlite3_column_int64(statement_, column); }
 
@@ -72,7 +72,7 @@ void Database::check(int status) const {
   const std::string message = fmt::format("{}: {}", path_, sqlite3_errmsg(connection_));
   // The statements are fixed, so a plain error means that the schema is not what its version says.
   if (status == SQLITE_CORRUPT || status == SQLITE_ERROR || status == SQLITE_CONSTRAINT ||
-      (status == SQLITE_NOTADB && has_our_schema(connection_)))
+      (status == SQLITE_NOTADB && has_our_schema()))
     throw DamagedDatabase(message);
   if (status == SQLITE_NOTADB) fail(ErrorKind::BadInput, "{} is not a fusion-cache file", path_);
   throw Error(ErrorKind::Storage, message);

@@ -45,6 +45,8 @@ class Database {
   Database& operator=(const Database&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  /// Tells one of our files whose header is damaged from a stranger's.
+  [[nodiscard]] bool has_our_schema() const;
   /// How long to wait for another process's lock.
   void set_patience(int seconds);
   void run_script(const std::string& sql);

@@ -1,7 +1,8 @@
 #pragma once
 
 // What a cache holds. Each record knows its table and its address, and `rank` says which of two with the same address a
-// merge keeps: the lesser.
+// merge keeps: the lesser. Released files hold these fields and addresses: see docs/cache-format.md before changing
+// any.
 
 #include <cmath>
 
@@ -100,9 +101,7 @@ struct Tuning {
   double budget_seconds = 0;
   bool is_exhaustive = false;
 
-  [[nodiscard]] Address address() const {
-    return {kernel, hash_of(kernel, variant, plan::kBucketVersion, device, space_version)};
-  }
+  [[nodiscard]] Address address() const { return {kernel, hash_of(kernel, variant, device, space_version)}; }
   [[nodiscard]] double rank() const { return time_ns; }
   static void fields(auto& self, auto& archive) {
     archive(self.kernel, self.variant, self.device, self.space_version, self.name, self.sizes, self.driver, self.config,
@@ -132,6 +131,7 @@ struct Trial {
   std::vector<double> samples_ns = {};
   double compile_ms = 0;
   std::int64_t ended_ms = 0;  ///< since 1970
+  std::string driver = {};
 
   [[nodiscard]] bool is_right() const { return outcome == Outcome::Right; }
   [[nodiscard]] double time_ns() const;
@@ -140,7 +140,7 @@ struct Trial {
   [[nodiscard]] double rank() const { return is_right() ? time_ns() : -1; }
   static void fields(auto& self, auto& archive) {
     archive(self.tuning, self.config, self.order, self.outcome, self.detail, self.samples_ns, self.compile_ms,
-            self.ended_ms);
+            self.ended_ms, self.driver);
   }
 };
 

@@ -18,6 +18,8 @@ constexpr std::int64_t kApplicationId = 0x46757343;  // "FusC"
 constexpr std::size_t kHashBytes = 16;
 constexpr unsigned long long kLargestEntry = 512U << 20U;
 constexpr int kCompressionLevel = 6;
+/// Each entry says how its fields are laid out, since a shipped file cannot be migrated, nor can SQL rewrite an entry.
+constexpr char kEntryFormat = 1;
 /// A use is noted only this long after the last, so that most starts write nothing.
 constexpr std::int64_t kUseSeconds = 3600;
 
@@ -44,14 +46,24 @@ std::string seal(std::string_view bytes) {
   if (ZSTD_isError(size) != 0 || bytes.size() > kLargestEntry)
     fail(ErrorKind::Storage, "cannot store an entry of {} bytes", bytes.size());
   packed.resize(size);
+  packed.insert(packed.begin(), kEntryFormat);
   return bytes_of(Hash::of(packed)) + packed;
 }
 
+bool has_sound_checksum(std::string_view entry) {
+  return entry.size() > kHashBytes && hash_from(entry) == Hash::of(entry.substr(kHashBytes));
+}
+
+/// Such an entry is neither read nor taken for damage.
+bool is_from_newer_release(std::string_view entry) {
+  return entry.size() > kHashBytes && entry[kHashBytes] != kEntryFormat && has_sound_checksum(entry);
+}
+
 std::optional<std::string> unseal(std::string_view entry) {
-  if (entry.size() < kHashBytes) return std::nullopt;
-  const std::string_view packed = entry.substr(kHashBytes);
+  if (!has_sound_checksum(entry)) return std::nullopt;
+  const std::string_view packed = entry.substr(kHashBytes + 1);
   const unsigned long long size = ZSTD_getFrameContentSize(packed.data(), packed.size());
-  if (hash_from(entry) != Hash::of(packed) || size > kLargestEntry) return std::nullopt;
+  if (size > kLargestEntry) return std::nullopt;
   std::string bytes(size, 0);
   return ZSTD_decompress(bytes.data(), bytes.size(), packed.data(), packed.size()) == size
              ? std::optional(std::move(bytes))
@@ -94,6 +106,8 @@ std::size_t Store::check_version() {
         std::tie(application, version, tables) = std::tuple(row.integer(0), row.integer(1), row.integer(2));
       });
   if (application == 0 && version == 0 && tables == 0) return 0;
+  if (application != kApplicationId && database_.has_our_schema())
+    throw DamagedDatabase(path() + ": its header is damaged");
   if (application != kApplicationId) refuse("{} is not a fusion-cache file", path());
   if (version < 1 || version > std::ssize(migrations())) {
     refuse("{} has schema version {}, and this release of fusion-cache reads up to {}; use a newer release", path(),
@@ -124,6 +138,7 @@ void Store::scan(std::string_view table, const std::optional<Hash>& owner, const
   const std::string_view filter = key ? "WHERE owner = ? AND key = ?" : owner ? "WHERE owner = ?" : "";
   database_.run(fmt::format("SELECT owner, key, entry, rowid, used FROM {} {} ORDER BY owner, key", table, filter),
                 values, [&](const Database::Row& row) {
+                  if (is_from_newer_release(row.bytes(2))) return;
                   // The address that was asked for counts, in case a damaged index leads to another row.
                   const Address address{owner.value_or(hash_from(row.bytes(0))), key.value_or(hash_from(row.bytes(1)))};
                   // An export has no times, and stays as it is.
@@ -142,6 +157,14 @@ void Store::put_bytes(std::string_view table, const Address& address, std::strin
   });
 }
 
+bool Store::has_rows(std::string_view table, const Hash& owner) {
+  bool found = false;
+  if (has_tables_)
+    database_.run(fmt::format("SELECT 1 FROM {} WHERE owner = ? LIMIT 1", table), {bytes_of(owner)},
+                  [&](const Database::Row&) { found = true; });
+  return found;
+}
+
 void Store::erase_rows(std::string_view table, const Hash& owner, const std::optional<Hash>& key) {
   transaction([&] {
     database_.run(fmt::format("DELETE FROM {} WHERE owner = ? AND (? OR key = ?)", table),
@@ -149,7 +172,8 @@ void Store::erase_rows(std::string_view table, const Hash& owner, const std::opt
   });
 }
 
-std::size_t Store::merge(Store& other, bool with_binaries) {
+std::size_t Store::merge(Store& other, bool with_binaries,
+                         const std::function<void(const DefinitionRecord&)>& on_conflict) {
   std::size_t taken = 0;
   transaction([&] {
     for_each_kind([&]<class Record>(const Record& /*kind*/) {
@@ -157,6 +181,9 @@ std::size_t Store::merge(Store& other, bool with_binaries) {
       other.each<Record>(std::nullopt, [&](const Record& theirs) {
         if (!is_sound(theirs)) return static_cast<void>(++other.damaged_);
         const std::optional<Record> ours = find<Record>(theirs.address());
+        if constexpr (std::is_same_v<Record, DefinitionRecord>) {
+          if (ours && ours->body != theirs.body && on_conflict) on_conflict(theirs);
+        }
         if (ours && std::pair(ours->rank(), encode(*ours)) <= std::pair(theirs.rank(), encode(theirs))) return;
         put(theirs);
         ++taken;

@@ -20,6 +20,8 @@ class Store {
   explicit Store(std::span<const unsigned char> image);
 
   [[nodiscard]] const std::string& path() const { return database_.path(); }
+  /// Whether the file was empty when it was opened to be read.
+  [[nodiscard]] bool is_blank() const { return !has_tables_; }
   /// The damaged entries met so far.
   [[nodiscard]] std::size_t damaged() const { return damaged_; }
 
@@ -33,6 +35,12 @@ class Store {
     std::optional<Record> found;
     read<Record>(address.owner, address.key, [&](Record record) { found = std::move(record); });
     return found;
+  }
+
+  /// Whether the owner has an entry, sound or not.
+  template <class Record>
+  bool has(const Hash& owner) {
+    return has_rows(Record::kTable, owner);
   }
 
   /// The owner's records, or everyone's, in the order of their addresses.
@@ -57,8 +65,9 @@ class Store {
   void transaction(const std::function<void()>& work) { database_.transaction(work); }
 
   /// Takes the other's records. Of two at one address the better stays, so the order of merges does not matter.
-  /// Gives the number that were taken.
-  std::size_t merge(Store& other, bool with_binaries);
+  /// Gives the number that were taken. `on_conflict` hears of definitions that differ outside their ID.
+  std::size_t merge(Store& other, bool with_binaries,
+                    const std::function<void(const DefinitionRecord&)>& on_conflict = {});
   /// Writes a compact file whose bytes depend only on the records.
   void export_to(const std::string& path, bool with_binaries);
 
@@ -89,6 +98,7 @@ class Store {
             const std::function<void(const Entry&)>& visit);
   std::size_t evict(std::string_view table, std::int64_t kept_bytes, std::int64_t max_bytes);
   void put_bytes(std::string_view table, const Address& address, std::string_view bytes);
+  bool has_rows(std::string_view table, const Hash& owner);
   void erase_rows(std::string_view table, const Hash& owner, const std::optional<Hash>& key);
   /// The file's version, which is 0 for an empty one.
   std::size_t check_version();

@@ -81,6 +81,7 @@ std::vector<std::string> Store::check_structure() {
 
 Store::Report Store::verify(bool removes_damage) {
   Report report{0, check_structure()};
+  if (is_blank()) report.faults.push_back(path() + ": the file is empty");
   if (!report.faults.empty() && removes_damage) throw DamagedDatabase(path() + ": " + report.faults[0]);
   for_each_kind([&]<class Record>(const Record& /*kind*/) {
     std::vector<std::int64_t> damaged;

@@ -39,6 +39,7 @@ class Fuser {
     ir::NamedDescriptor named = composer_->finish(mapped(outputs_, [&](std::size_t position) {
       return std::pair(fmt::format("y{}", position_of(outputs_, position)), values_.at({Kind::Result, position}));
     }));
+    named.names.fusion += "_" + named.descriptor.id().short_hex();
     auto own_sizes = mapped(named.names.dimensions, [&](const std::string& name) {
       return sizes[parse_number<std::size_t>(name.substr(1)).value_or(0)];
     });

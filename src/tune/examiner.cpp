@@ -139,9 +139,9 @@ std::optional<Verdict> Examiner::hold_finals(Job& job) {
   const Problem& problem = job.problem();
   const std::vector<std::string> configs = finalists(job);
   if (configs.empty()) {
-    const store::Trial& first = job.trials().front();
-    fail(ErrorKind::Tuning, "no configuration of {} gives the right result; the first, {}: {}: {}",
-         problem.identity().name, first.config, name_of(first.outcome), first.detail);
+    const store::Trial& failed = *std::ranges::find(job.trials(), problem.default_config(), &store::Trial::config);
+    fail(ErrorKind::Tuning, "no configuration of {} works; the default, {}: {}: {}", problem.identity().name,
+         failed.config, name_of(failed.outcome), failed.detail);
   }
   std::vector<std::vector<double>> samples;
   if (!race(job, configs, samples)) return std::nullopt;

@@ -1,4 +1,5 @@
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "base/text.hpp"
 #include "codegen/generator.hpp"
 #include "reference/evaluator.hpp"

@@ -37,9 +37,11 @@ Job::Job(const Problem& problem, store::Catalog& catalog, bool searches)
     : problem_(problem),
       catalog_(catalog),
       bytes_(static_cast<double>(problem.shape().bytes())),
-      previous_(catalog.find<store::Tuning>(problem.identity().address())),
+      previous_(problem.stored_tuning(catalog)),
       trials_(catalog.list<Trial>(problem.key())) {
-  if (previous_ && !problem.knows(previous_->config)) previous_.reset();
+  // What failed under another driver gets a new chance.
+  std::erase_if(trials_,
+                [&](const Trial& trial) { return !trial.is_right() && trial.driver != problem.identity().driver; });
   if (!searches) return;
   candidates_ = problem.candidates();
   strategy_ = std::make_unique<search::Strategy>(candidates_.space, problem.key().low, candidates_.prior);
@@ -137,6 +139,7 @@ void Job::end_trial(const std::optional<Trial>& trial) {
 void Job::record(Trial trial) {
   auto place = std::ranges::find(trials_, trial.config, &Trial::config);
   trial.tuning = problem_.key();
+  trial.driver = problem_.identity().driver;
   trial.ended_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   trial.order = place == trials_.end() ? static_cast<std::uint32_t>(trials_.size()) : place->order;
   catalog_.write([&](store::Store& store) { store.put(trial); });

@@ -51,7 +51,7 @@ class OwnProblem : public Problem {
     } else if (std::ranges::any_of(workload.buffers, [](const Workload::Buffer& buffer) {
                  return buffer.is_output && buffer.expected.empty();
                })) {
-      workload.baseline = kernel_.program(kernel_.reference.value_or(kernel_.entry), default_config());
+      workload.baseline = kernel_.program(kernel_.reference ? *kernel_.reference : kernel_.entry, default_config());
     }
     return workload;
   }

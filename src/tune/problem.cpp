@@ -34,6 +34,11 @@ std::unique_ptr<Problem> Problem::make(formats::SharedDefinition definition, pla
                 : generated_problem(std::move(definition), std::move(identity), device.target);
 }
 
+std::optional<store::Tuning> Problem::stored_tuning(store::Catalog& catalog) const {
+  const auto tuning = catalog.find<store::Tuning>(identity_.address());
+  return tuning && knows(tuning->config) ? tuning : std::nullopt;
+}
+
 std::vector<std::vector<std::int64_t>> Problem::other_sizes() const {
   const std::vector<plan::Range>& ranges = identity_.variant.dimensions;
   const auto least =

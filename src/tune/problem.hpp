@@ -2,7 +2,7 @@
 
 #include "formats/definition.hpp"
 #include "opencl/device.hpp"
-#include "store/records.hpp"
+#include "store/catalog.hpp"
 #include "tune/workload.hpp"
 
 namespace fusion_cache::tune {
@@ -26,6 +26,8 @@ class Problem {
   [[nodiscard]] const store::Tuning& identity() const { return identity_; }
   [[nodiscard]] Hash key() const { return identity_.address().key; }
   [[nodiscard]] Workload shape() const { return Workload::shaped(definition_->signature(), identity_.sizes); }
+  /// Nothing where its winner is no longer a candidate.
+  [[nodiscard]] std::optional<store::Tuning> stored_tuning(store::Catalog& catalog) const;
   /// Both ends of the bucket, and a prime size in it.
   [[nodiscard]] std::vector<std::vector<std::int64_t>> other_sizes() const;
 

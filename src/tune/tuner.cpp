@@ -35,8 +35,7 @@ class Session {
 
   void add(const Task& task) {
     const Problem& problem = *task.problem;
-    std::optional<store::Tuning> previous = catalog_.find<store::Tuning>(problem.identity().address());
-    if (previous && !problem.knows(previous->config)) previous.reset();
+    std::optional<store::Tuning> previous = problem.stored_tuning(catalog_);
     const bool is_settled = previous && !options_.retune &&
                             (previous->is_exhaustive || previous->budget_seconds >= options_.budget_seconds);
     const bool searches = task.searches && options_.budget_seconds > 0 && !is_settled && fits(problem);
@@ -87,7 +86,7 @@ class Session {
         });
       }
     }
-    if (failure_) std::rethrow_exception(failure_);
+
     return totals_;
   }
 
@@ -104,7 +103,7 @@ class Session {
       work();
     } catch (...) {
       const std::lock_guard lock(mutex_);
-      if (!failure_) failure_ = std::current_exception();
+      if (!totals_.failure) totals_.failure = std::current_exception();
       has_failed_ = true;
     }
   }
@@ -205,7 +204,6 @@ class Session {
   Totals totals_;
   std::size_t concluding_ = 0;
   std::size_t stored_ = 0;
-  std::exception_ptr failure_;
 };
 
 }  // namespace

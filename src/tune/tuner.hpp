@@ -32,6 +32,7 @@ struct Totals {
   std::size_t compiles = 0;
   std::size_t trials = 0;
   std::map<Hash, std::string> configs = {};  ///< by the problem's key
+  std::exception_ptr failure = {};           ///< the first; some tasks then have no configuration
 };
 
 /// Leaves the machine code of each task's best configuration in the catalog. A kernel is searched unless an earlier

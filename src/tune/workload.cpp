@@ -1,6 +1,7 @@
 #include "tune/workload.hpp"
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 
 namespace fusion_cache::tune {
 

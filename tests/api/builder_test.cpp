@@ -60,6 +60,19 @@ TEST_CASE_FIXTURE(Twins, "a built fusion has its names, and prints as text with 
   CHECK(fusion_of(fusion.text()).id() == fusion.id());
 }
 
+TEST_CASE("any names print as text that has the same ID, and ports have their shapes and defaults") {
+  Builder odd("my model");
+  const Value rows = odd.dimension("for");
+  const Value a = odd.input("a/b", DType::F32, {rows, 4});
+  const Value b = odd.input("a:b", DType::F32, {rows, 4});
+  const Value limit = odd.scalar("inf", DType::F32, 0.5);
+  const Fusion fusion =
+      odd.finish({{"0]\n", minimum(a - b, std::numeric_limits<double>::infinity()) * limit}, {"for", b}});
+  CHECK(fusion_of(fusion.text()).id() == fusion.id());
+  CHECK(fusion.outputs()[0].shape == std::vector<std::string>{"for", "4"});
+  CHECK(fusion.scalars()[0].default_value.value().number() == Scalar(0.5).number());
+}
+
 TEST_CASE_FIXTURE(Twins, "a mistake is thrown by the call that makes it, and leaves the builder usable") {
   Builder other("other");
   CHECK_REFUSED(x + other.input("z", DType::F32, {6}), "different builders");

@@ -42,8 +42,12 @@ TEST_CASE("C callers parse, launch and build, and get each failure as a status w
   CHECK(fc_build(opened, "kernel void f() { oops; }", nullptr, program.out()) == FC_DEVICE_ERROR);
   CHECK(fc_last_message() == doctest::Contains("oops"));
   CHECK(fc_build(opened, "kernel void f() {}", nullptr, program.out()) == FC_OK);
-  CHECK(fc_compiles(opened) == 3);
-  fc_free_fusion(fusion);
+  fc_stats stats{};
+  stats.size = sizeof stats;
+  CHECK(fc_get_stats(opened, &stats) == FC_OK);
+  CHECK(stats.compiles == 3);
+  CHECK(stats.launches == 1);
+  fc_fusion_free(fusion);
   fc_close(opened);
 }
 

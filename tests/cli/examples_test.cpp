@@ -47,7 +47,13 @@ TEST_CASE("the CI scripts shard, merge and gate") {
 
   const Words gate{PROJECT_FOLDER "/examples/ci/merge-and-gate", "shards", "next.db"};
   CHECK(here.run(gate, {{"BASELINE", "shipped.db"}}).status == 0);
-  for (const char* file : {"shards/shard-1.db", "shards/merged.cache"}) std::filesystem::remove(here / file);
+  CHECK(here.run(gate, {{"BASELINE", "misspelt.db"}}).status == 2);
+
+  here.write("my kernels.fuse", "def f(x: f32[8]): return x + 2\ndef g(x: f32[8]): return -x");
+  REQUIRE(here.run({PROJECT_FOLDER "/examples/ci/slurm", "my kernels.fuse"}, cluster).status == 0);
+  CHECK(here.json("inspect --cache shipped.db")["fusions"].size() == 2);
+  CHECK(here.json("diff next.db shipped.db")["changes"].at(0)["edited"] == true);
+  for (const char* file : {"shards/shard-1.db", "shards/shard-2.db"}) std::filesystem::remove(here / file);
   CHECK(here.run(gate, {{"BASELINE", "shipped.db"}}).status == 1);
 }
 

@@ -7,8 +7,8 @@ namespace {
 constexpr const char* kHostile = "=1+1,\"</script><b>x";
 
 /// A cache with one tuned fusion whose kernel takes this long.
-void write_cache(const std::string& path, double time_ns, double noise) {
-  const auto definition = definition_of("def f(x: f32[4]): return -x");
+void write_cache(const std::string& path, double time_ns, double noise, const std::string& result = "-x") {
+  const auto definition = definition_of("def f(x: f32[4]): return " + result);
   const store::SourceRecord source{{kHostile, ""}};
   const store::Tuning tuning{.kernel = definition->id(),
                              .variant = definition->classify({}, true),
@@ -45,7 +45,21 @@ TEST_CASE("the gate fails on a slowdown only beyond the allowance and the noise"
   CHECK(here.cli("diff old.db slower.db").status == 1);
   CHECK(here.cli("diff old.db slower.db --max-slowdown 25%").status == 0);
   CHECK(here.cli("diff old.db noisy.db").status == 0);
+  write_cache(here / "wild.db", 8000, 20);
+  CHECK(here.json("diff old.db wild.db")["changes"][0]["change"] == "too noisy to judge");
+  CHECK(here.cli("diff old.db old.db --max-slowdown 0.1").status == 2);
   CHECK(here.json("diff slower.db old.db")["changes"][0]["change"] == "faster");
+}
+
+TEST_CASE("the gate follows an edited fusion by its name, and fails where that leads to two") {
+  Workspace here;
+  write_cache(here / "old.db", 1000, 0);
+  write_cache(here / "edited.db", 1000, 0, "x + 1");
+  write_cache(here / "slower.db", 2000, 0, "x + 1");
+  CHECK(here.json("diff old.db edited.db")["changes"].at(0)["edited"] == true);
+  CHECK(here.cli("diff old.db slower.db").says("edited, slower"));
+  CHECK(here.cli("import old.db edited.db").says("2 fusions are named 'f'"));
+  CHECK(here.cli("diff old.db cache.db").status == 1);
 }
 
 TEST_CASE("text from users stays text in every export") {

@@ -27,6 +27,14 @@ TEST_CASE("a shipped cache starts maps, reductions and products with no compile,
   CHECK(!odd.compiled());
 }
 
+TEST_CASE("a warm line covers the sizes that leave a slice empty") {
+  Workspace here;
+  here.write("f.fuse", "def f(x: f32[T]): return sum(x[6:])\nwarm(f, T=range(5, 9))");
+  here.json("warm f.fuse --no-tune");
+  for (const int size : {5, 6, 7})
+    CHECK(here.cli(fmt::format("run f.fuse --dim T={} --on-miss fail", size)).status == 0);
+}
+
 TEST_CASE("shards merge to the same bytes in any order, and the gate notices what is lost") {
   Workspace here;
   here.write("f.fuse", "def f(x: f32[N]): return x + 1\ndef g(x: f32[16]): return -x\nwarm(f, N=[16, 64])\nwarm(g)");

@@ -1,6 +1,7 @@
 // Every row of the operation table, on every type that it takes.
 
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "base/text.hpp"
 #include "support/random_graph.hpp"
 

@@ -1,3 +1,4 @@
+#include "base/random.hpp"
 #include "base/text.hpp"
 #include "support/random_graph.hpp"
 
@@ -95,6 +96,7 @@ TEST_CASE("malformed text is refused with its cause") {
 
 TEST_CASE("input past a stated limit is refused") {
   CHECK_REFUSED(fusion_of(repeated("# comment\n", 400'001)), "limit of 4000000 bytes");
+  CHECK_REFUSED(fusion_of(repeated("a=1;", 250'001)), "at most 1000000 tokens");
   for (const std::string& nested : {repeated("(", 50'000) + "x" + repeated(")", 50'000), repeated("-", 50'000) + "x",
                                     repeated("not ", 50'000) + "x", repeated("x ** ", 50'000) + "x",
                                     "x" + repeated("[:]", 50'000), repeated("x if x else ", 50'000) + "x"}) {

@@ -1,3 +1,4 @@
+#include "base/random.hpp"
 #include "support/random_graph.hpp"
 
 namespace fusion_cache::test {

@@ -1,4 +1,5 @@
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "support/harness.hpp"
 
 namespace fusion_cache::test {

@@ -2,6 +2,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "formats/coverage.hpp"
 #include "support/random_graph.hpp"
 
 namespace fusion_cache::test {
@@ -19,7 +20,7 @@ void check_kernels(const std::string& file, std::map<std::string, std::size_t> e
     const auto count = expected.extract(definition->signature().name);
     if (!count) continue;
     for (const formats::WarmLine& line : definition->warm_lines) {
-      for (const Sizes& sizes : definition->sizes_covering(line)) {
+      for (const Sizes& sizes : sizes_covering(*definition, line)) {
         INFO(count.key(), " at ", ir::to_string(sizes));
         CHECK(plan_of(*definition, sizes).kernels.size() == count.mapped());
         CHECK(plan_of(*definition, sizes, false).kernels.size() == count.mapped());

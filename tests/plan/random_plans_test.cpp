@@ -13,7 +13,7 @@ namespace fusion_cache::test {
 namespace {
 
 void check_plan(const Fusion& fusion, const Sizes& sizes) {
-  const formats::SharedDefinition definition = detail::Access::definition(fusion);
+  const formats::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   std::vector<std::string> bytes;
   std::vector<Elements> inputs;
@@ -44,7 +44,7 @@ void check_plan(const Fusion& fusion, const Sizes& sizes) {
 
 /// Whether every kernel has a default configuration, and source for it.
 bool can_generate(const RandomGraph& graph, bool dense, const codegen::Target& target) {
-  const formats::SharedDefinition definition = detail::Access::definition(graph.fusion);
+  const formats::SharedDefinition definition = detail::Access::shared(graph.fusion);
   return std::ranges::all_of(
       plan::partition(definition->fusion()->descriptor, definition->classify(graph.sizes, dense)).kernels,
       [&](const plan::Kernel& kernel) {
@@ -78,7 +78,7 @@ TEST_CASE("every pair of small sizes that a fusion accepts is planned right") {
     for (std::int64_t both = 0; both < 100; ++both) {
       const Sizes sizes{both / 10, both % 10};
       INFO(result, " at ", ir::to_string(sizes));
-      if (detail::Access::definition(fusion)->signature().accepts(sizes)) CHECK_NOTHROW(check_plan(fusion, sizes));
+      if (detail::Access::definition(fusion).signature().accepts(sizes)) CHECK_NOTHROW(check_plan(fusion, sizes));
     }
   }
 }

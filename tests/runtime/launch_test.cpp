@@ -53,7 +53,8 @@ TEST_CASE("wrong arguments are refused by name") {
 }
 
 TEST_CASE("a launch waits for events and not for the device, also out of order") {
-  for (const cl_command_queue_properties order : std::array<cl_bitfield, 2>{0, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE}) {
+  for (const cl_command_queue_properties order :
+       std::array<cl_bitfield, 2>{0, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE}) {
     const auto own = opencl::QueueHandle::make("making a queue", clCreateCommandQueue, queue().context(),
                                                queue().device().id, order);
     Cache on_own(own.get(), {.path = ""});
@@ -114,7 +115,7 @@ TEST_CASE("a miss is recorded, so that warm with no file tunes it") {
     Cache strict(queue().get(), {.path = here / "cache.db", .on_miss = OnMiss::Fail});
     CHECK_REFUSED(compute(scaled(), {{{4, 8}, {1}}}, strict), "scaled M=4, N=8 is not in the cache (new fusion");
   }
-  CHECK(here.json("warm --budget 3s")["results"].at(0)["sizes"] == "M=4, N=8");
+  CHECK(here.json("warm --budget 3s")["results"].at(0)["sizes"] == nlohmann::json{{"M", 4}, {"N", 8}});
   Cache strict(queue().get(), {.path = here / "cache.db", .on_miss = OnMiss::Fail});
   CHECK(compute(scaled(), {{{4, 8}, {1}}}, strict).at(0) == Numbers(32, 2));
   CHECK_REFUSED(compute(scaled(), {{{40, 8}, {1}}}, strict), "new bucket");

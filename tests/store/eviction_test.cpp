@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "base/random.hpp"
 #include "base/text.hpp"
 #include "store/catalog.hpp"
 #include "support/workspace.hpp"

@@ -116,7 +116,8 @@ TEST_CASE_FIXTURE(Warmed, "a damaged database is set aside whole, and a new one 
   const std::vector<std::pair<std::string, std::string>> cases{
       {"cache.db.damaged", sound.substr(0, 4096) + std::string(sound.size() - 4096, '\xAB')},
       {"cache.db.damaged2", sound.substr(0, 5000)},
-      {"cache.db.damaged3", "garbage" + sound.substr(7)}};
+      {"cache.db.damaged3", "garbage" + sound.substr(7)},
+      {"cache.db.damaged4", std::string(sound).replace(68, 4, 4, 0)}};
   for (const auto& [aside, bytes] : cases) {
     write("cache.db", bytes);
     CHECK(cli("verify").status == 1);
@@ -126,6 +127,17 @@ TEST_CASE_FIXTURE(Warmed, "a damaged database is set aside whole, and a new one 
     CHECK(read(aside) == bytes);
     CHECK(start_program().compiles == 0);
   }
+}
+
+TEST_CASE_FIXTURE(Warmed, "a newer release's entry is not damage, and an emptied file is") {
+  const std::string entry = "\2 in a later layout";
+  std::string digits = Hash::of(entry).hex();
+  for (const char byte : entry) digits += fmt::format("{:02x}", static_cast<int>(byte));
+  sql(fmt::format("INSERT INTO trials VALUES (x'01', x'02', 0, x'{}')", digits));
+  CHECK(json("prune")["damaged"] == 0);
+  CHECK(store::Database(path, false).integer("SELECT count(*) FROM trials") == 1);
+  write("cache.db", "");
+  CHECK(cli("verify").status == 1);
 }
 
 TEST_CASE_FIXTURE(Warmed, "a stranger's file, or a newer release's, stays byte for byte") {
@@ -149,7 +161,7 @@ TEST_CASE_FIXTURE(Warmed, "a stranger's file, or a newer release's, stays byte f
 TEST_CASE_FIXTURE(Warmed, "a file from elsewhere gives only its sound records") {
   Store(path, Store::Access::Write)
       .put(store::DefinitionRecord{Hash::of("forged"), "triple", definition_of(kText)->encoded()});
-  CHECK(cli("import cache.db --cache merged.db").says("left out 1 damaged record"));
+  CHECK(cli("import cache.db --cache merged.db").says("ignoring 1 damaged record"));
   CHECK(cli("verify --cache merged.db").status == 0);
   json("import merged.db --cache bare.db --no-binaries");
   CHECK(Store(*this / "bare.db", Store::Access::Read).list<BinaryRecord>().empty());

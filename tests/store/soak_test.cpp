@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/random.hpp"
 #include "base/text.hpp"
 #include "store/catalog.hpp"
 #include "support/workspace.hpp"

@@ -2,6 +2,7 @@
 
 #include "api/access.hpp"
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "stream/recorder.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"

@@ -2,6 +2,7 @@
 
 #include "api/access.hpp"
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "codegen/generator.hpp"
@@ -91,7 +92,7 @@ Cache& cache() {
 }
 
 Fusion fusion_of(const std::string& text) { return parse_fusions(text, "test.fuse").back(); }
-formats::SharedDefinition definition_of(const std::string& text) { return detail::Access::definition(fusion_of(text)); }
+formats::SharedDefinition definition_of(const std::string& text) { return detail::Access::shared(fusion_of(text)); }
 
 std::string bytes_of(DType type, const Numbers& values) {
   std::string bytes;
@@ -142,7 +143,7 @@ bool identical(const Numbers& a, const Numbers& b) {
 
 void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout layout,
                              std::vector<std::string> arguments) {
-  const formats::SharedDefinition definition = detail::Access::definition(fusion);
+  const formats::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Signature& signature = definition->signature();
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   INFO(fusion.text(), signature.describe(sizes));
@@ -182,7 +183,7 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
 
 std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
                                                   Layout layout) {
-  const formats::SharedDefinition definition = detail::Access::definition(fusion);
+  const formats::SharedDefinition definition = detail::Access::shared(fusion);
   const auto seed = parse_number<std::uint64_t>(environment("FUSION_CACHE_TEST_SEED")).value_or(0);
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;

@@ -5,6 +5,7 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
 #include "base/fail.hpp"
+#include "base/random.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 

@@ -11,7 +11,7 @@ namespace {
 using ir::Op;
 
 const ir::Descriptor& descriptor_of(const Fusion& fusion) {
-  return detail::Access::definition(fusion)->fusion()->descriptor;
+  return detail::Access::definition(fusion).fusion()->descriptor;
 }
 
 Tensor apply(const ir::Node& node, const Sizes& sizes, const Stream& stream, const std::vector<Tensor>& tensors,

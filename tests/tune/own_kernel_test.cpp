@@ -24,7 +24,7 @@ KernelBuilder axpy() {
       .in_out("y", DType::F32, {"N"})
       .scalar("a", DType::F32, 2)
       .size(DType::I32, "N")
-      .geometry({"(N + GROUP - 1) // GROUP * GROUP"}, {"GROUP"});
+      .geometry({"ceil(N / GROUP) * GROUP"}, {"GROUP"});
   return kernel;
 }
 
@@ -64,16 +64,31 @@ TEST_CASE("a kernel keeps its ID when stored, and a malformed one is refused") {
   const Fusion kernel = axpy().finish();
   CHECK(Fusion::deserialize(kernel.serialize()).id() == kernel.id());
   CHECK(axpy().parameter("MORE", {1}).finish().id() != kernel.id());
-  CHECK_REFUSED(cache().warm(axpy().constraint("GRUOP < 4").finish(), {{"N", 8}}, {}), "GRUOP");
+  CHECK_REFUSED(axpy().constraint("GRUOP < 4").finish(), "did you mean 'GROUP'");
+  CHECK_REFUSED(axpy().geometry({"M"}).finish(), "'M' is no parameter or dimension");
+  CHECK(axpy().constraint("GROUP in [2**i for i in range(5)]").finish().id() != kernel.id());
   CHECK_REFUSED(axpy().text_parameter("T", {"float -DX"}).finish(), "float -DX");
   CHECK_REFUSED(axpy().parameter("GROUP", {1}).finish(), "GROUP");
+}
+
+TEST_CASE_FIXTURE(Blur, "mistakes that would tune the wrong thing are refused") {
+  CHECK_REFUSED(load("\"int32\"", "\"float\""), "argument 'size' is described as f32");
+  CHECK_REFUSED(load("\"Conditions\"", "\"Condition\""), "did you mean 'Conditions'");
+  CHECK_REFUSED(load("ROWS > 1", "ROW > 1"), "blur.json: a constraint of blur");
+  const std::string source = read("blur.cl");
+  write("blur.cl", "#define ROWS 7\n" + source);
+  CHECK_REFUSED(cache().warm(load(), {}, {}), "redefines the parameter ROWS");
+  write("blur.cl", "#ifndef kernel_tuner\n#define ROWS 7\n#endif\n" + source);
+  CHECK_NOTHROW(cache().warm(load(), {}, {}));
+  write("blur.cl", "\n\noops\n" + source);
+  CHECK_REFUSED(cache().warm(load(), {}, {}), "blur:3:");
 }
 
 TEST_CASE_FIXTURE(Blur, "a T1 file's ID depends on its kernel and includes, and not on how it was saved") {
   const std::string id = load().id();
   CHECK(load("\n", "\r\n").id() == id);
   CHECK(load("{\n  \"Conf", "\xEF\xBB\xBF{\t// résumé\n\n\"Conf").id() == id);
-  CHECK(load("1024 }", "1024, },").id() == id);
+  CHECK(load("1024 }", "1024, /* a 5\" disk */ }, // ]").id() == id);
   CHECK(load("<= 256", "<= 128").id() != id);
   write("blur.cl", "\xEF\xBB\xBF" + replace_all(read("blur.cl"), "\n", "\r\n"));
   CHECK(load().id() == id);
@@ -91,6 +106,17 @@ TEST_CASE_FIXTURE(Blur, "a T1 file's expressions are never executed, and its err
   CHECK_REFUSED(load("\"OpenCL\"", "\"CUDA\""), "only OpenCL is supported");
   CHECK_REFUSED(load("\"int32\"", "\"int33\""), "Arguments[2].Type");
   CHECK_REFUSED(load("\"Conditions\":", "\"Conditions\""), "line 11");
+}
+
+TEST_CASE_FIXTURE(Blur, "a T1 file past a stated limit is refused") {
+  std::string parameters;
+  for (int i = 0; i < 30; ++i) parameters += fmt::format(R"x({{"Name": "P{}", "Values": "range(100)"}},)x", i);
+  const std::string list = "\"TuningParameters\": [";
+  CHECK_REFUSED(load(list, list + parameters + parameters), "at most 64 items");
+  CHECK_REFUSED(cache().warm(load(list, list + parameters), {}, {}), "more than 8000000 configurations");
+  for (int level = 0; level < 20; ++level)
+    write(fmt::format("{}.h", level), fmt::format("#include <{0}.h>\n#include <{0}.h>", level + 1));
+  CHECK_REFUSED(load("blur.cl", "0.h"), "more than 20000 times");
 }
 
 TEST_CASE("plain source is built once, and again when its options or its included file change") {
