@@ -57,9 +57,11 @@ file(RELATIVE_PATH lib_to_bin "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FU
 set_source_files_properties(src/base/installation.cpp PROPERTIES COMPILE_DEFINITIONS
                             "FUSION_CACHE_BIN_TO_LIB=\"${bin_to_lib}\";FUSION_CACHE_LIB_TO_BIN=\"${lib_to_bin}\"")
 
+# Raise this when a C++ struct grows, since programs must then be compiled again.
+set(binary_interface 0)
 add_library(fusion_cache SHARED)
 add_library(fusion_cache::fusion_cache ALIAS fusion_cache)
-set_target_properties(fusion_cache PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(fusion_cache PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${binary_interface})
 target_include_directories(fusion_cache INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(fusion_cache INTERFACE cxx_std_20)
@@ -89,7 +91,7 @@ if(FUSION_CACHE_ONNX AND Protobuf_FOUND AND ONNX_PROTO_LIBRARY)
 
   add_library(fusion_cache_onnx SHARED)
   add_library(fusion_cache::onnx ALIAS fusion_cache_onnx)
-  set_target_properties(fusion_cache_onnx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  set_target_properties(fusion_cache_onnx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${binary_interface}
                                                      EXPORT_NAME onnx INSTALL_RPATH $ORIGIN)
   target_link_libraries(fusion_cache_onnx PUBLIC fusion_cache PRIVATE fusion_cache_onnx_objects fusion_cache_archive)
   target_link_options(fusion_cache_onnx PRIVATE LINKER:--exclude-libs,ALL ${exported_symbols})
@@ -117,5 +119,6 @@ endif()
 if(FUSION_CACHE_TESTS)
   enable_testing()
   add_subdirectory(examples)
+  add_subdirectory(fuzz)
   add_subdirectory(tests)
 endif()
