@@ -1,16 +1,32 @@
 find_package(doctest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/programs/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(programs|consumer)/[^/]*$")
 add_executable(fusion-cache-tests ${sources} ../bench/search_replay.cpp)
-target_include_directories(fusion-cache-tests PRIVATE . ../bench)
+target_include_directories(fusion-cache-tests PRIVATE . ../bench "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(fusion-cache-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
 # Optimising the tests costs minutes, and gains nothing.
 target_compile_options(fusion-cache-tests PRIVATE -O0)
 target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects fusion_cache_onnx_objects doctest::doctest)
 
+# Each page's block of C++, for docs/examples_test.cpp to include.
+file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+  file(READ "${page}" text)
+  if(text MATCHES "```cpp\n([^`]*)```")
+    set(example "${CMAKE_MATCH_1}")
+    cmake_path(GET page STEM name)
+    file(CONFIGURE OUTPUT ${name}.inc CONTENT "@example@" @ONLY)
+  endif()
+endforeach()
+
 add_executable(foreign-program programs/foreign.cpp)
 target_compile_definitions(foreign-program PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(foreign-program PRIVATE PkgConfig::FusionCacheOpenCL)
+
+# scripts/fresh-root runs it. Here it is only kept compiling.
+add_library(consumer OBJECT consumer/main.cpp)
+target_link_libraries(consumer PRIVATE fusion_cache::fusion_cache)
 
 include("${doctest_DIR}/doctest.cmake")
 doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "

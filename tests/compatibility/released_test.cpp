@@ -1,0 +1,114 @@
+// What releases have stored and offered. If a test here fails, mend the code: the files beside it only ever gain
+// others.
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+#include "store/store.hpp"
+#include "support/workspace.hpp"
+
+namespace fusion_cache::test {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kFolder = PROJECT_FOLDER "/tests/compatibility/";
+
+std::string fixture(const std::string& name) { return read_file(kFolder + name, 1'000'000); }
+
+/// Later releases may add keys.
+void check_holds_all_of(const Json& now, const Json& then) {
+  const Json flat = now.flatten();
+  const Json expected = then.flatten();
+  for (const auto& [path, value] : expected.items()) CHECK_MESSAGE(flat.value(path, Json("missing")) == value, path);
+}
+
+Words lines_of(const std::string& name) {
+  Words lines = split(fixture(name), '\n');
+  std::erase_if(lines, [](const std::string& line) { return line.empty() || line[0] == '#'; });
+  return lines;
+}
+
+struct Released : Workspace {
+  Released() { write("cache.db", fixture("0.1.0.db")); }
+  Json contents(const std::string& cache) {
+    json("export contents.json --cache " + cache);
+    return Json::parse(read("contents.json"));
+  }
+};
+
+TEST_SUITE_BEGIN("released");
+
+TEST_CASE_FIXTURE(Released, "a released cache opens whole, in place and imported") {
+  const Json expected = Json::parse(fixture("0.1.0.json"));
+  REQUIRE(!expected["tunings"].at(0)["trials"].empty());
+  CHECK(json("verify")["damaged"] == 0);
+  check_holds_all_of(contents("cache.db"), expected);
+  CHECK(json("import cache.db --cache imported.db")["records"] == json("verify")["records"]);
+  check_holds_all_of(contents("imported.db"), expected);
+  CHECK(json("prune")["damaged"] == 0);
+  check_holds_all_of(contents("cache.db"), expected);
+}
+
+TEST_CASE_FIXTURE(Released, "a released cache can be shipped, embedded and warmed again") {
+  const std::string bytes = fixture("0.1.0.db");
+  const std::span image(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  for (const CacheOptions& options :
+       {CacheOptions{.path = "", .shipped = {*this / "cache.db"}}, CacheOptions{.path = "", .embedded = {image}}}) {
+    Cache opened(queue().get(), options);
+    CHECK(compute(opened.find("shifted"), {{{8, 4}, {1, 1, 1, 1, 4, 4, 4, 4}}}, opened).at(0).at(0) == 6);
+    CHECK(compute(opened.find("scores"), {{{4, 8}, {1}}, {{8, 8}, {1}}}, opened).at(0) == Numbers(32, 0.125));
+  }
+  CHECK(read("cache.db") == bytes);
+  CHECK(json("warm --no-tune")["results"].size() == 3);
+}
+
+TEST_CASE_FIXTURE(Released, "the files that made a released cache keep their IDs") {
+  const Cache opened(queue().get(), {.path = *this / "cache.db"});
+  for (const std::string file : {"fusions.fuse", "scale.json"}) {
+    for (const Fusion& fusion : load_fusions(kFolder + file)) CHECK(fusion.id() == opened.find(fusion.name()).id());
+  }
+}
+
+TEST_CASE("a described kernel keeps its ID, and a binary its bytes and its address") {
+  const std::array<std::byte, 2> sample{};
+  const Fusion kernel = KernelBuilder("k", "kernel void k() {}\r\n", "-DA=1")
+                            .parameter("P", {2, 1})
+                            .text_parameter("T", {"half"})
+                            .constraint("P < N")
+                            .input("x", DType::F16, {"N", "4"}, sample)
+                            .output("y", DType::I8, {"N"})
+                            .in_out("z", DType::U8, {})
+                            .scalar("s", DType::F64, 0.5)
+                            .size(DType::I32, "N")
+                            .local_memory("4 * P")
+                            .geometry({"N"}, {"P"})
+                            .reference("r", "kernel void r() {}", {"1"})
+                            .tolerance(0.25)
+                            .finish();
+  CHECK(kernel.id() == "1b69dc6c137de9f21785b75c7bf3d184");
+
+  // Real machine code would tie the fixture to one processor.
+  const store::BinaryRecord record{
+      {1, 2}, {{opencl::Format::Cubin, "sm_90", "580"}, "580.1", "code"}, "log", "k", {{3, 4}}};
+  CHECK(hash_of(record).hex() == "94850a8532b232f8cb257cf23c9f75b2");
+  CHECK(record.address().key.hex() == "ae7caa05d8a1d2d4862f80768e4bf117");
+}
+
+TEST_CASE("every released symbol is still exported") {
+  const Ended symbols = Workspace().run({"nm", "--dynamic", "--defined-only", build_folder() / "libfusion_cache.so",
+                                         build_folder() / "libfusion_cache_onnx.so"});
+  for (const std::string& symbol : lines_of("symbols.txt")) CHECK_MESSAGE(symbols.says(" " + symbol + "\n"), symbol);
+}
+
+TEST_CASE("every released command still has its options") {
+  for (const std::string& line : lines_of("options.txt")) {
+    const Words words = split(line, ' ');
+    const Ended help = Workspace().cli(words[0] + " --help");
+    for (const std::string& option : words) CHECK_MESSAGE(help.says(" " + option + " "), line);
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace fusion_cache::test
