@@ -40,6 +40,7 @@ struct Arguments {
   bool markdown = false;
   std::string max_size;
   std::vector<std::string> remove;
+  bool superseded = false;
 
   std::vector<std::string> shipped;
   bool quiet = false;

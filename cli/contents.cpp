@@ -117,11 +117,6 @@ Json tuning_json(const Contents::Search& search, bool with_trials) {
   return json;
 }
 
-bool has_machine_code(store::Store& store, const store::Plan& plan) {
-  return std::ranges::all_of(plan.steps,
-                             [&](const store::Step& step) { return store.has<store::BinaryRecord>(step.source); });
-}
-
 std::string source_text(store::Store& store, const Hash& source) {
   const auto record = store.find<store::SourceRecord>({source});
   return record ? record->source.text : "// The source is not stored.\n";

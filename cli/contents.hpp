@@ -43,7 +43,7 @@ struct Contents {
 };
 
 Json tuning_json(const Contents::Search& search, bool with_trials);
-bool has_machine_code(store::Store& store, const store::Plan& plan);
+
 std::string source_text(store::Store& store, const Hash& source);
 
 }  // namespace fusion_cache::cli

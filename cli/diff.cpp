@@ -12,64 +12,77 @@ constexpr double kMostTrustedNoise = 0.25;
 
 /// What a cache offers for one fusion, variant and device.
 struct Offer {
-  std::string name;
-  std::string text;
   std::string variant;
   double time_ns = 0;
   double noise = 0;
-  bool has_machine_code = true;
+  std::set<opencl::Format> formats = {};  ///< in which it has machine code for every step
 };
 
-struct Place {
+/// By the device's model.
+using Offers = std::map<std::pair<std::string, plan::Variant>, Offer>;
+
+struct Version {
+  std::string name;
   Hash id;
-  std::string model;
-  plan::Variant variant;
-  auto operator<=>(const Place&) const = default;
+  std::string text;
+  Offers offers = {};
 };
 
-struct Side {
+Offer offer_of(const store::Plan& plan, const Contents& contents, store::Store& store, std::string variant) {
+  Offer offer{
+      std::move(variant), plan.time_ns, 0, {opencl::Format::Native, opencl::Format::Ptx, opencl::Format::Cubin}};
+  for (const store::Step& step : plan.steps) {
+    if (const store::Tuning* tuning = contents.tuning_of(step)) offer.noise = std::max(offer.noise, tuning->noise);
+    const auto stored = mapped(store.list<store::BinaryRecord>(step.source),
+                               [](const auto& record) { return record.binary.needs.format; });
+    std::erase_if(offer.formats, [&](opencl::Format format) { return !contains(stored, format); });
+  }
+  return offer;
+}
+
+/// What programs can still ask a cache for: its fusions, without the superseded ones.
+class Side {
+ public:
   explicit Side(const std::string& path) {
     const auto store = open_existing(path);
     const Contents contents(*store);
     for (const Contents::Fusion& fusion : contents.fusions) {
-      holders[fusion.name].insert(fusion.id);
+      if (store::is_superseded(fusion.name, fusion.id)) continue;
+      Version& version = by_name_.emplace(fusion.name, Version{fusion.name, fusion.id, fusion.text})->second;
+      by_id_[fusion.id] = &version;
       for (const store::Plan& plan : fusion.plans) {
-        Offer offer{fusion.name,  fusion.text, plan.variant.describe(fusion.dimensions),
-                    plan.time_ns, 0,           has_machine_code(*store, plan)};
-        for (const store::Step& step : plan.steps) {
-          if (const store::Tuning* tuning = contents.tuning_of(step))
-            offer.noise = std::max(offer.noise, tuning->noise);
-        }
+        const Offer offer = offer_of(plan, contents, *store, plan.variant.describe(fusion.dimensions));
         // Several releases may have planned the same thing.
-        const auto [entry, is_new] = offers.emplace(Place{fusion.id, plan.device, plan.variant}, offer);
-        if (!is_new && offer.time_ns > 0 && (entry->second.time_ns == 0 || offer.time_ns < entry->second.time_ns))
-          entry->second = offer;
+        Offer& kept = version.offers.emplace(std::pair(plan.device, plan.variant), offer).first->second;
+        if (offer.time_ns > 0 && (kept.time_ns == 0 || offer.time_ns < kept.time_ns)) kept = offer;
       }
     }
   }
 
-  [[nodiscard]] std::size_t holder_count(const std::string& name) const {
-    return holders.contains(name) ? holders.at(name).size() : 0;
+  [[nodiscard]] const std::multimap<std::string, Version>& versions() const { return by_name_; }
+  [[nodiscard]] std::size_t holders(const std::string& name) const { return by_name_.count(name); }
+
+  /// An edited fusion is followed by its name, and a renamed one by its ID.
+  [[nodiscard]] const Version* successor(const Version& old) const {
+    if (holders(old.name) == 1) return &by_name_.find(old.name)->second;
+    return by_id_.contains(old.id) ? by_id_.at(old.id) : nullptr;
   }
 
-  /// What now serves in place of an old offer. An edited fusion is followed by its name.
-  [[nodiscard]] const Offer* successor(Place place, const std::string& name) const {
-    const bool is_edit = holder_count(name) == 1 && !holders.at(name).contains(place.id);
-    if (is_edit) place.id = *holders.at(name).begin();
-    if (offers.contains(place)) return &offers.at(place);
-    // An edit may change which sizes are worth telling apart.
-    for (auto offer = offers.lower_bound({place.id, place.model, {{}, false}});
-         offer != offers.end() && offer->first.id == place.id; ++offer) {
-      const plan::Variant& variant = offer->first.variant;
-      if (is_edit && offer->first.model == place.model && variant.ragged() == place.variant.ragged())
-        return &offer->second;
-    }
-    return nullptr;
-  }
-
-  std::map<Place, Offer> offers;
-  store::Holders holders;
+ private:
+  std::multimap<std::string, Version> by_name_;
+  std::map<Hash, const Version*> by_id_;
 };
+
+const Offer* counterpart(const Offers::key_type& place, const Version& old, const Version* now) {
+  if (now == nullptr) return nullptr;
+  if (now->offers.contains(place)) return &now->offers.at(place);
+  // An edit may change which sizes are worth telling apart.
+  for (const auto& [other, offer] : now->offers) {
+    if (now->id != old.id && other.first == place.first && other.second.ragged() == place.second.ragged())
+      return &offer;
+  }
+  return nullptr;
+}
 
 struct Change {
   std::string_view word;
@@ -80,7 +93,7 @@ struct Change {
 Change compare(const Offer* old, const Offer* now, double allowed) {
   if (old == nullptr) return {"new", false};
   if (now == nullptr) return {"lost", true};
-  if (old->has_machine_code && !now->has_machine_code) return {"lost machine code", true};
+  if (!std::ranges::includes(now->formats, old->formats)) return {"lost machine code", true};
   if (old->time_ns > 0 && now->time_ns == 0) return {"lost tuning", true};
   if (old->time_ns == 0) return {now->time_ns > 0 ? "now tuned" : "same", false};
   const double noise = std::max(old->noise, now->noise);
@@ -109,25 +122,24 @@ int diff_command(const Arguments& arguments) {
   Json changes = Json::array();
   std::size_t compared = 0;
   std::size_t failures = 0;
-  const auto judge = [&](const Place& place, const Offer* old, const Offer* now) {
+  const auto report = [&](const Version& version, const std::string& model, const Offer* old, const Offer* now,
+                          bool is_edited) {
     ++compared;
-    const Offer& offer = now != nullptr ? *now : *old;
-    const bool became_ambiguous =
-        after.holder_count(offer.name) > std::max<std::size_t>(before.holder_count(offer.name), 1) &&
-        before.holder_count(offer.name) > 0;
-    const Change change = became_ambiguous ? Change{"name is ambiguous", true} : compare(old, now, allowed);
-    const bool is_edited = old != nullptr && now != nullptr && old->text != now->text;
+    const std::size_t holders = before.holders(version.name);
+    const Change change = holders == 1 && after.holders(version.name) > 1 ? Change{"name is ambiguous", true}
+                                                                          : compare(old, now, allowed);
     if (change.word == "same" && !is_edited) return;
     failures += change.fails ? 1 : 0;
+    const std::string& variant = (now != nullptr ? now : old)->variant;
     const double old_ns = old != nullptr ? old->time_ns : 0;
     const double new_ns = now != nullptr ? now->time_ns : 0;
-    table.add({offer.name, offer.variant, place.model, duration_or_dash(old_ns), duration_or_dash(new_ns),
+    table.add({version.name, variant, model, duration_or_dash(old_ns), duration_or_dash(new_ns),
                speedup(old_ns, new_ns),
                change.word == "same" ? "edited" : fmt::format("{}{}", is_edited ? "edited, " : "", change.word)});
-    changes.push_back({{"name", offer.name},
-                       {"id", place.id.hex()},
-                       {"variant", offer.variant},
-                       {"model", place.model},
+    changes.push_back({{"name", version.name},
+                       {"id", version.id.hex()},
+                       {"variant", variant},
+                       {"model", model},
                        {"old_us", microseconds(old_ns)},
                        {"new_us", microseconds(new_ns)},
                        {"change", change.word},
@@ -135,14 +147,17 @@ int diff_command(const Arguments& arguments) {
                        {"regression", change.fails}});
   };
   std::set<const Offer*> matched;
-  for (const auto& [place, old] : before.offers) {
-    const Offer* now = after.successor(place, old.name);
-    // An earlier version may go, and is not new if it stays.
-    if (now != nullptr || !store::is_superseded(old.name, place.id)) judge(place, &old, now);
-    matched.insert(now);
+  for (const auto& [name, old] : before.versions()) {
+    const Version* now = after.successor(old);
+    for (const auto& [place, offer] : old.offers) {
+      const Offer* other = *matched.insert(counterpart(place, old, now)).first;
+      report(old, place.first, &offer, other, now != nullptr && now->text != old.text);
+    }
   }
-  for (const auto& [place, now] : after.offers) {
-    if (!matched.contains(&now) && !before.offers.contains(place)) judge(place, nullptr, &now);
+  for (const auto& [name, now] : after.versions()) {
+    for (const auto& [place, offer] : now.offers) {
+      if (!matched.contains(&offer)) report(now, place.first, nullptr, &offer, false);
+    }
   }
   if (arguments.json) {
     print_json({{"compared", compared}, {"regressions", failures}, {"changes", changes}});

@@ -50,7 +50,11 @@ void print_overview(const Contents& contents, store::Store& store, const std::st
       Counts& counts = devices[plan.device];
       ++counts.variants;
       counts.tuned += plan.time_ns > 0 ? 1 : 0;
-      counts.compiled += has_machine_code(store, plan) ? 1U : 0U;
+      counts.compiled +=
+          std::ranges::all_of(plan.steps,
+                              [&](const store::Step& step) { return store.has<store::BinaryRecord>(step.source); })
+              ? 1U
+              : 0U;
     }
     if (devices.empty()) devices["(only recorded)"] = {};
     for (const auto& [device, counts] : devices)

@@ -149,8 +149,8 @@ class CommandLine {
     app->add_option("--max-size", arguments_.max_size,
                     "Such as 200M, or 0 for no cap; else FUSION_CACHE_MAX_SIZE, else 2G")
         ->type_name("SIZE");
-    repeatable(app, "--remove", arguments_.remove, "PATTERN",
-               "Remove fusions by name or ID; '*@*' is all superseded versions");
+    repeatable(app, "--remove", arguments_.remove, "ID_OR_NAME", "Remove this fusion");
+    app->add_flag("--superseded", arguments_.superseded, "Remove the versions whose name another one holds");
   }
 
   void add_shipped(CLI::App* app) {

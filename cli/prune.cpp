@@ -16,20 +16,26 @@ int prune_command(const Arguments& arguments) {
 
   store::Catalog catalog(path, {}, print_warning, 0);
   const store::Catalog::Insistence must_write(catalog);
+  const auto is_called = [](const store::DefinitionRecord& record, const std::string& text) {
+    return record.name == text || record.id.is_spelt_by(text);
+  };
+  for (const std::string& text : arguments.remove) {
+    if (std::ranges::none_of(catalog.list<store::DefinitionRecord>(),
+                             [&](const auto& record) { return is_called(record, text); }))
+      refuse("--remove: {} has no fusion with the name or ID '{}'", path, text);
+  }
+  const auto goes = [&](const store::DefinitionRecord& record) {
+    return (arguments.superseded && store::is_superseded(record.name, record.id)) ||
+           std::ranges::any_of(arguments.remove, [&](const std::string& text) { return is_called(record, text); });
+  };
   std::size_t damaged = 0;
   std::size_t removed = 0;
   std::size_t evicted = 0;
-  std::string unknown;
   catalog.write([&](store::Store& store) {
     damaged = store.verify(true).faults.size();
-    for (const std::string& pattern : arguments.remove) {
-      const std::size_t count = remove_fusions(store, pattern);
-      if (count == 0 && pattern.find_first_of("*?[") == std::string::npos) unknown = pattern;
-      removed += count;
-    }
+    if (arguments.superseded || !arguments.remove.empty()) removed = remove_fusions(store, goes);
     evicted = store.prune(*max_bytes > 0 ? *max_bytes : INT64_MAX / 2);
   });
-  if (!unknown.empty()) refuse("--remove: {} has no fusion with the name or ID '{}'", path, unknown);
   const std::uintmax_t bytes = std::filesystem::file_size(path);
   if (arguments.json) {
     print_json({{"removed", removed},

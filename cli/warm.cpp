@@ -64,8 +64,8 @@ int warm_command(const Arguments& arguments) {
   const tune::Options options{arguments.no_tune ? 0 : budget, arguments.retune,
                               parse_duration("--deadline", arguments.deadline),
                               [&](const tune::Progress& state) { progress.show(state); }};
-  std::vector<runtime::Case> cases;
-  if (!arguments.files.empty()) cases = select_cases(select_definitions(arguments.files, arguments), arguments);
+  std::vector<runtime::Case> given;
+  if (!arguments.files.empty()) given = select_cases(select_definitions(arguments.files, arguments), arguments);
 
   const Stopwatch context_clock;
   const opencl::Device device = opencl::select_device(arguments.device);
@@ -74,9 +74,12 @@ int warm_command(const Arguments& arguments) {
   const std::string path = required_cache_path(arguments);
   store::Catalog catalog(path, {}, print_warning);
   const store::Catalog::Insistence must_write(catalog);
-  runtime::claim_names(catalog, cases);
-  cases = own_shard(arguments.files.empty() ? recorded(catalog, arguments) : cases, arguments.shard);
+
+  const std::vector<runtime::Case> cases =
+      own_shard(arguments.files.empty() ? recorded(catalog, arguments) : given, arguments.shard);
   const runtime::Warmed warmed = runtime::warm(device, catalog, cases, options);
+  // Only now, so that a version that fails leaves the name to one that works. Other shards' names count too.
+  runtime::claim_names(catalog, given);
   progress.clear();
 
   Table table({"fusion", "sizes", "kernels>", "time>", "gain>", "trials>", "failed>"});

@@ -36,6 +36,8 @@ Words declared_parameters(const OwnKernel::Entry& entry) {
   const std::string head = "void " + entry.name;
   const std::size_t start = text.find(head);
   if (start == std::string::npos || text.rfind(head) != start) return {};
+  const std::size_t line = text.rfind('\n', start) + 1;
+  if (text.find_first_of("/*", line) < start) return {};
   const std::string_view rest = trimmed(std::string_view(text).substr(start + head.size()));
   const std::size_t end = rest.find_first_of("()#/", 1);
   if (!rest.starts_with('(') || end == std::string_view::npos || rest[end] != ')') return {};

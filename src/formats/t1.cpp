@@ -126,16 +126,13 @@ class T1Reader {
     kernel_.entry.source =
         keyable_source(kernel_.entry.name, {read_file(file, kMaxSourceBytes), options}, file.parent_path());
 
-    // Kernels that were written for Kernel Tuner set their own defaults unless this is defined.
-    if (kernel_.entry.source.text.find("kernel_tuner") != std::string::npos)
-      kernel_.entry.source.options += " -Dkernel_tuner=1";
-
     const auto problem_size = mapped(spec_.items("ProblemSize"), [](const Field& size) { return size.value({}); });
     scope_["ProblemSize"] = PythonValue::list(problem_size);
     for (const Field& parameter : space_.items("TuningParameters", OwnKernel::kMaxParameters)) add_parameter(parameter);
     for (const Field& condition : space_.items("Conditions"))
       kernel_.constraints.push_back(expression(condition["Expression"]));
     add_geometry(problem_size);
+    stand_in_for_kernel_tuner();
     for (const Field& argument : spec_.items("Arguments")) add_argument(argument);
     for (const Field& reference : spec_.items("ReferenceArguments")) add_reference(reference);
     refuse_mistakes(kernel_);
@@ -183,6 +180,19 @@ class T1Reader {
                                          ? fmt::format("{} * {}", global, local)
                                          : fmt::format("ceil({0} / {1}) * {1}", global, local));
       kernel_.entry.local.push_back(local);
+    }
+  }
+
+  /// Kernels that were written for it set their own defaults, unless it defines its name. Grid sizes cannot be given.
+  void stand_in_for_kernel_tuner() {
+    codegen::Source& source = kernel_.entry.source;
+    if (source.text.find("kernel_tuner") == std::string::npos || source.text.find("grid_size_") != std::string::npos)
+      return;
+    source.options += " -Dkernel_tuner=1";
+    for (const std::string axis : {"X", "Y", "Z"}) {
+      const std::string name = "block_size_" + lowercase(axis);
+      const auto size = parse_number<std::int64_t>(spec_["LocalSize"].text_or(axis.c_str(), "1"));
+      if (size && !scope_.contains(name)) source.options += fmt::format(" -D{}={}", name, *size);
     }
   }
 

@@ -103,10 +103,9 @@ class Lowerer {
         refuse("node '{}' ({}): {}", node.name, node.op, error.what());
       }
     }
-    const auto outputs = mapped(model_.outputs, [&](const std::string& output) { return value_of(output); });
+    auto outputs = mapped(model_.outputs, [&](const std::string& output) { return value_of(output); });
+    if (!measured_.empty() && !outputs.empty()) outputs[0] = checking_measured_shapes(outputs);
     auto [descriptor, symbols] = graph_.finish(outputs);
-    if (!measured_.empty() && !checks_measured_shapes(descriptor, outputs))
-      refuse("it takes the shape of a slice or a range that may be cut short");
     const auto dimensions = mapped(symbols, [&](std::uint32_t symbol) { return graph_.symbol_names.at(symbol); });
     return {
         std::move(descriptor),
@@ -119,12 +118,19 @@ class Lowerer {
     return graph_.tensor(type, shape);
   }
 
-  /// A shape is folded as if nothing were cut short. A launch checks that only of the values that it computes.
-  [[nodiscard]] bool checks_measured_shapes(const ir::Descriptor& descriptor, std::vector<NodeId> outputs) const {
+  /// A shape is folded as if no slice were cut short, and a launch checks that only of the values that it computes. For
+  /// the others, the first output gets a reshape there and back that needs the same.
+  NodeId checking_measured_shapes(std::vector<NodeId> outputs) {
+    const std::vector<ir::Condition> checked = graph_.finish(outputs).descriptor.conditions;
     append(outputs, measured_);
-    return std::ranges::all_of(graph_.finish(outputs).descriptor.conditions, [&](const ir::Condition& condition) {
-      return condition.kind != ir::Condition::Kind::Equal || contains(descriptor.conditions, condition);
-    });
+    const auto [whole, symbols] = graph_.finish(outputs);
+    const ir::Shape shape = graph_[outputs[0]].shape;
+    for (const ir::Condition& condition : whole.conditions) {
+      if (condition.kind != ir::Condition::Kind::Equal || contains(checked, condition)) continue;
+      const Size shortfall = (condition.left - condition.right).substitute(mapped(symbols, Size::symbol));
+      outputs[0] = graph_.reshape(graph_.reshape(outputs[0], {element_count(shape) + shortfall}), shape);
+    }
+    return outputs[0];
   }
 
   const Array& contents(NodeId parameter) const {

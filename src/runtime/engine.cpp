@@ -72,8 +72,9 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion) {
 void Engine::warm(const Case& wanted, double budget_seconds) {
   const std::lock_guard loading(loading_);
   const store::Catalog::Insistence must_write(catalog_);
-  claim_names(catalog_, {wanted});
+
   loader_.count(runtime::warm(queue_.device(), catalog_, {wanted}, {budget_seconds}).totals);
+  claim_names(catalog_, {wanted});
   const std::lock_guard lock(mutex_);
   loaded_.erase(wanted.definition->id());
 }

@@ -1,7 +1,5 @@
 #include "store/names.hpp"
 
-#include <fnmatch.h>
-
 namespace fusion_cache::store {
 namespace {
 
@@ -42,9 +40,12 @@ void remove_plans(Store& store, const std::set<Hash>& fusions) {
 bool is_superseded(const std::string& name, const Hash& id) { return name.ends_with(superseded({id, "", ""}).name); }
 
 void record_name(Store& store, const DefinitionRecord& definition) {
-  const auto stored = store.find<DefinitionRecord>(definition.address());
-  if (stored ? stored->body != definition.body : !store.find<DefinitionRecord>(superseded(definition).address()))
-    store.put(definition);
+  const bool is_taken =
+      !store.find<DefinitionRecord>(definition.address()) && store.has_key<DefinitionRecord>(definition.address().key);
+  const DefinitionRecord named = is_taken ? superseded(definition) : definition;
+  if (const auto stored = store.find<DefinitionRecord>(named.address()); stored && stored->body == named.body) return;
+  if (!is_taken) store.erase<DefinitionRecord>(definition.id, superseded(definition).address().key);
+  store.put(named);
 }
 
 void claim_names(Store& store, const Holders& claimed) {
@@ -66,13 +67,11 @@ Holders ambiguous_names(Store& store) {
   return holders;
 }
 
-std::size_t remove_fusions(Store& store, const std::string& pattern) {
+std::size_t remove_fusions(Store& store, const std::function<bool(const DefinitionRecord&)>& goes) {
   std::set<Hash> gone;
   std::size_t count = 0;
   for (const DefinitionRecord& record : store.list<DefinitionRecord>()) {
-    if (record.name != pattern && fnmatch(pattern.c_str(), record.name.c_str(), 0) != 0 &&
-        !record.id.is_spelt_by(pattern))
-      continue;
+    if (!goes(record)) continue;
     store.erase<DefinitionRecord>(record.id, record.address().key);
     if (!store.has<DefinitionRecord>(record.id)) gone.insert(record.id);
     ++count;

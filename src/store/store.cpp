@@ -157,10 +157,10 @@ void Store::put_bytes(std::string_view table, const Address& address, std::strin
   });
 }
 
-bool Store::has_rows(std::string_view table, const Hash& owner) {
+bool Store::has_rows(std::string_view table, std::string_view column, const Hash& value) {
   bool found = false;
   if (has_tables_)
-    database_.run(fmt::format("SELECT 1 FROM {} WHERE owner = ? LIMIT 1", table), {bytes_of(owner)},
+    database_.run(fmt::format("SELECT 1 FROM {} WHERE {} = ? LIMIT 1", table, column), {bytes_of(value)},
                   [&](const Database::Row&) { found = true; });
   return found;
 }

@@ -37,10 +37,14 @@ class Store {
     return found;
   }
 
-  /// Whether the owner has an entry, sound or not.
+  /// Whether there is an entry, sound or not, with this owner; or with this key.
   template <class Record>
   bool has(const Hash& owner) {
-    return has_rows(Record::kTable, owner);
+    return has_rows(Record::kTable, "owner", owner);
+  }
+  template <class Record>
+  bool has_key(const Hash& key) {
+    return has_rows(Record::kTable, "key", key);
   }
 
   /// The owner's records, or everyone's, in the order of their addresses.
@@ -98,7 +102,7 @@ class Store {
             const std::function<void(const Entry&)>& visit);
   std::size_t evict(std::string_view table, std::int64_t kept_bytes, std::int64_t max_bytes);
   void put_bytes(std::string_view table, const Address& address, std::string_view bytes);
-  bool has_rows(std::string_view table, const Hash& owner);
+  bool has_rows(std::string_view table, std::string_view column, const Hash& value);
   void erase_rows(std::string_view table, const Hash& owner, const std::optional<Hash>& key);
   /// The file's version, which is 0 for an empty one.
   std::size_t check_version();

@@ -125,7 +125,9 @@ TEST_CASE_FIXTURE(Models, "arithmetic on the shape of a named axis gives ONNX's 
   const std::string cut_short = numbers + node("Slice", {"x", "zero", "five"}, "part");
   CHECK(result(cut_short + node("Shape", {"part"}, "y")) == Numbers{3});
   CHECK(result(cut_short + node("Size", {"part"}, "y")) == Numbers{3});
-  CHECK_REFUSED(OnnxModel(cache(), *this / "model.onnx"), "may be cut short");
+  const OnnxModel for_any_size(cache(), *this / "model.onnx");
+  CHECK_REFUSED(for_any_size.output_shapes({{3}}), "cannot run with N=3");
+  CHECK(compute(for_any_size.fusion(), {{{9}, {0}}}).at(0) == Numbers{5});
   CHECK(result(numbers + node("Range", {"five", "n", "one"}, "r") + node("Shape", {"r"}, "y")) == Numbers{0});
   CHECK(result(numbers + node("Div", {"n", "minus_two"}, "y")) == Numbers{-1});
   CHECK(result(numbers + node("Mod", {"n", "minus_two"}, "y", "attribute { name: 'fmod' type: INT i: 1 }")) ==

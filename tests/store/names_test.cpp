@@ -31,6 +31,12 @@ TEST_CASE_FIXTURE(Edited, "a name stays with the version that was warmed last") 
   open().warm(fusion_of(kFirst), {}, {});
   check_name_leads_to(kFirst);
   CHECK(json("inspect")["fusions"].size() == 2);
+  write("f.fuse", "def f(x: f32[4]): return x + 3");
+  json("run f.fuse");
+  CHECK(cli("warm f.fuse --shard 3/2").status == 2);
+  check_name_leads_to(kFirst);
+  json("warm f.fuse --no-tune");
+  check_name_leads_to(read("f.fuse"));
 }
 
 TEST_CASE_FIXTURE(Edited, "a lost shipped cache is never answered from another version") {
@@ -42,8 +48,8 @@ TEST_CASE_FIXTURE(Edited, "a lost shipped cache is never answered from another v
 
 TEST_CASE_FIXTURE(Edited, "removing fusions leaves exactly what the others need") {
   warm("def g(x: f32[4], unused: f32[4]): return x + 2");
-  CHECK(cli("prune --remove h").status == 2);
-  CHECK(json("prune --remove *@* --remove g --max-size 0")["removed"] == 2);
+  CHECK(cli("prune --remove g --remove h").status == 2);
+  CHECK(json("prune --superseded --remove g --max-size 0")["removed"] == 2);
   json("export pruned.db");
   write("f.fuse", kSecond);
   const auto fresh = [&] {
@@ -52,6 +58,14 @@ TEST_CASE_FIXTURE(Edited, "removing fusions leaves exactly what the others need"
   };
   CHECK(json("verify")["records"] == fresh());
   CHECK(json("run f.fuse --cache empty.db --shipped pruned.db --on-miss fail")["stats"]["loads"] == 1);
+}
+
+TEST_CASE_FIXTURE(Edited, "the gate lets superseded versions go, and notices a name that only they have") {
+  json("export both.db");
+  json("prune --superseded");
+  CHECK(json("diff both.db cache.db")["changes"].empty());
+  json("prune --remove f --cache both.db");
+  CHECK(cli("diff first.db both.db").status == 1);
 }
 
 TEST_CASE_FIXTURE(Edited, "a kernel that does not compile costs the others nothing") {

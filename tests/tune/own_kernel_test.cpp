@@ -78,7 +78,9 @@ TEST_CASE_FIXTURE(Blur, "mistakes that would tune the wrong thing are refused") 
   const std::string source = read("blur.cl");
   write("blur.cl", "#define ROWS 7\n" + source);
   CHECK_REFUSED(cache().warm(load(), {}, {}), "redefines the parameter ROWS");
-  write("blur.cl", "#ifndef kernel_tuner\n#define ROWS 7\n#endif\n" + source);
+  write("blur.cl",
+        "#ifndef kernel_tuner\n#define ROWS 7\n#define block_size_z 1\n#endif\nconstant int depth = block_size_z;\n" +
+            source);
   CHECK_NOTHROW(cache().warm(load(), {}, {}));
   write("blur.cl", "\n\noops\n" + source);
   CHECK_REFUSED(cache().warm(load(), {}, {}), "blur:3:");
