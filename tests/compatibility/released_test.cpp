@@ -19,7 +19,9 @@ std::string fixture(const std::string& name) { return read_file(kFolder + name, 
 void check_holds_all_of(const Json& now, const Json& then) {
   const Json flat = now.flatten();
   const Json expected = then.flatten();
-  for (const auto& [path, value] : expected.items()) CHECK_MESSAGE(flat.value(path, Json("missing")) == value, path);
+  for (const auto& item : expected.items()) {
+    CHECK_MESSAGE(flat.value(item.key(), Json("missing")) == item.value(), item.key());
+  }
 }
 
 Words lines_of(const std::string& name) {

@@ -79,7 +79,7 @@ TEST_CASE("threads share one cache through misses and hits") {
     std::vector<std::jthread> threads;
     for (std::size_t thread = 0; thread < right.size(); ++thread) {
       threads.emplace_back([&, thread] {
-        const std::size_t columns = 8 << thread % 2;
+        const std::size_t columns = thread % 2 == 0 ? 8 : 16;
         for (int gain = 0; gain < 50; ++gain) {
           const auto result = compute(scaled(), {{{4, static_cast<std::int64_t>(columns)}, {3}}}, shared, {gain});
           right.at(thread) += result.at(0) == Numbers(4 * columns, 3 * gain) ? 1 : 0;
