@@ -151,8 +151,12 @@ class T1Reader {
     const PythonValue values = scope_[field["Name"].text()] = field["Values"].value(scope_);
     OwnKernel::Parameter parameter{field["Name"].text(),
                                    mapped(values.items(), [](const PythonValue& value) { return value.text(); })};
-    if (field.has("Default")) {
-      const auto preferred = std::ranges::find(parameter.values, field["Default"].text());
+    for (const Field& wanted : field.items("Default", 1)) {
+      const std::string text = wanted.text();
+      const auto number = parse_number<double>(text);
+      const auto preferred = std::ranges::find_if(parameter.values, [&](const std::string& value) {
+        return value == text || (number && parse_number<double>(value) == number);
+      });
       if (preferred != parameter.values.end()) std::rotate(parameter.values.begin(), preferred, preferred + 1);
     }
     kernel_.parameters.push_back(std::move(parameter));

@@ -102,6 +102,15 @@ TEST_CASE_FIXTURE(Blur, "a T1 file's ID depends on its kernel and includes, and 
   CHECK(load().id() != with_header);
 }
 
+TEST_CASE_FIXTURE(Blur, "a T1 file's default is found by its value, however that is spelt") {
+  const auto with_default = [&](const std::string& text) {
+    return load("\"[1, 5]\"", "[1, 5], \"Default\": " + text).id();
+  };
+  const std::string five_first = load("[1, 5]", "[5, 1]").id();
+  for (const char* five : {"5", "5.0", "\"5\"", "[5]"}) CHECK(with_default(five) == five_first);
+  for (const char* neither : {"7", "null"}) CHECK(with_default(neither) == load().id());
+}
+
 TEST_CASE_FIXTURE(Blur, "a T1 file's expressions are never executed, and its errors name the place") {
   CHECK_REFUSED(load("[1, 5]", "__import__('os').system('touch x')"), "TuningParameters[4].Values");
   CHECK_REFUSED(load("\"KernelName\"", "\"Name\""), "KernelSpecification.KernelName is missing");
