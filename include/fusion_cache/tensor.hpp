@@ -18,6 +18,7 @@ class FUSION_CACHE_API Tensor : public Value {
   /// Refuses a value that is not a tensor.
   explicit Tensor(Value value);
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a tensor's sizes are known, so they are numbers
   [[nodiscard]] std::vector<std::int64_t> shape() const;
 
   /// Drains the stream and waits. `T` is the tensor's own type; `bool` is read as `std::uint8_t`, and the bits of `f16`

@@ -10,7 +10,7 @@ namespace fusion_cache {
 
 /// `function` of each item, in order.
 template <class Items, class Function>
-auto mapped(const Items& items, Function function) {
+auto mapped(const Items& items, const Function& function) {
   std::vector<std::decay_t<decltype(function(*std::begin(items)))>> results;
   results.reserve(std::size(items));
   for (const auto& item : items) results.push_back(function(item));

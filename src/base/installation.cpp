@@ -35,7 +35,7 @@ bool is_program(const fs::path& path) { return access(path.c_str(), X_OK) == 0 &
 }  // namespace
 
 fs::path find_worker_program() {
-  if (const std::string named = environment("FUSION_CACHE_WORKER"); !named.empty()) {
+  if (std::string named = environment("FUSION_CACHE_WORKER"); !named.empty()) {
     if (!is_program(named)) fail(ErrorKind::Tuning, "FUSION_CACHE_WORKER names {}, which is not a program", named);
     return named;
   }

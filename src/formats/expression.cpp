@@ -14,10 +14,16 @@ namespace {
 using Kind = Expression::Kind;
 
 /// Binary operators from the loosest to the tightest.
-const std::vector<std::vector<std::string_view>> kLevels{
-    {"or"},       {"and"},    {"==", "!=", "<", "<=", ">", ">=", "in", "not in"},
-    {"|"},        {"^"},      {"&"},
-    {"<<", ">>"}, {"+", "-"}, {"*", "/", "//", "%", "@"}};
+constexpr auto kLevels =
+    std::to_array<std::array<std::string_view, 8>>({{"or"},
+                                                    {"and"},
+                                                    {"==", "!=", "<", "<=", ">", ">=", "in", "not in"},
+                                                    {"|"},
+                                                    {"^"},
+                                                    {"&"},
+                                                    {"<<", ">>"},
+                                                    {"+", "-"},
+                                                    {"*", "/", "//", "%", "@"}});
 constexpr std::size_t kComparisons = 2;
 
 constexpr auto kKeywords = std::to_array<std::string_view>(
@@ -107,7 +113,7 @@ std::optional<Expression> ExpressionParser::binary_operator(std::size_t level) {
   const Span start = peek().span;
   const bool is_not_in = peek_text() == "not" && peek_text(1) == "in";
   const std::string_view text = is_not_in ? "not in" : peek_text();
-  if (!contains(kLevels[level], text)) return std::nullopt;
+  if (text.empty() || !contains(kLevels[level], text)) return std::nullopt;
   next_ += is_not_in ? 2 : 1;
   return Expression{Kind::Operator, since(start), std::string(text)};
 }
@@ -121,12 +127,14 @@ Expression ExpressionParser::binary(std::size_t level) {
     std::vector<Expression> operand = parts_of(binary(level));
     return {Kind::Unary, since(start), "not", std::move(operand)};
   }
-  std::vector<Expression> parts = parts_of(binary(level + 1));
-  while (auto found = binary_operator(level)) {
+  Expression first = binary(level + 1);
+  std::optional<Expression> found = binary_operator(level);
+  if (!found) return first;
+  std::vector<Expression> parts = parts_of(std::move(first));
+  for (; found; found = binary_operator(level)) {
     parts.push_back(std::move(*found));
     parts.push_back(binary(level + 1));
   }
-  if (parts.size() == 1) return std::move(parts[0]);
   return {level == kComparisons ? Kind::Comparison : Kind::Chain, since(start), "", std::move(parts)};
 }
 

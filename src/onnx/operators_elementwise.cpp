@@ -21,32 +21,34 @@ Term second(const Call& c) {
   return c.attribute("axis") != nullptr ? aligned(c[1], c[0], axis_in(c[0].shape().size(), c.integer("axis"))) : c[1];
 }
 
+using Renaming = std::pair<std::string_view, std::string_view>;
+
 /// The operators that are one of ours by another name.
-const std::map<std::string, std::string_view> kRenamed{{"Abs", "abs"},        {"Acos", "arccos"},
-                                                       {"Acosh", "arccosh"},  {"Add", "+"},
-                                                       {"And", "&"},          {"Asin", "arcsin"},
-                                                       {"Asinh", "arcsinh"},  {"Atan", "arctan"},
-                                                       {"Atanh", "arctanh"},  {"BitwiseAnd", "&"},
-                                                       {"BitwiseNot", "~"},   {"BitwiseOr", "|"},
-                                                       {"BitwiseXor", "^"},   {"Ceil", "ceil"},
-                                                       {"Cos", "cos"},        {"Cosh", "cosh"},
-                                                       {"Equal", "=="},       {"Erf", "erf"},
-                                                       {"Exp", "exp"},        {"Floor", "floor"},
-                                                       {"Greater", ">"},      {"GreaterOrEqual", ">="},
-                                                       {"IsNaN", "isnan"},    {"Less", "<"},
-                                                       {"LessOrEqual", "<="}, {"Log", "log"},
-                                                       {"Log1p", "log1p"},    {"Mul", "*"},
-                                                       {"Neg", "-"},          {"Not", "~"},
-                                                       {"Or", "|"},           {"Relu", "relu"},
-                                                       {"Round", "round"},    {"Sigmoid", "sigmoid"},
-                                                       {"Sign", "sign"},      {"Sin", "sin"},
-                                                       {"Sinh", "sinh"},      {"Softplus", "softplus"},
-                                                       {"Sqrt", "sqrt"},      {"Sub", "-"},
-                                                       {"Tan", "tan"},        {"Tanh", "tanh"},
-                                                       {"Xor", "^"}};
+constexpr auto kRenamed = std::to_array<Renaming>({{"Abs", "abs"},        {"Acos", "arccos"},
+                                                   {"Acosh", "arccosh"},  {"Add", "+"},
+                                                   {"And", "&"},          {"Asin", "arcsin"},
+                                                   {"Asinh", "arcsinh"},  {"Atan", "arctan"},
+                                                   {"Atanh", "arctanh"},  {"BitwiseAnd", "&"},
+                                                   {"BitwiseNot", "~"},   {"BitwiseOr", "|"},
+                                                   {"BitwiseXor", "^"},   {"Ceil", "ceil"},
+                                                   {"Cos", "cos"},        {"Cosh", "cosh"},
+                                                   {"Equal", "=="},       {"Erf", "erf"},
+                                                   {"Exp", "exp"},        {"Floor", "floor"},
+                                                   {"Greater", ">"},      {"GreaterOrEqual", ">="},
+                                                   {"IsNaN", "isnan"},    {"Less", "<"},
+                                                   {"LessOrEqual", "<="}, {"Log", "log"},
+                                                   {"Log1p", "log1p"},    {"Mul", "*"},
+                                                   {"Neg", "-"},          {"Not", "~"},
+                                                   {"Or", "|"},           {"Relu", "relu"},
+                                                   {"Round", "round"},    {"Sigmoid", "sigmoid"},
+                                                   {"Sign", "sign"},      {"Sin", "sin"},
+                                                   {"Sinh", "sinh"},      {"Softplus", "softplus"},
+                                                   {"Sqrt", "sqrt"},      {"Sub", "-"},
+                                                   {"Tan", "tan"},        {"Tanh", "tanh"},
+                                                   {"Xor", "^"}});
 
 Terms renamed(const Call& c) {
-  const std::string_view name = kRenamed.at(c.op());
+  const std::string_view name = std::ranges::find(kRenamed, c.op(), &Renaming::first)->second;
   const bool is_unary = c.op() == "Neg" || ir::find_operation(name, 2) == nullptr;
   return {is_unary ? f(name, c[0]) : f(name, c[0], second(c))};
 }
@@ -144,7 +146,7 @@ Operators elementwise_operators() {
       {"ThresholdedRelu", GIVES(where(c.real("alpha", 1) < c[0], c[0], 0))},
       {"Where", GIVES(where(c[0], c[1], c[2]))},
   };
-  for (const auto& [name, ours] : kRenamed) operators[name] = renamed;
+  for (const auto& [name, ours] : kRenamed) operators[std::string(name)] = renamed;
   return operators;
 }
 

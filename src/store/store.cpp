@@ -71,7 +71,7 @@ std::optional<std::string> unseal(std::string_view entry) {
 }
 
 /// A cache holds code that its readers run, so only its owner may write to it.
-const std::string& created(const std::string& path, Store::Access access) {
+std::string created(const std::string& path, Store::Access access) {
   std::error_code ignored;
   if (path.empty() || access == Store::Access::Read || fs::exists(path, ignored)) return path;
   fs::create_directories(fs::path(path).parent_path(), ignored);

@@ -47,7 +47,8 @@ std::size_t Store::evict(std::string_view table, std::int64_t kept_bytes, std::i
   std::vector<std::int64_t> rows;
   database_.run(fmt::format("SELECT rowid, length(entry) FROM {} ORDER BY used DESC, rowid DESC", table), {},
                 [&](const Database::Row& row) {
-                  if ((kept_bytes -= row.integer(1)) <= 0) rows.push_back(row.integer(0));
+                  kept_bytes -= row.integer(1);
+                  if (kept_bytes <= 0) rows.push_back(row.integer(0));
                 });
   std::size_t count = 0;
   for (; !rows.empty() && bytes() > max_bytes; rows.pop_back(), ++count)

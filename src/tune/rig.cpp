@@ -11,7 +11,8 @@ namespace {
 /// Reads as NaN in every float type.
 constexpr char kPoison = '\xFF';
 /// Follows each output, to catch a kernel that writes past the end.
-const std::string kGuard(256, '\x5A');
+constexpr std::int64_t kGuardBytes = 256;
+std::string guard() { return std::string(kGuardBytes, '\x5A'); }
 
 std::string describe(const Workload::Buffer& buffer, std::int64_t index, ir::Number actual, ir::Number expected) {
   return fmt::format("{}[{}] is {}, and should be {}", buffer.name, index, to_string(actual, buffer.type),
@@ -49,7 +50,7 @@ std::optional<std::string> compare(const Workload::Buffer& buffer, const std::st
 
 Rig::Rig(const opencl::Queue& queue, Workload workload) : queue_(queue), workload_(std::move(workload)) {
   for (const Workload::Buffer& buffer : workload_.buffers) {
-    cl_mem memory = buffers_.emplace_back(queue.allocate(buffer.bytes() + std::ssize(kGuard))).get();
+    cl_mem memory = buffers_.emplace_back(queue.allocate(buffer.bytes() + kGuardBytes)).get();
     if (!buffer.is_output) queue.repeat(memory, buffer.bytes(), buffer.pattern);
     bindings_.buffers.push_back(memory);
   }
@@ -62,7 +63,7 @@ Rig::Rig(const opencl::Queue& queue, Workload workload) : queue_(queue), workloa
 bool Rig::fits(const opencl::Device& device, const Workload& workload) {
   return workload.bytes() < device.memory_bytes / 2 &&
          std::ranges::all_of(workload.buffers, [&](const Workload::Buffer& buffer) {
-           return buffer.bytes() + std::ssize(kGuard) <= device.largest_buffer;
+           return buffer.bytes() + kGuardBytes <= device.largest_buffer;
          });
 }
 
@@ -90,7 +91,7 @@ void Rig::reset_outputs() {
     const Workload::Buffer& buffer = workload_.buffers[i];
     if (!buffer.is_output) continue;
     queue_.repeat(buffers_[i].get(), buffer.bytes(), buffer.pattern.empty() ? kPoisonBlock : buffer.pattern);
-    queue_.write(buffers_[i].get(), buffer.bytes(), kGuard);
+    queue_.write(buffers_[i].get(), buffer.bytes(), guard());
   }
 }
 
@@ -107,7 +108,7 @@ void Rig::run(opencl::Executable& program, cl_event* first, cl_event* last) {
 std::optional<std::string> Rig::check_buffer(std::size_t which) const {
   const Workload::Buffer& buffer = workload_.buffers[which];
   cl_mem memory = buffers_[which].get();
-  if (queue_.read(memory, buffer.bytes(), std::ssize(kGuard)) != kGuard)
+  if (queue_.read(memory, buffer.bytes(), kGuardBytes) != guard())
     return fmt::format("it writes past the end of {}", buffer.name);
   const std::int64_t width = ir::bytes_of(buffer.type);
   for (const auto& [first, values] : buffer.samples) {

@@ -90,7 +90,8 @@ struct Session {
     CHECK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, data.data(), 0, nullptr, nullptr));
     CHECK(clFinish(queue));
     std::cout << geometry << ": " << std::hash<std::string_view>()({reinterpret_cast<char*>(data.data()), bytes})
-              << std::endl;
+              << '\n'
+              << std::flush;
     clReleaseMemObject(buffer);
     clReleaseMemObject(table);
   }

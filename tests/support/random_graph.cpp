@@ -45,8 +45,7 @@ class Grower {
         const Operand value = step(one_in(4) ? pick(values_) : values_.back());
         if (element_count(shape_of(value)).evaluate(sizes_) <= kMaxElements && finished({value}))
           values_.push_back(value);
-      } catch (const Error&) {
-        // The proposal did not fit its operands.
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the proposal did not fit its operands
       }
     }
     std::vector<Operand> outputs{values_.back()};
