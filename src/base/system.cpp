@@ -77,8 +77,10 @@ std::uint64_t fork_generation() {
   return generation;
 }
 
-TemporaryFolder::TemporaryFolder() {
-  const std::string parent = environment("TMPDIR");
+TemporaryFolder::TemporaryFolder(std::string parent) {
+  std::error_code ignored;
+  std::filesystem::create_directories(parent, ignored);
+  if (parent.empty()) parent = environment("TMPDIR");
   std::string pattern = (parent.empty() ? "/tmp" : parent) + "/fusion-cache-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) fail(ErrorKind::Storage, "cannot create {}: {}", pattern, last_error());
   path_ = pattern;

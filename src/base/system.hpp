@@ -30,7 +30,9 @@ std::uint64_t fork_generation();
 /// A new private folder, removed with its contents on destruction.
 class TemporaryFolder {
  public:
-  TemporaryFolder();
+  TemporaryFolder() : TemporaryFolder("") {}
+  /// Inside `parent`, unless that is empty.
+  explicit TemporaryFolder(std::string parent);
   ~TemporaryFolder();
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;

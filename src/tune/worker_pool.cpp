@@ -26,13 +26,9 @@ WorkerPool::WorkerPool(const opencl::Device& device, const std::string& cache)
     : program_(find_worker_program()), shares_host_(device.target.is_cpu) {
   const auto ids = mapped(opencl::list_devices(), [](const opencl::Device& listed) { return listed.id; });
   device_identity_ = fmt::format("{} {}{}", position_of(ids, device.id), device.name, device.driver);
-  std::map<std::string, std::string> variables;
-  if (!cache.empty()) variables = layer_variables(cache);
+  if (!cache.empty()) variables_ = layer_variables(cache);
   // Thousands of losing candidates should not fill the user's own driver cache.
-  for (const char* name : {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"}) {
-    if (environment(name).empty()) variables[name] = driver_cache_.path();
-  }
-  environment_ = environment_with(variables);
+  if (environment("CUDA_CACHE_PATH").empty()) variables_["CUDA_CACHE_PATH"] = cuda_cache_.path();
 }
 
 Worker::Turn::Turn(Worker& worker) : worker_(worker), lock_(worker.pool_.turn_) {
@@ -56,6 +52,11 @@ void Worker::Turn::signal_others(int signal) const {
 }
 
 void Worker::start() {
+  if (!pocl_cache_) pocl_cache_.emplace(pool_.shares_host_ ? environment("POCL_CACHE_DIR") : "");
+  std::map<std::string, std::string> variables = pool_.variables_;
+  variables["POCL_CACHE_DIR"] = pocl_cache_->path();
+  std::vector<std::string> settings = environment_with(variables);
+
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail(ErrorKind::Tuning, "cannot make a socket for a worker: {}", std::strerror(errno));
@@ -72,7 +73,7 @@ void Worker::start() {
   std::vector<std::string> arguments{pool_.program_.string(), "--worker"};
   pid_t process = 0;
   const int error = posix_spawn(&process, arguments[0].c_str(), &files, &attributes, pointers_to(arguments).data(),
-                                pointers_to(pool_.environment_).data());
+                                pointers_to(settings).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   close(ends[1]);

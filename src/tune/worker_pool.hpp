@@ -23,8 +23,8 @@ class WorkerPool {
   std::filesystem::path program_;
   std::string device_identity_;
   bool shares_host_;  // the device is the CPU, so compiling disturbs a measurement
-  TemporaryFolder driver_cache_;
-  std::vector<std::string> environment_;
+  TemporaryFolder cuda_cache_;
+  std::map<std::string, std::string> variables_;
 
   std::mutex turn_;
   std::mutex members_mutex_;
@@ -69,6 +69,7 @@ class Worker {
   void start();
 
   WorkerPool& pool_;
+  std::optional<TemporaryFolder> pocl_cache_;  // PoCL may abort when two processes build one program in one folder
   pid_t process_ = 0;
   int socket_ = -1;
   bool has_turn_ = false;

@@ -1,5 +1,8 @@
 #include "tune/tuner.hpp"
 
+#include <set>
+#include <sstream>
+
 #include "base/collections.hpp"
 #include "store/store.hpp"
 #include "support/workspace.hpp"
@@ -88,6 +91,25 @@ TEST_CASE("a missing worker is named, and a moved program is its own") {
   CHECK(missing.says("FUSION_CACHE_WORKER names"));
   std::filesystem::copy(build_folder() / "fusion-cache", here / "fusion-cache");
   CHECK(here.run({"./fusion-cache", "warm", "f.fuse", "--no-tune"}, {{"PATH", "/usr/bin"}}).status == 0);
+}
+
+TEST_CASE("no two workers share a folder for PoCL's cache, and none is left behind") {
+  Workspace here;
+  here.write("f.fuse", "def f(x: f32[8]): return -x\ndef g(x: f32[8]): return x + x");
+  here.write("worker", "#!/bin/sh\necho \"$POCL_CACHE_DIR\" >>folders\nexec fusion-cache \"$@\"");
+  std::filesystem::permissions(here / "worker", std::filesystem::perms::owner_all);
+  for (const std::string cache : {"one.db", "two.db"}) {
+    const Ended ended = here.cli("warm f.fuse --no-tune --cache " + cache,
+                                 {{"FUSION_CACHE_WORKER", here / "worker"}, {"POCL_CACHE_DIR", here / "pocl"}});
+    REQUIRE_MESSAGE(ended.status == 0, ended.err);
+  }
+  std::istringstream lines(here.read("folders"));
+  std::set<std::string> folders;
+  for (std::string folder; std::getline(lines, folder);) {
+    CHECK(folders.insert(folder).second);
+    CHECK(!std::filesystem::exists(folder));
+  }
+  CHECK(folders.size() >= 2);
 }
 
 TEST_SUITE_END();
