@@ -1,9 +1,9 @@
 #include "tune/tuner.hpp"
 
 #include <set>
-#include <sstream>
 
 #include "base/collections.hpp"
+#include "base/text.hpp"
 #include "store/store.hpp"
 #include "support/workspace.hpp"
 #include "tune/candidate.hpp"
@@ -103,9 +103,8 @@ TEST_CASE("no two workers share a folder for PoCL's cache, and none is left behi
                                  {{"FUSION_CACHE_WORKER", here / "worker"}, {"POCL_CACHE_DIR", here / "pocl"}});
     REQUIRE_MESSAGE(ended.status == 0, ended.err);
   }
-  std::istringstream lines(here.read("folders"));
   std::set<std::string> folders;
-  for (std::string folder; std::getline(lines, folder);) {
+  for (const std::string& folder : split(here.read("folders"), '\n')) {
     CHECK(folders.insert(folder).second);
     CHECK(!std::filesystem::exists(folder));
   }
