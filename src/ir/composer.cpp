@@ -87,6 +87,13 @@ NodeId Composer::adopt_constant(const Node& constant, DType type) {
   return graph_.constant(*value, type);
 }
 
+NodeId Composer::adopt_result(NodeId literal, DType type) {
+  if (!is_narrow_float(type) || !graph_[literal].is_host_scalar) return graph_.cast(literal, type);
+  // A cast to a narrow float would round, whereas an f32 scalar meets one as it is.
+  const NodeId one = graph_.constant(Number::of_real(1), type);
+  return graph_.add(Op::Multiply, {one, graph_.cast(literal, DType::F32)});
+}
+
 NodeId Composer::adopt(NodeId literal, DType type, int depth) {
   Node copy = graph_[literal];
   if (copy.type == type) return literal;
@@ -96,9 +103,9 @@ NodeId Composer::adopt(NodeId literal, DType type, int depth) {
   if (copy.op == Op::Constant) return adopt_constant(copy, type);
   if (type == DType::Bool) refuse("an integer cannot meet bool; convert the tensor with cast(x, i32)");
   if (copy.op == Op::SizeValue) return graph_.size_value(copy.sizes[0], type);
-  if (copy.op == Op::Cast) return graph_.cast(copy.operands[0], type);
+  if (copy.op == Op::Cast) return adopt_result(copy.operands[0], type);
   if (copy.type == DType::Bool || !(is_float(type) ? operation(copy.op).takes(type) : survives_wrapping(copy.op)))
-    return graph_.cast(literal, type);
+    return adopt_result(literal, type);
 
   if (const auto known = adopted_.find({literal, type}); known != adopted_.end()) return known->second;
   if (depth > kMaxLiteralDepth) refuse("an expression of literals is nested more than {} deep", kMaxLiteralDepth);

@@ -77,6 +77,8 @@ class Composer {
   NodeId settled(Operand value) { return value.is_literal ? adopt(value.id, type_of(value)) : value.id; }
   NodeId adopt(NodeId literal, DType type, int depth = 0);
   NodeId adopt_constant(const Node& constant, DType type);
+  /// For a literal that must first be computed in its own type, such as `N >> 1`.
+  NodeId adopt_result(NodeId literal, DType type);
   /// Gives the literals among the operands from `first` on the type of the others. True where all are literals.
   bool meet(std::vector<Operand>& operands, std::size_t first, bool needs_floats);
   std::optional<Operand> fold(const Operation& row, const std::vector<Operand>& operands);

@@ -145,6 +145,15 @@ TEST_CASE("long and narrow sums keep their digits") {
   }
 }
 
+TEST_CASE("integer arithmetic on a dimension meets a narrow float unrounded") {
+  for (const char* type : {"f16", "bf16"}) {
+    const Fusion fusion = fusion_of(fmt::format(
+        "def f(x: {}[N]): return (x[:1] + (N | 1)) - N, x[:1] * N / (N >> 1), (x[:1] + (N ^ 1) * 0.5) - N / 2", type));
+    CHECK(compute(fusion, {{{140'000}, {1}}}) == std::vector<Numbers>{{2}, {2}, {1.5}});
+    CHECK(fusion_of(fusion.text()).id() == fusion.id());
+  }
+}
+
 TEST_CASE("NaN is kept from either side") {
   const auto y = compute(
       "def f(a: f32[N], b: f32[N]): return minimum(a, b), maximum(a, b), clip(a, b, 5), clip(a, 0, b), relu(a + b)",
