@@ -184,6 +184,9 @@ void Engine::launch(const formats::SharedDefinition& definition, std::span<const
     bind();
   }
   Ready& ready = prepared ? *prepared : *found->second;
+  // Asking the driver costs too much for every hit, and such a mistake shows at once.
+  if (!ready.was_launched) views_.check_access(queue_.context());
+  ready.was_launched = true;
   views_.check_overlaps(ready.in_place);
   bind_views(ready);
   enqueue(ready, bindings_, options);

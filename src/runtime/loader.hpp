@@ -14,6 +14,7 @@ struct Ready {
   std::vector<opencl::Executable> steps;
   std::vector<ir::Size> temporaries;
   std::vector<std::vector<std::uint32_t>> in_place;
+  bool was_launched = false;
 };
 
 /// The slow side of a launch: from stored plans and binaries, or from nothing, to programs. One thread at a time.

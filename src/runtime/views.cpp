@@ -144,6 +144,19 @@ void Views::expect_plain() const {
   }
 }
 
+void Views::check_access(cl_context context) const {
+  for (std::size_t i = 0; i < tensors_.size(); ++i) {
+    if (tensors_[i].root == nullptr) continue;
+    if (buffer_property<cl_context>(view(i).buffer, CL_MEM_CONTEXT) != context)
+      refuse("{}: the buffer of {} belongs to another context than the cache", signature_->name, describe(i));
+    const bool is_input = i < signature_->inputs.size();
+    const cl_mem_flags forbidden = is_input ? CL_MEM_WRITE_ONLY : CL_MEM_READ_ONLY;
+    if ((buffer_property<cl_mem_flags>(view(i).buffer, CL_MEM_FLAGS) & forbidden) != 0)
+      refuse("{}: the buffer of {} is {}", signature_->name, describe(i),
+             is_input ? "CL_MEM_WRITE_ONLY" : "CL_MEM_READ_ONLY");
+  }
+}
+
 void Views::check_overlaps(const std::vector<std::vector<std::uint32_t>>& in_place) const {
   const std::size_t inputs = signature_->inputs.size();
   for (std::size_t which = inputs; which < tensors_.size(); ++which) {

@@ -16,6 +16,8 @@ class Views {
   [[nodiscard]] bool are_dense(std::int64_t alignment) const;
   /// Refuses a tensor that is not row-major from the start of its buffer.
   void expect_plain() const;
+  /// Refuses a buffer of another context, and one whose flags forbid kernels its use.
+  void check_access(cl_context context) const;
   /// Refuses an output that shares memory with anything but the very view of one of its `in_place` inputs.
   void check_overlaps(const std::vector<std::vector<std::uint32_t>>& in_place) const;
 

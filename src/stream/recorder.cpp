@@ -194,6 +194,8 @@ SharedCell Recorder::wrap(cl_mem buffer, DType type, const Extents& shape) {
            size);
   if (opencl::info<cl_context>(clGetMemObjectInfo, buffer, cl_mem_info{CL_MEM_CONTEXT}) != queue().context())
     refuse("the buffer belongs to another context than the stream");
+  if ((opencl::info<cl_mem_flags>(clGetMemObjectInfo, buffer, cl_mem_info{CL_MEM_FLAGS}) & CL_MEM_WRITE_ONLY) != 0)
+    refuse("the buffer is CL_MEM_WRITE_ONLY, so kernels cannot read it");
   cell->storage = std::make_shared<Storage>(opencl::Memory::share(buffer), size, nullptr);
   return cell;
 }

@@ -52,6 +52,25 @@ TEST_CASE("wrong arguments are refused by name") {
   CHECK_REFUSED(cache().launch(scaled(), {{x.get(), {2, 3}}}, {{y.get(), {2, 3}}}, {{1, 2}}), "takes 1 scalar");
 }
 
+TEST_CASE("a first launch refuses a buffer of another context, or one that its flags keep from kernels") {
+  const auto flagged = [](cl_mem_flags flags) {
+    return opencl::Memory::make("making a buffer", clCreateBuffer, queue().context(), flags, std::size_t{24}, nullptr);
+  };
+  const opencl::Memory foreign = opencl::Queue(queue().device()).allocate(24);
+  const opencl::Memory x = flagged(CL_MEM_READ_ONLY);
+  const opencl::Memory y = flagged(CL_MEM_WRITE_ONLY);
+  queue().write(x.get(), 0, bytes_of(DType::F32, Numbers(6, 3)));
+  Cache fresh(queue().get(), {.path = ""});
+  const auto launch = [&](const opencl::Memory& from, const opencl::Memory& to) {
+    fresh.launch(scaled(), {{from.get(), {2, 3}}}, {{to.get(), {2, 3}}});
+  };
+  CHECK_REFUSED(launch(foreign, y), "input 'x' belongs to another context");
+  CHECK_REFUSED(launch(y, y), "input 'x' is CL_MEM_WRITE_ONLY");
+  CHECK_REFUSED(launch(x, x), "output 'out0' is CL_MEM_READ_ONLY");
+  launch(x, y);
+  CHECK(contents(y, 6) == Numbers(6, 6));
+}
+
 TEST_CASE("a launch waits for events and not for the device, also out of order") {
   for (const cl_command_queue_properties order :
        std::array<cl_bitfield, 2>{0, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE}) {
@@ -77,6 +96,7 @@ TEST_CASE("threads share one cache through misses and hits") {
   std::array<int, 4> right{};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(right.size());
     for (std::size_t thread = 0; thread < right.size(); ++thread) {
       threads.emplace_back([&, thread] {
         const std::size_t columns = thread % 2 == 0 ? 8 : 16;

@@ -109,6 +109,16 @@ TEST_CASE_FIXTURE(Fresh, "a dead input's buffer is reused in place, and a held o
   CHECK(numbers_of(DType::F32, queue().read(mine.get(), 0, 12)) == Numbers{1, 2, 3});
 }
 
+TEST_CASE_FIXTURE(Fresh, "a buffer that is too small, of another context or write-only cannot be wrapped") {
+  const auto write_only = opencl::Memory::make("making a buffer", clCreateBuffer, queue().context(),
+                                               cl_mem_flags{CL_MEM_WRITE_ONLY}, std::size_t{12}, nullptr);
+  const opencl::Memory small = queue().allocate(8);
+  const opencl::Memory foreign = opencl::Queue(queue().device()).allocate(12);
+  CHECK_REFUSED(stream.wrap(DType::F32, {3}, small.get()), "takes 12 bytes, but the buffer has 8");
+  CHECK_REFUSED(stream.wrap(DType::F32, {3}, foreign.get()), "another context");
+  CHECK_REFUSED(stream.wrap(DType::F32, {3}, write_only.get()), "CL_MEM_WRITE_ONLY");
+}
+
 TEST_CASE_FIXTURE(Fresh, "new sizes in a bucket and new numbers compile nothing, even where sizes happen to be equal") {
   const auto run = [&](std::int64_t rows, std::int64_t columns, float gain) {
     const Tensor flat = reshape(ones({rows, 3, columns}) * gain, {rows * 3, columns});
@@ -155,6 +165,7 @@ TEST_CASE_FIXTURE(Fresh, "threads share a stream, or have one each") {
   std::array<int, 4> right{};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(right.size());
     for (std::size_t thread = 0; thread < right.size(); ++thread) {
       threads.emplace_back([&, thread] {
         const Stream mine = thread < 2 ? stream : Stream(own);
