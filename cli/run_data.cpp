@@ -58,12 +58,10 @@ runtime::Case read_inputs(const formats::SharedDefinition& definition, const Arg
                           GivenArrays& arrays) {
   const ir::Signature& signature = definition->signature();
   // A hand-written kernel may read its outputs too.
-  std::vector<std::string> names;
-  for (std::size_t i = 0;
-       i < (definition->own_kernel() != nullptr ? signature.tensor_count()
-                                                : signature.inputs.size() - definition->weights.size());
-       ++i)
-    names.push_back(signature.tensor(i).name);
+  const std::size_t readable = definition->own_kernel() != nullptr
+                                   ? signature.tensor_count()
+                                   : signature.inputs.size() - definition->weights.size();
+  const auto names = tabulated(readable, [&](std::size_t i) { return signature.tensor(i).name; });
   std::vector<std::optional<std::span<const std::int64_t>>> shapes(names.size());
   for (const auto& [name, path] : assignments("--input", arguments.inputs)) {
     const std::size_t which = position_of(names, name);

@@ -134,9 +134,8 @@ std::vector<Tensor> call(const Fusion& fusion, const std::vector<Tensor>& inputs
       refuse("{}: input '{}' must be {}, not {}", fusion.name(), signature.inputs[i].name,
              name_of(signature.inputs[i].type), name_of(sources[i]->type));
   }
-  std::vector<SharedCell> targets;
-  for (const ir::TensorType& output : signature.outputs)
-    targets.push_back(stream.allocate(output.type, shapes[targets.size()]));
+  std::vector<SharedCell> targets = tabulated(
+      signature.outputs.size(), [&](std::size_t i) { return stream.allocate(signature.outputs[i].type, shapes[i]); });
   if (definition->own_kernel() != nullptr) fill_in_outs(*definition->own_kernel(), targets);
   const auto view_of = [&](const SharedCell& cell) { return TensorView{stream.buffer_of(*cell), cell->shape}; };
   stream.engine().launch(definition, mapped(sources, view_of), mapped(targets, view_of), {options.scalars});

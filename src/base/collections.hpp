@@ -17,6 +17,15 @@ auto mapped(const Items& items, const Function& function) {
   return results;
 }
 
+/// `function` of 0, 1 and so on, `count` times.
+template <class Count, class Function>
+auto tabulated(Count count, const Function& function) {
+  std::vector<std::decay_t<decltype(function(count))>> results;
+  results.reserve(static_cast<std::size_t>(count));
+  for (Count i = 0; i < count; ++i) results.push_back(function(i));
+  return results;
+}
+
 template <class Items, class Item>
 bool contains(const Items& items, const Item& item) {
   return std::find(std::begin(items), std::end(items), item) != std::end(items);

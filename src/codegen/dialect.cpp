@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/collections.hpp"
 #include "base/text.hpp"
 
 namespace fusion_cache::codegen {
@@ -43,8 +44,7 @@ std::string Vector::constant(double value) const {
 }
 
 std::string Vector::iota() const {
-  std::vector<std::string> lanes;
-  for (std::int64_t i = 0; i < width; ++i) lanes.push_back(std::to_string(i));
+  const auto lanes = tabulated(width, [](std::int64_t i) { return std::to_string(i); });
   return fmt::format("({})({})", name(), join(lanes));
 }
 

@@ -23,9 +23,7 @@ std::string names_at(plan::Variables variables, const Site& site) {
 
 std::string from_lanes(const std::string& type, std::int64_t width,
                        const std::function<std::string(std::int64_t)>& lane) {
-  std::vector<std::string> lanes;
-  for (std::int64_t i = 0; i < width; ++i) lanes.push_back(lane(i));
-  return fmt::format("({})({})", type, join(lanes));
+  return fmt::format("({})({})", type, join(tabulated(width, lane)));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/collections.hpp"
 #include "base/text.hpp"
 
 namespace fusion_cache::codegen {
@@ -146,8 +147,7 @@ std::string load_once_function(Functions& functions, const Vector& vector) {
 }
 
 std::string strided_load_function(Functions& functions, const Vector& vector) {
-  std::vector<std::string> lanes;
-  for (std::int64_t i = 0; i < vector.width; ++i) lanes.push_back(fmt::format("p[{} * step]", i));
+  const auto lanes = tabulated(vector.width, [](std::int64_t i) { return fmt::format("p[{} * step]", i); });
   const std::string body =
       fmt::format("if (step == 1) return {}(p);\nreturn {};", load_function(functions, vector, false),
                   decode_bits(functions, vector, fmt::format("({})({})", vector.storage_name(), join(lanes))));

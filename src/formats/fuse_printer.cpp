@@ -49,8 +49,7 @@ class Printer {
   }
 
   std::string run() {
-    std::vector<std::string> parameters;
-    for (NodeId id = 0; id < descriptor_.parameter_count; ++id) parameters.push_back(parameter(id));
+    const auto parameters = tabulated(descriptor_.parameter_count, [&](NodeId id) { return parameter(id); });
     std::string text = fmt::format("def {}({}):\n", names_.fusion, join(parameters));
 
     std::vector<std::string> late_names;

@@ -35,9 +35,7 @@ bool solve(const Size& size, std::int64_t actual, std::span<std::int64_t> values
 }
 
 std::vector<std::string> numbered(std::string_view prefix, std::size_t count) {
-  std::vector<std::string> names;
-  for (std::size_t i = 0; i < count; ++i) names.push_back(fmt::format("{}{}", prefix, i));
-  return names;
+  return tabulated(count, [&](std::size_t i) { return fmt::format("{}{}", prefix, i); });
 }
 
 }  // namespace

@@ -56,17 +56,11 @@ Estimate Evaluator::output(std::size_t which, std::int64_t index) {
 }
 
 std::vector<std::vector<Estimate>> Evaluator::all_outputs() {
-  for (NodeId id = descriptor_.parameter_count; id < states_.size(); ++id) {
-    std::vector<Estimate> values;
-    for (std::int64_t i = 0; i < states_[id].count; ++i) values.push_back(compute(id, i));
-    states_[id].all = std::move(values);
-  }
-  std::vector<std::vector<Estimate>> outputs(descriptor_.outputs.size());
-  for (std::size_t which = 0; which < outputs.size(); ++which) {
-    for (std::int64_t i = 0; i < states_[descriptor_.outputs[which]].count; ++i)
-      outputs[which].push_back(output(which, i));
-  }
-  return outputs;
+  for (NodeId id = descriptor_.parameter_count; id < states_.size(); ++id)
+    states_[id].all = tabulated(states_[id].count, [&](std::int64_t i) { return compute(id, i); });
+  return tabulated(descriptor_.outputs.size(), [&](std::size_t which) {
+    return tabulated(states_[descriptor_.outputs[which]].count, [&](std::int64_t i) { return output(which, i); });
+  });
 }
 
 Estimate Evaluator::at(NodeId id, std::int64_t index) {

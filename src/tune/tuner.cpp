@@ -75,6 +75,7 @@ class Session {
     std::barrier search_ended(workers);
     {
       std::vector<std::jthread> threads;
+      threads.reserve(static_cast<std::size_t>(workers));
       for (std::int64_t i = 0; i < workers; ++i) {
         threads.emplace_back([&, i] {
           Examiner examiner(pool, device_, catalog_, options_.deadline_seconds);

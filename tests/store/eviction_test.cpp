@@ -63,9 +63,9 @@ TEST_CASE_FIXTURE(Capped, "what was used outlives what was written later") {
 TEST_CASE_FIXTURE(Capped, "threads write, read and evict through one catalog") {
   std::atomic<int> found = 0;
   {
-    std::vector<std::jthread> threads;
-    for (std::uint64_t thread = 0; thread < 4; ++thread) {
-      threads.emplace_back([&, thread] {
+    std::array<std::jthread, 4> threads;
+    for (std::uint64_t thread = 0; thread < threads.size(); ++thread) {
+      threads.at(thread) = std::jthread([&, thread] {
         for (std::uint64_t number = 20 * thread; number < 20 * (thread + 1); ++number) {
           add(number);
           found += catalog->list<store::Tuning>(Hash{number, number}).size() == 1 ? 1 : 0;
