@@ -58,6 +58,14 @@ std::string Emitter::index(const plan::Index& index, const Site& site, std::int6
   return join(terms, " + ");
 }
 
+void Emitter::prefetch(std::size_t tensor, const plan::Index& address, const Site& site) {
+  const std::string hint = kernel_.functions().define("void", "fetch_early", "const global void* p",
+                                                      R"(#if defined(__x86_64__) || defined(__aarch64__)
+__builtin_prefetch((const void*)(size_t)p, 0, 2);
+#endif)");
+  kernel_.line("{}(&{});", hint, element(tensor, address, site));
+}
+
 std::string Emitter::element(std::size_t tensor, const plan::Index& address, const Site& site, std::int64_t lane) {
   const Subject& subject = kernel_.subject();
   const auto is_negative = [&](const ir::Size& size) { return subject.variant.least(size) < 0; };

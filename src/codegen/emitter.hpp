@@ -29,6 +29,8 @@ class Emitter {
   /// Computes every value before it stores any, since an output may be an input. Lanes before `first_lane` are skipped.
   void store(const std::vector<plan::Store>& stores, const Site& site, const std::string& first_lane = "");
 
+  /// Tells a CPU that the element will soon be needed.
+  void prefetch(std::size_t tensor, const plan::Index& address, const Site& site);
   /// "in0[...]", in one lane.
   std::string element(std::size_t tensor, const plan::Index& address, const Site& site, std::int64_t lane = 0);
 

@@ -16,6 +16,9 @@ namespace {
 using ir::Size;
 using plan::Variable;
 
+/// How many rows of the right factor are on their way while one is packed.
+constexpr std::int64_t kRowsAhead = 8;
+
 std::vector<Config> space(const Subject& subject) {
   if (!subject.target.is_cpu) return {};
   const plan::Domain& domain = subject.domain();
@@ -118,6 +121,20 @@ class PackedProduct {
             .with_lanes(Variable::Column, type_.width, column, subject_.divides(type_.width, domain_.columns));
     kernel_.line("panels[j / {0}][k][j % {0}] = {1};", config_["block_n"],
                  emitter_.full_value(factors_[1].value, site));
+    if (!factors_[1].along_depth) prefetch_below(column);
+  }
+
+  /// A tile takes a short piece of each row, and the hardware does not foresee the leap to the next.
+  void prefetch_below(const std::string& column) {
+    const std::string later =
+        kernel_.let_index("later", "min(depth + k + {}, (long){})", kRowsAhead, kernel_.size(domain_.depth - 1));
+    const Site site = batch_.with(Variable::Depth, later).with(Variable::Column, column);
+    for (const plan::ValueId id : subject_.nest.needed_for({factors_[1].value})) {
+      const plan::Value& value = subject_.nest.values[id];
+      if (value.kind == plan::Value::Kind::Load && value.operands.empty() &&
+          (value.variables & only(Variable::Depth)) != 0)
+        emitter_.prefetch(value.argument, value.index, site);
+    }
   }
 
   void pack_lines() {

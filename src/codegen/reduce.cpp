@@ -186,19 +186,14 @@ class Stage {
   /// The passes over a held row touch no memory, so a CPU is told what comes next: this row's outputs, and the next
   /// row.
   void prefetch(const Site& site) {
-    const std::string hint = kernel_.functions().define("void", "fetch_early", "const global void* p",
-                                                        R"(#if defined(__x86_64__) || defined(__aarch64__)
-__builtin_prefetch((const void*)(size_t)p, 0, 2);
-#endif)");
     const Site next = site.with(
         Variable::Row, kernel_.let_index("next_row", "min(slot + 1, (long){})", kernel_.size(domain_.rows - 1)));
     for (const plan::Value& value : subject_.nest.values) {
       if (value.kind == plan::Value::Kind::Load && value.variables == (only(Variable::Row) | only(Variable::Column)) &&
           value.operands.empty())
-        kernel_.line("{}(&{});", hint, emitter_.element(value.argument, value.index, next));
+        emitter_.prefetch(value.argument, value.index, next);
     }
-    for (const plan::Store& store : passes_.back().stores)
-      kernel_.line("{}(&{});", hint, emitter_.element(store.tensor, store.address, site));
+    for (const plan::Store& store : passes_.back().stores) emitter_.prefetch(store.tensor, store.address, site);
   }
 
   void walk_held(std::size_t number, std::vector<Running>& running) {
