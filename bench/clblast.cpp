@@ -19,7 +19,7 @@ double median_of(const std::function<double()>& sample) {
 }
 
 double time_us(const opencl::Queue& queue, const tune::Problem& problem, const std::string& config) {
-  const codegen::Program program = problem.program(config);
+  const program::Program program = problem.program(config);
   opencl::Executable built(opencl::build_from_source(queue, program.source), program.schedule);
   tune::Rig rig(queue, problem.workload(problem.identity().sizes, {}));
   if (const auto fault = rig.check(built))

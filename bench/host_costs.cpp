@@ -1,6 +1,7 @@
 #include "base/statistics.hpp"
 #include "base/system.hpp"
 #include "benchmarks.hpp"
+#include "frontend/definitions.hpp"
 #include "fusion_cache/cache.hpp"
 #include "opencl/machine_code.hpp"
 #include "opencl/queue.hpp"
@@ -88,7 +89,7 @@ Json planning_time() {
     std::string text = "def f(x: f32[T, 256], w: f32[256, 256], b: f32[256]):\n";
     for (int layer = 0; layer < operations / 10; ++layer)
       text += fmt::format("  h = gelu(x @ w + b) * {}.5\n  x = rms_norm(x + softmax(h), b) - tanh(h) / 3\n", layer);
-    const auto definition = formats::parse_definitions(text + "  return x\n", "chain").at(0);
+    const auto definition = frontend::parse_definitions(text + "  return x\n", "chain").at(0);
     const Stopwatch clock;
     const plan::Partition cut =
         plan::partition(definition->fusion()->descriptor, definition->classify(std::vector<std::int64_t>{512}, true));

@@ -26,7 +26,7 @@ Json plain_start(const std::string& file) {
   double ready_ms = 0;
   for (const auto& [key, problem] : problems) {
     // A plain program has its source and its data already, so neither is timed.
-    const codegen::Program program = problem->program(problem->default_config());
+    const program::Program program = problem->program(problem->default_config());
     const tune::Workload data = problem->workload(problem->identity().sizes, {});
     std::vector<opencl::Memory> buffers;
     for (const tune::Workload::Buffer& buffer : data.buffers) {
@@ -40,7 +40,7 @@ Json plain_start(const std::string& file) {
 
     const Stopwatch clock;
     opencl::Executable kernel(opencl::build_from_source(queue, program.source), program.schedule);
-    opencl::Sequence sequence(queue, {}, kernel.commands(), nullptr, nullptr);
+    opencl::CommandChain sequence(queue, {}, kernel.commands(), nullptr, nullptr);
     kernel.enqueue(sequence, bindings);
     queue.finish();
     ready_ms += clock.milliseconds();

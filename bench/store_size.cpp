@@ -1,6 +1,7 @@
 #include "base/random.hpp"
 #include "base/statistics.hpp"
 #include "benchmarks.hpp"
+#include "frontend/definitions.hpp"
 #include "runtime/draft.hpp"
 #include "tune/workload.hpp"
 
@@ -13,7 +14,7 @@ Json fill_and_look_up(const std::string& cache, std::size_t entries) {
   store::Catalog(cache, {}, store::print_warning, 0).write([&](store::Store& store) {
     for (std::size_t i = 0; i < entries / kEntriesForEach; ++i) {
       const std::string text = fmt::format("def f{0}(x: f32[64]): return x * {0}.5", i);
-      const auto wanted = runtime::Case::of(formats::parse_definitions(text, "f").at(0), {});
+      const auto wanted = runtime::Case::of(frontend::parse_definitions(text, "f").at(0), {});
       const store::SourceRecord source{{text, ""}};
       const Hash code = source.address().owner;
       const store::Tuning tuning{wanted.definition->id(), wanted.variant, "device", 0, "f", {}, "", "a=0", code, 1};

@@ -33,10 +33,10 @@ Json wgmma_probe() {
   if (queue.device().target.compute_capability != 90) return result;
   opencl::Binary ptx = opencl::driver_binary(queue, opencl::build_from_source(queue, {kSource, ""}).get());
   ptx.bytes = replace_all(replace_all(ptx.bytes, "//HOPPER ", ""), ".target sm_90", ".target sm_90a");
-  const codegen::Launch launch{"probe", {{codegen::Argument::Kind::Tensor}}, {kItems}, {kItems}};
+  const program::Launch launch{"probe", {{program::Argument::Kind::Tensor}}, {kItems}, {kItems}};
   opencl::Executable kernel(opencl::build_from_binary(queue, opencl::finish_ptx(queue.device(), ptx, "")), {{launch}});
   const opencl::Memory sums = queue.upload(std::string(16 * kItems, 0));
-  opencl::Sequence sequence(queue, {}, 1, nullptr, nullptr);
+  opencl::CommandChain sequence(queue, {}, 1, nullptr, nullptr);
   kernel.enqueue(sequence, {{}, {sums.get()}, {0}, {}});
   std::string expected;
   for (int i = 0; i < 4 * kItems; ++i) expected += ir::element_bytes(DType::F32, ir::Number::of_real(16));

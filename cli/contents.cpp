@@ -2,7 +2,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
-#include "formats/definition.hpp"
+#include "frontend/definitions.hpp"
 #include "store/names.hpp"
 
 namespace fusion_cache::cli {
@@ -31,10 +31,10 @@ void warn_of_ambiguous_names(store::Store& store) {
 
 Contents::Contents(store::Store& store) {
   store.each<store::DefinitionRecord>({}, [&](const store::DefinitionRecord& record) {
-    const formats::Definition definition = formats::Definition::decoded(record.body);
-    Fusion& fusion =
-        fusions.emplace_back(Fusion{record.id, record.name, definition.text(), definition.signature().dimensions,
-                                    store.list<store::Request>(record.id), store.list<store::Plan>(record.id)});
+    const auto definition = frontend::decode_definition(record.body);
+    Fusion& fusion = fusions.emplace_back(
+        Fusion{record.id, record.name, frontend::text_of(*definition), definition->signature().dimensions,
+               store.list<store::Request>(record.id), store.list<store::Plan>(record.id)});
     std::ranges::sort(fusion.plans, {}, [](const store::Plan& plan) {
       return std::tuple(plan.device, plan.variant.general(), !plan.variant.dense, plan.variant);
     });
@@ -56,7 +56,7 @@ std::vector<const Contents::Search*> Contents::tuned() const {
   return finished;
 }
 
-const store::Tuning* Contents::tuning_of(const store::Step& step) const {
+const store::Tuning* Contents::tuning_of(const store::PlanStep& step) const {
   const auto found = searches.find(step.tuning);
   return found != searches.end() && found->second.tuning && found->second.tuning->config == step.config
              ? &*found->second.tuning
@@ -64,7 +64,7 @@ const store::Tuning* Contents::tuning_of(const store::Step& step) const {
 }
 
 Json Contents::fusion_json(const Fusion& fusion, store::Store* store) const {
-  const auto step_json = [&](const store::Step& step) {
+  const auto step_json = [&](const store::PlanStep& step) {
     Json json{{"kernel", step.kernel.hex()},
               {"config", config_json(step.config)},
               {"launches", step.schedule.launches.size()},

@@ -37,7 +37,7 @@ struct Contents {
 
   /// The finished searches, by name.
   [[nodiscard]] std::vector<const Search*> tuned() const;
-  [[nodiscard]] const store::Tuning* tuning_of(const store::Step& step) const;
+  [[nodiscard]] const store::Tuning* tuning_of(const store::PlanStep& step) const;
   /// With `store`, each step has its source.
   [[nodiscard]] Json fusion_json(const Fusion& fusion, store::Store* store) const;
 };

@@ -31,7 +31,7 @@ struct Version {
 Offer offer_of(const store::Plan& plan, const Contents& contents, store::Store& store, std::string variant) {
   Offer offer{
       std::move(variant), plan.time_ns, 0, {opencl::Format::Native, opencl::Format::Ptx, opencl::Format::Cubin}};
-  for (const store::Step& step : plan.steps) {
+  for (const store::PlanStep& step : plan.steps) {
     if (const store::Tuning* tuning = contents.tuning_of(step)) offer.noise = std::max(offer.noise, tuning->noise);
     const auto stored = mapped(store.list<store::BinaryRecord>(step.source),
                                [](const auto& record) { return record.binary.needs.format; });

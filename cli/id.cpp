@@ -5,7 +5,7 @@ namespace fusion_cache::cli {
 
 int id_command(const Arguments& arguments) {
   Json fusions = Json::array();
-  for (const formats::SharedDefinition& definition : select_definitions(arguments.files, arguments)) {
+  for (const definition::SharedDefinition& definition : select_definitions(arguments.files, arguments)) {
     if (!arguments.json) fmt::print("{}  {}\n", definition->id().hex(), definition->signature().name);
     fusions.push_back({{"name", definition->signature().name}, {"id", definition->id().hex()}});
   }

@@ -52,7 +52,7 @@ void print_overview(const Contents& contents, store::Store& store, const std::st
       counts.tuned += plan.time_ns > 0 ? 1 : 0;
       counts.compiled +=
           std::ranges::all_of(plan.steps,
-                              [&](const store::Step& step) { return store.has<store::BinaryRecord>(step.source); })
+                              [&](const store::PlanStep& step) { return store.has<store::BinaryRecord>(step.source); })
               ? 1U
               : 0U;
     }
@@ -74,7 +74,7 @@ void print_overview(const Contents& contents, store::Store& store, const std::st
 void print_plan(const Contents& contents, const store::Plan& plan, store::Store& store, bool with_source) {
   Table table({"step>", "kernel", "launches>", "time>", "gain>", "machine code", "configuration"});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    const store::Step& step = plan.steps[i];
+    const store::PlanStep& step = plan.steps[i];
     const store::Tuning* tuning = contents.tuning_of(step);
     std::vector<std::string> formats;
     for (const store::BinaryRecord& record : store.list<store::BinaryRecord>(step.source))
@@ -85,7 +85,7 @@ void print_plan(const Contents& contents, const store::Plan& plan, store::Store&
                formats.empty() ? "none" : join(formats), step.config});
   }
   table.print("  ");
-  for (const store::Step& step : plan.steps) {
+  for (const store::PlanStep& step : plan.steps) {
     if (with_source) fmt::print("\n{}", source_text(store, step.source));
   }
 }

@@ -2,6 +2,7 @@
 
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "frontend/definitions.hpp"
 #include "onnx/importer.hpp"
 #include "selection.hpp"
 
@@ -18,22 +19,22 @@ void require_importer(const std::string& path) {
 
 }  // namespace
 
-formats::Array read_array(const std::string& path) {
+definition::Array read_array(const std::string& path) {
   if (lowercase(path).ends_with(".pb")) {
     require_importer(path);
     if constexpr (kHasImporter) return onnx::read_tensor(path);
   }
-  return formats::parse_npy(read_file(path, kLargestArray), path);
+  return frontend::parse_npy(read_file(path, kLargestArray), path);
 }
 
-std::vector<formats::SharedDefinition> read_any_definitions(const std::string& path, const Arguments& arguments) {
+std::vector<definition::SharedDefinition> read_any_definitions(const std::string& path, const Arguments& arguments) {
   if (lowercase(path).ends_with(".onnx")) {
     require_importer(path);
     onnx::Given given{dimension_options(arguments)};
     for (const auto& [name, file] : assignments("--input", arguments.inputs)) given.inputs[name] = read_array(file);
     if constexpr (kHasImporter) return {onnx::import_file(path, given)};
   }
-  return formats::read_definitions(path);
+  return frontend::read_definitions(path);
 }
 
 }  // namespace fusion_cache::cli

@@ -5,15 +5,15 @@
 #include <map>
 
 #include "commands.hpp"
-#include "formats/definition.hpp"
-#include "formats/npy.hpp"
+#include "definition/definition.hpp"
+#include "frontend/npy.hpp"
 
 namespace fusion_cache::cli {
 
 /// A `.npy` file, or an ONNX tensor in a `.pb` file.
-formats::Array read_array(const std::string& path);
+definition::Array read_array(const std::string& path);
 
 /// The fusions of a `.fuse`, T1 or `.onnx` file. A model may need the sizes of `--dim` and the values of `--input`.
-std::vector<formats::SharedDefinition> read_any_definitions(const std::string& path, const Arguments& arguments);
+std::vector<definition::SharedDefinition> read_any_definitions(const std::string& path, const Arguments& arguments);
 
 }  // namespace fusion_cache::cli

@@ -12,9 +12,9 @@ namespace fusion_cache::cli {
 namespace {
 
 std::vector<runtime::Case> cases_to_run(const Arguments& arguments, GivenArrays& arrays) {
-  const std::vector<formats::SharedDefinition> definitions = select_definitions(arguments.files, arguments);
+  const std::vector<definition::SharedDefinition> definitions = select_definitions(arguments.files, arguments);
   std::vector<std::string> scalars;
-  for (const formats::SharedDefinition& definition : definitions)
+  for (const definition::SharedDefinition& definition : definitions)
     append(scalars, mapped(definition->signature().scalars, [](const auto& scalar) { return scalar.name; }));
   for (const auto& [name, value] : assignments("--scalar", arguments.scalars)) {
     if (!contains(scalars, name)) refuse("--scalar: there is no scalar '{}'{}", name, suggestion(name, scalars));

@@ -5,6 +5,7 @@
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "frontend/npy.hpp"
 #include "models.hpp"
 #include "output.hpp"
 #include "selection.hpp"
@@ -12,9 +13,9 @@
 namespace fusion_cache::cli {
 namespace {
 
-formats::Array read_input(const std::string& path, const ir::TensorType& tensor) {
-  formats::Array array = read_array(path);
-  if (tensor.type == DType::BF16 && array.type == DType::F32) return converted(array, DType::BF16);
+definition::Array read_input(const std::string& path, const ir::TensorType& tensor) {
+  definition::Array array = read_array(path);
+  if (tensor.type == DType::BF16 && array.type == DType::F32) return frontend::converted(array, DType::BF16);
   if (array.type != tensor.type) {
     refuse("{} holds {}, but input '{}' is {}{}", path, name_of(array.type), tensor.name, name_of(tensor.type),
            tensor.type == DType::BF16 ? ", which travels as f32" : "");
@@ -32,9 +33,10 @@ std::optional<Scalar> parse_scalar(const std::string& text) {
 }
 
 /// What a hand-written kernel's description says that a buffer should hold.
-std::string sample_for(const formats::Definition& definition, const std::string& name) {
+std::string sample_for(const definition::Definition& definition, const std::string& name) {
   if (definition.own_kernel() == nullptr) return "";
-  return std::ranges::find(definition.own_kernel()->arguments, name, &formats::OwnKernel::Argument::name)->sample;
+  return std::ranges::find(definition.own_kernel()->description.arguments, name, &definition::OwnKernel::Argument::name)
+      ->sample;
 }
 
 /// Names that are safe as they are keep their place. The others grow until they are free.
@@ -54,7 +56,7 @@ std::vector<std::string> file_stems(const std::vector<std::string>& names) {
 
 }  // namespace
 
-runtime::Case read_inputs(const formats::SharedDefinition& definition, const Arguments& arguments,
+runtime::Case read_inputs(const definition::SharedDefinition& definition, const Arguments& arguments,
                           GivenArrays& arrays) {
   const ir::Signature& signature = definition->signature();
   // A hand-written kernel may read its outputs too.
@@ -128,9 +130,9 @@ std::map<std::string, std::string> DeviceData::write_outputs(const std::filesyst
     const std::string& path = files[signature_.tensor(i).name] =
         folder / (names[i - signature_.inputs.size()] + ".npy");
     const auto shape = views_[i].shape.values();
-    write_file(path, formats::print_npy({signature_.tensor(i).type,
-                                         {shape.begin(), shape.end()},
-                                         queue_.read(views_[i].buffer, 0, bytes_[i])}));
+    write_file(path, frontend::print_npy({signature_.tensor(i).type,
+                                          {shape.begin(), shape.end()},
+                                          queue_.read(views_[i].buffer, 0, bytes_[i])}));
   }
   return files;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "commands.hpp"
-#include "formats/npy.hpp"
+#include "definition/array.hpp"
 #include "fusion_cache/cache.hpp"
 #include "opencl/queue.hpp"
 #include "runtime/draft.hpp"
@@ -9,10 +9,11 @@
 namespace fusion_cache::cli {
 
 /// The arrays that `--input` names, by tensor.
-using GivenArrays = std::map<std::string, formats::Array>;
+using GivenArrays = std::map<std::string, definition::Array>;
 
 /// Reads the inputs of one fusion, and works out its sizes from them.
-runtime::Case read_inputs(const formats::SharedDefinition& definition, const Arguments& arguments, GivenArrays& arrays);
+runtime::Case read_inputs(const definition::SharedDefinition& definition, const Arguments& arguments,
+                          GivenArrays& arrays);
 /// `--scalar`, else the default. Without inputs, a scalar that has neither is 1.
 std::vector<Scalar> scalars_for(const ir::Signature& signature, const Arguments& arguments);
 

@@ -4,13 +4,13 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
-#include "formats/coverage.hpp"
+#include "definition/coverage.hpp"
 #include "models.hpp"
 #include "output.hpp"
 
 namespace fusion_cache::cli {
 
-using formats::SharedDefinition;
+using definition::SharedDefinition;
 
 std::string cache_path(const Arguments& arguments) {
   return arguments.cache.empty() ? store::default_cache_path() : arguments.cache;
@@ -101,7 +101,7 @@ std::vector<runtime::Case> select_cases(const std::vector<SharedDefinition>& def
   std::vector<runtime::Case> cases;
   for (const SharedDefinition& definition : definitions) {
     const std::vector<std::string>& names = definition->signature().dimensions;
-    std::vector<formats::WarmLine> lines = definition->warm_lines;
+    std::vector<definition::WarmLine> lines = definition->warm_lines;
     if (lines.empty() && some_have_lines && arguments.only.empty() &&
         !std::ranges::all_of(names, [&](const std::string& name) { return given.contains(name); })) {
       print_warning(fmt::format("{} is left out, since it has no warm line", definition->signature().name));
@@ -109,7 +109,7 @@ std::vector<runtime::Case> select_cases(const std::vector<SharedDefinition>& def
     }
     if (lines.empty()) lines.emplace_back(names.size());
     std::set<plan::Variant> seen;
-    for (formats::WarmLine& line : lines) {
+    for (definition::WarmLine& line : lines) {
       for (std::size_t i = 0; i < names.size(); ++i) {
         if (given.contains(names[i])) line[i] = {{given.at(names[i]), given.at(names[i])}};
       }

@@ -18,17 +18,17 @@ std::map<std::string, std::string> assignments(std::string_view option, const st
 double parse_duration(std::string_view option, const std::string& text);
 
 /// The files' fusions that `--only` selects.
-std::vector<formats::SharedDefinition> select_definitions(const std::vector<std::string>& files,
-                                                          const Arguments& arguments);
+std::vector<definition::SharedDefinition> select_definitions(const std::vector<std::string>& files,
+                                                             const Arguments& arguments);
 /// Refuses an `--only` that names none of these.
 void check_only(const Arguments& arguments, const std::vector<std::string>& names);
 /// The sizes that `--dim` gives.
 std::map<std::string, std::int64_t> dimension_options(const Arguments& arguments);
 /// The same, refusing a dimension that none of the fusions has.
 std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
-                                                     const std::vector<formats::SharedDefinition>& definitions);
+                                                     const std::vector<definition::SharedDefinition>& definitions);
 /// One case for each variant that the warm lines and `--dim` reach.
-std::vector<runtime::Case> select_cases(const std::vector<formats::SharedDefinition>& definitions,
+std::vector<runtime::Case> select_cases(const std::vector<definition::SharedDefinition>& definitions,
                                         const Arguments& arguments);
 
 }  // namespace fusion_cache::cli

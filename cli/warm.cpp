@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include "api/recorded.hpp"
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "output.hpp"
-#include "runtime/recorded.hpp"
 #include "selection.hpp"
 
 namespace fusion_cache::cli {
@@ -50,7 +50,7 @@ std::vector<runtime::Case> own_shard(const std::vector<runtime::Case>& cases, co
 std::vector<runtime::Case> recorded(store::Catalog& catalog, const Arguments& arguments) {
   if (!arguments.dimensions.empty()) refuse("--dim needs a file; recorded requests have their own sizes");
   check_only(arguments, mapped(catalog.list<store::DefinitionRecord>(), std::mem_fn(&store::DefinitionRecord::name)));
-  std::vector<runtime::Case> cases = runtime::recorded_cases(catalog, arguments.only);
+  std::vector<runtime::Case> cases = api::recorded_cases(catalog, arguments.only);
   if (cases.empty())
     print_warning(catalog.path() + " has recorded nothing; name a file, or run a program with this cache first");
   return cases;
@@ -89,7 +89,7 @@ int warm_command(const Arguments& arguments) {
     std::size_t kernels = 0;
     std::vector<store::Trial> trials;
     double default_ns = 0;
-    for (const store::Step& step : plan.steps) {
+    for (const store::PlanStep& step : plan.steps) {
       kernels += step.schedule.launches.size();
       append(trials, catalog.list<store::Trial>(step.tuning));
       if (const auto tuning = catalog.find<store::Tuning>({step.kernel, step.tuning})) default_ns += tuning->default_ns;
@@ -109,7 +109,7 @@ int warm_command(const Arguments& arguments) {
          {"default_us", microseconds(default_ns)},
          {"trials", trials.size()},
          {"failed", failed},
-         {"configs", mapped(plan.steps, [](const store::Step& step) { return config_json(step.config); })}});
+         {"configs", mapped(plan.steps, [](const store::PlanStep& step) { return config_json(step.config); })}});
   }
   if (arguments.json) {
     print_json(

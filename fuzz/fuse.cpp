@@ -1,15 +1,17 @@
-#include "formats/coverage.hpp"
+#include "definition/coverage.hpp"
+#include "frontend/definitions.hpp"
 #include "harness.hpp"
 
 void fusion_cache::fuzz::consume(std::string_view bytes) {
-  for (const formats::SharedDefinition& definition : formats::parse_definitions(bytes, "input")) {
+  for (const definition::SharedDefinition& definition : frontend::parse_definitions(bytes, "input")) {
     exercise(*definition);
     try {
-      require(formats::parse_definitions(definition->text(), "printed").at(0)->id() == definition->id(),
+      require(frontend::parse_definitions(frontend::text_of(*definition), "printed").at(0)->id() == definition->id(),
               "printing keeps the ID");
     } catch (const Error& error) {
       require(false, error.what());
     }
-    for (const formats::WarmLine& line : definition->warm_lines) static_cast<void>(sizes_covering(*definition, line));
+    for (const definition::WarmLine& line : definition->warm_lines)
+      static_cast<void>(sizes_covering(*definition, line));
   }
 }

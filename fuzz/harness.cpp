@@ -3,7 +3,8 @@
 #include <cstdlib>
 
 #include "base/fail.hpp"
-#include "codegen/subject.hpp"
+#include "codegen/emit/kernel_spec.hpp"
+#include "frontend/definitions.hpp"
 #include "plan/partition.hpp"
 #include "search/space.hpp"
 
@@ -14,24 +15,25 @@ namespace {
 constexpr std::size_t kMostNodesPlanned = 200;
 constexpr double kMostPointsListed = 2000;
 
-void exercise_fusion(const formats::Definition& definition, std::span<const std::int64_t> sizes) {
+void exercise_fusion(const definition::Definition& definition, std::span<const std::int64_t> sizes) {
   const ir::Descriptor& descriptor = definition.fusion()->descriptor;
   if (descriptor.nodes.size() > kMostNodesPlanned) return;
   try {
-    static_cast<void>(definition.text());
+    static_cast<void>(frontend::text_of(definition));
     if (!definition.signature().accepts(sizes)) return;
     for (plan::Kernel& kernel : plan::partition(descriptor, definition.classify(sizes, true)).kernels)
-      codegen::Subject(std::move(kernel.descriptor), std::move(kernel.variant), {});
+      codegen::KernelSpec(std::move(kernel.descriptor), std::move(kernel.variant), {});
   } catch (const Error& error) {
     const std::string_view message = error.what();
     require(message.find("a size ") != std::string_view::npos, message);
   }
 }
 
-void exercise_kernel(const formats::OwnKernel& kernel, std::span<const std::int64_t> sizes) {
+void exercise_kernel(const definition::KernelTemplate& kernel, std::span<const std::int64_t> sizes) {
   double points = 1;
-  for (const auto& parameter : kernel.parameters) points *= static_cast<double>(parameter.values.size());
-  if (points <= kMostPointsListed) static_cast<void>(kernel.program(kernel.entry, kernel.space(sizes).text(0)));
+  for (const auto& parameter : kernel.description.parameters) points *= static_cast<double>(parameter.values.size());
+  if (points <= kMostPointsListed)
+    static_cast<void>(kernel.program(kernel.description.entry, kernel.space(sizes).text(0)));
 }
 
 }  // namespace
@@ -42,9 +44,9 @@ void require(bool holds, std::string_view promise) {
   std::abort();
 }
 
-void exercise(const formats::Definition& definition) {
+void exercise(const definition::Definition& definition) {
   try {
-    require(formats::Definition::decoded(definition.encoded()).id() == definition.id(), "storing keeps the ID");
+    require(frontend::decode_definition(definition.encoded())->id() == definition.id(), "storing keeps the ID");
   } catch (const Error& error) {
     require(false, error.what());
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
 
 namespace fusion_cache::fuzz {
 
@@ -11,6 +11,6 @@ void consume(std::string_view bytes);
 void require(bool holds, std::string_view promise);
 
 /// What was accepted must keep its ID when it is stored, and must be possible to print and to plan.
-void exercise(const formats::Definition& definition);
+void exercise(const definition::Definition& definition);
 
 }  // namespace fusion_cache::fuzz

@@ -1,5 +1,6 @@
 // Mutated protobuf would mostly test protobuf, so the bytes are read as choices that make a model.
 
+#include "frontend/npy.hpp"
 #include "harness.hpp"
 #include "onnx/call.hpp"
 #include "onnx/importer.hpp"
@@ -64,11 +65,11 @@ class ModelMaker {
   }
   std::string new_value() { return values_.emplace_back("v" + std::to_string(values_.size())); }
 
-  formats::Array array() {
-    formats::Array array{DType::I64, up_to(2, [&] { return static_cast<std::int64_t>(below(4)); }), ""};
+  definition::Array array() {
+    definition::Array array{DType::I64, up_to(2, [&] { return static_cast<std::int64_t>(below(4)); }), ""};
     for (auto left = element_count(ir::Shape(array.shape.begin(), array.shape.end())).constant(); left > 0; --left)
       array.bytes += ir::element_bytes(DType::I64, {one_of(kIntegers)});
-    return converted(array, one_of(kTypes));
+    return frontend::converted(array, one_of(kTypes));
   }
 
   void add_input() {

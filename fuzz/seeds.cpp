@@ -3,7 +3,9 @@
 #include "base/fail.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
+#include "frontend/definitions.hpp"
+#include "frontend/npy.hpp"
 
 namespace fusion_cache {
 namespace {
@@ -25,17 +27,17 @@ void write_seeds(const std::filesystem::path& folder) {
       "dx, dw\nwarm(f, N=[1, 9])");
   for (const std::string& text : texts) {
     write("fuse", text);
-    for (const formats::SharedDefinition& definition : formats::parse_definitions(text, "seed")) {
-      write("fuse", definition->text());
+    for (const definition::SharedDefinition& definition : frontend::parse_definitions(text, "seed")) {
+      write("fuse", frontend::text_of(*definition));
       write("descriptor", definition->encoded());
       write("descriptor", definition->fusion()->descriptor.encoded());
     }
   }
   write("t1", replace_all(read("/examples/blur/blur.json"), "blur.cl", "scale.cl"));
   write("t1", read("/tests/compatibility/scale.json"));
-  write("descriptor", formats::read_definitions(PROJECT_FOLDER "/examples/blur/blur.json")[0]->encoded());
+  write("descriptor", frontend::read_definitions(PROJECT_FOLDER "/examples/blur/blur.json")[0]->encoded());
   for (const DType type : {DType::Bool, DType::I16, DType::F64})
-    write("npy", formats::print_npy({type, {2, 3}, std::string(6 * size_of(type), 1)}));
+    write("npy", frontend::print_npy({type, {2, 3}, std::string(6 * size_of(type), 1)}));
   write("onnx", "");
 }
 

@@ -1,4 +1,4 @@
-#include "formats/t1.hpp"
+#include "frontend/t1.hpp"
 
 #include "harness.hpp"
 
@@ -7,5 +7,6 @@ void fusion_cache::fuzz::consume(std::string_view bytes) {
   for (const char* way_out : {"\"/", "\"\\", ".."}) {
     if (bytes.find(way_out) != std::string_view::npos) return;
   }
-  exercise(formats::Definition(formats::parse_t1(bytes, PROJECT_FOLDER "/tests/compatibility")));
+  exercise(definition::Definition(
+      std::make_shared<frontend::ParsedKernel>(frontend::parse_t1(bytes, PROJECT_FOLDER "/tests/compatibility"))));
 }

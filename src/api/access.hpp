@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/fail.hpp"
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
 #include "fusion_cache/tensor.hpp"
 #include "stream/step.hpp"
 
@@ -16,12 +16,12 @@ struct Access {
   using SharedComposer = std::shared_ptr<ir::Composer>;
   using Kind = Value::Kind;
 
-  static Fusion fusion(formats::SharedDefinition definition) { return Fusion(std::move(definition)); }
-  static const formats::Definition& definition(const Fusion& fusion) {
+  static Fusion fusion(definition::SharedDefinition definition) { return Fusion(std::move(definition)); }
+  static const definition::Definition& definition(const Fusion& fusion) {
     if (!fusion.definition_) refuse("this fusion was moved from");
-    return *static_cast<const formats::Definition*>(fusion.definition_.get());
+    return *static_cast<const definition::Definition*>(fusion.definition_.get());
   }
-  static formats::SharedDefinition shared(const Fusion& fusion) { return {fusion.definition_, &definition(fusion)}; }
+  static definition::SharedDefinition shared(const Fusion& fusion) { return {fusion.definition_, &definition(fusion)}; }
   static std::shared_ptr<runtime::Engine> engine(const Cache& cache);
   static stream::Recorder* recorder(const Stream& stream) {
     if (!stream.recorder_) refuse("this stream was moved from");

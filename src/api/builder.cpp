@@ -48,7 +48,7 @@ Fusion Builder::finish(const std::vector<std::pair<std::string, Value>>& outputs
   const auto composer = composer_of(composer_);
   const auto operands = mapped(
       outputs, [&](const auto& output) { return std::pair(output.first, Access::operand(*composer, output.second)); });
-  return Access::fusion(std::make_shared<const formats::Definition>(composer->finish(operands)));
+  return Access::fusion(std::make_shared<const definition::Definition>(composer->finish(operands)));
 }
 
 }  // namespace fusion_cache

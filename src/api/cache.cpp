@@ -1,9 +1,9 @@
 #include "api/access.hpp"
+#include "api/recorded.hpp"
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "opencl/clblast.hpp"
 #include "runtime/engine.hpp"
-#include "runtime/recorded.hpp"
 
 namespace fusion_cache {
 
@@ -47,16 +47,17 @@ std::shared_ptr<runtime::Engine> Access::engine(const Cache& cache) { return {ca
 cl_command_queue Cache::queue() const { return state().queue().get(); }
 cl_context Cache::context() const { return state().queue().context(); }
 Stats Cache::stats() const { return state().stats(); }
-std::size_t Cache::preload() { return state().preload(std::nullopt); }
+std::size_t Cache::preload() { return state().preload(std::nullopt, api::stored_definition); }
 
 std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
   std::size_t count = 0;
-  for (const Fusion& fusion : fusions) count += state().preload(Access::definition(fusion).id());
+  for (const Fusion& fusion : fusions)
+    count += state().preload(Access::definition(fusion).id(), api::stored_definition);
   return count;
 }
 
 Fusion Cache::find(std::string_view name_or_id) const {
-  return Access::fusion(runtime::find_definition(state().catalog(), name_or_id));
+  return Access::fusion(api::find_definition(state().catalog(), name_or_id));
 }
 
 void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,

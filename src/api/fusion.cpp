@@ -2,6 +2,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "frontend/definitions.hpp"
 
 namespace fusion_cache {
 namespace {
@@ -33,12 +34,10 @@ std::vector<Fusion::Port> Fusion::inputs() const { return ports_of(signature_of(
 std::vector<Fusion::Port> Fusion::outputs() const { return ports_of(signature_of(*this).outputs, dimensions()); }
 std::vector<Fusion::Port> Fusion::scalars() const { return mapped(signature_of(*this).scalars, port_of); }
 const std::vector<std::string>& Fusion::dimensions() const { return signature_of(*this).dimensions; }
-std::string Fusion::text() const { return Access::definition(*this).text(); }
+std::string Fusion::text() const { return frontend::text_of(Access::definition(*this)); }
 std::string Fusion::serialize() const { return Access::definition(*this).encoded(); }
 
-Fusion Fusion::deserialize(std::string_view bytes) {
-  return Access::fusion(std::make_shared<const formats::Definition>(formats::Definition::decoded(bytes)));
-}
+Fusion Fusion::deserialize(std::string_view bytes) { return Access::fusion(frontend::decode_definition(bytes)); }
 
 std::vector<std::vector<std::int64_t>> Fusion::output_shapes(
     const std::vector<std::vector<std::int64_t>>& input_shapes) const {
@@ -51,11 +50,11 @@ std::vector<std::vector<std::int64_t>> Fusion::output_shapes(
 }
 
 std::vector<Fusion> parse_fusions(std::string_view text, const std::string& file_name) {
-  return mapped(formats::parse_definitions(text, file_name), Access::fusion);
+  return mapped(frontend::parse_definitions(text, file_name), Access::fusion);
 }
 
 std::vector<Fusion> load_fusions(const std::filesystem::path& file) {
-  return mapped(formats::read_definitions(file), Access::fusion);
+  return mapped(frontend::read_definitions(file), Access::fusion);
 }
 
 Fusion load_fusion(const std::filesystem::path& file, std::string_view name) {

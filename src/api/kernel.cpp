@@ -3,12 +3,13 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
 #include "base/fail.hpp"
-#include "formats/kernel_mistakes.hpp"
+#include "definition/includes.hpp"
+#include "frontend/kernel/mistakes.hpp"
 
 namespace fusion_cache {
 namespace {
 
-using Role = formats::OwnKernel::Argument::Role;
+using Role = definition::OwnKernel::Argument::Role;
 
 std::string as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -17,7 +18,7 @@ std::string as_text(std::span<const std::byte> bytes) {
 }  // namespace
 
 struct KernelBuilder::State {
-  formats::OwnKernel kernel;
+  definition::OwnKernel kernel;
   Reference callback = {};
 };
 
@@ -104,12 +105,13 @@ KernelBuilder& KernelBuilder::tolerance(double relative) {
 }
 
 Fusion KernelBuilder::finish() const {
-  formats::OwnKernel kernel = state().kernel;
-  kernel.entry.source = formats::keyable_source(kernel.entry.name, kernel.entry.source, ".");
+  definition::OwnKernel kernel = state().kernel;
+  kernel.entry.source = definition::keyable_source(kernel.entry.name, kernel.entry.source, ".");
   if (kernel.reference)
-    kernel.reference->source = formats::keyable_source(kernel.reference->name, kernel.reference->source, ".");
-  refuse_mistakes(kernel);
-  auto definition = std::make_shared<formats::Definition>(std::move(kernel));
+    kernel.reference->source = definition::keyable_source(kernel.reference->name, kernel.reference->source, ".");
+  frontend::refuse_mistakes(kernel);
+  auto definition =
+      std::make_shared<definition::Definition>(std::make_shared<frontend::ParsedKernel>(std::move(kernel)));
   definition->reference = state().callback;
   return detail::Access::fusion(std::move(definition));
 }

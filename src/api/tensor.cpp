@@ -28,12 +28,12 @@ SharedCell moved(const SharedCell& cell, stream::Recorder& target) {
 }
 
 /// What a kernel that adds to its outputs finds in them.
-void fill_in_outs(const formats::OwnKernel& kernel, const std::vector<SharedCell>& outputs) {
+void fill_in_outs(const definition::OwnKernel& kernel, const std::vector<SharedCell>& outputs) {
   auto output = outputs.begin();
-  for (const formats::OwnKernel::Argument& argument : kernel.arguments) {
+  for (const definition::OwnKernel::Argument& argument : kernel.arguments) {
     if (!argument.is_written()) continue;
     const stream::Cell& cell = **output++;
-    if (argument.role == formats::OwnKernel::Argument::Role::InOut)
+    if (argument.role == definition::OwnKernel::Argument::Role::InOut)
       cell.stream->queue().repeat(cell.stream->buffer_of(cell), cell.bytes(),
                                   argument.sample.empty() ? std::string(4096, 0) : argument.sample);
   }
@@ -124,7 +124,7 @@ std::vector<Tensor> call(const Fusion& fusion, const std::vector<Tensor>& inputs
   if (inputs.empty()) refuse("{} needs an input, to know its stream", fusion.name());
   const std::vector<SharedCell> sources = mapped(inputs, cell_of);
   const auto shapes = fusion.output_shapes(mapped(inputs, std::mem_fn(&Tensor::shape)));
-  const formats::SharedDefinition& definition = Access::shared(fusion);
+  const definition::SharedDefinition& definition = Access::shared(fusion);
   const ir::Signature& signature = definition->signature();
   stream::Recorder& stream = *sources[0]->stream;
   for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -136,7 +136,7 @@ std::vector<Tensor> call(const Fusion& fusion, const std::vector<Tensor>& inputs
   }
   std::vector<SharedCell> targets = tabulated(
       signature.outputs.size(), [&](std::size_t i) { return stream.allocate(signature.outputs[i].type, shapes[i]); });
-  if (definition->own_kernel() != nullptr) fill_in_outs(*definition->own_kernel(), targets);
+  if (definition->own_kernel() != nullptr) fill_in_outs(definition->own_kernel()->description, targets);
   const auto view_of = [&](const SharedCell& cell) { return TensorView{stream.buffer_of(*cell), cell->shape}; };
   stream.engine().launch(definition, mapped(sources, view_of), mapped(targets, view_of), {options.scalars});
 

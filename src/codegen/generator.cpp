@@ -2,7 +2,7 @@
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
-#include "codegen/families.hpp"
+#include "codegen/families/families.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -12,27 +12,27 @@ std::vector<Family> families() {
           product_tensor_cores_family(), product_packed_family(), product_clblast_family()};
 }
 
-std::vector<Config> configs_of(const Subject& subject, bool rivals) {
+std::vector<Config> configs_of(const KernelSpec& spec, bool rivals) {
   std::vector<Config> configs;
   for (const Family& family : families()) {
-    if (family.kind == subject.domain().kind && family.is_rival == rivals) append(configs, family.space(subject));
+    if (family.kind == spec.domain().kind && family.is_rival == rivals) append(configs, family.space(spec));
   }
   return configs;
 }
 
 }  // namespace
 
-std::vector<Config> rivals(const Subject& subject) { return configs_of(subject, true); }
+std::vector<Config> rivals(const KernelSpec& spec) { return configs_of(spec, true); }
 
-std::vector<Config> search_space(const Subject& subject) {
-  std::vector<Config> configs = configs_of(subject, false);
+std::vector<Config> search_space(const KernelSpec& spec) {
+  std::vector<Config> configs = configs_of(spec, false);
   if (configs.empty()) fail(ErrorKind::Device, "no kernel fits this device's limits on work-groups and local memory");
   std::ranges::stable_sort(configs, {}, &Config::penalty);
   return configs;
 }
 
-Program generate(const Subject& subject, const Config& config) {
-  ProgramWriter program(subject, config);
+Program generate(const KernelSpec& spec, const Config& config) {
+  ProgramWriter program(spec, config);
   for (const Family& family : families()) {
     if (family.name == config.family) family.write(program, config);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/subject.hpp"
+#include "codegen/emit/kernel_spec.hpp"
 
 namespace fusion_cache::codegen {
 
@@ -10,11 +10,11 @@ inline constexpr std::uint32_t kGeneratorVersion = 1;
 inline constexpr std::uint32_t kSpaceVersion = 1;
 
 /// Every legal configuration of the kernel, the most promising first. The first is its default.
-std::vector<Config> search_space(const Subject& subject);
+std::vector<Config> search_space(const KernelSpec& spec);
 
 /// The ways to compute the kernel through CLBlast.
-std::vector<Config> rivals(const Subject& subject);
+std::vector<Config> rivals(const KernelSpec& spec);
 
-Program generate(const Subject& subject, const Config& config);
+Program generate(const KernelSpec& spec, const Config& config);
 
 }  // namespace fusion_cache::codegen

@@ -63,7 +63,7 @@ void check_index(std::int64_t index, std::int64_t extent) {
   if (index < -extent || index >= extent) refuse("index {} is out of range for an axis of size {}", index, extent);
 }
 
-Folder::Elements Folder::elements_of(const formats::Array& array) {
+Folder::Elements Folder::elements_of(const definition::Array& array) {
   Elements elements;
   for (std::size_t at = 0; at < array.bytes.size(); at += size_of(array.type))
     elements.push_back({ir::load_element(&array.bytes[at], array.type)});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/npy.hpp"
+#include "definition/array.hpp"
 #include "ir/graph.hpp"
 
 namespace fusion_cache::onnx {
@@ -24,7 +24,7 @@ class Folder {
   };
   using Elements = std::vector<Element>;
   /// The contents of a parameter. It refuses one that is not known.
-  using Contents = std::function<const formats::Array&(ir::NodeId)>;
+  using Contents = std::function<const definition::Array&(ir::NodeId)>;
 
   Folder(ir::Graph& graph, Contents contents) : graph_(graph), contents_(std::move(contents)) {}
 
@@ -33,7 +33,7 @@ class Folder {
   /// A node with these elements, made of nothing but constants and sizes.
   ir::NodeId spell(const Elements& elements, DType type, const ir::Shape& shape);
 
-  static Elements elements_of(const formats::Array& array);
+  static Elements elements_of(const definition::Array& array);
 
  private:
   using Place = std::vector<std::int64_t>;

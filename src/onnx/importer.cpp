@@ -10,7 +10,7 @@
 namespace fusion_cache::onnx {
 namespace {
 
-using formats::Array;
+using definition::Array;
 using ir::NodeId;
 using ir::Size;
 
@@ -235,7 +235,7 @@ void check_support(const Model& model) {
         fmt::format("it uses {} that the importer lacks: {}", counted(missing.size(), "operator"), join(lines)));
 }
 
-std::shared_ptr<formats::Definition> import_model(Model model, const std::string& name, const Given& given) {
+std::shared_ptr<definition::Definition> import_model(Model model, const std::string& name, const Given& given) {
   check_support(model);
   const std::set<std::string> constants = take_constants(model);
   if (model.opset < 1) refuse("it names no opset of ONNX's own operators");
@@ -261,7 +261,7 @@ std::shared_ptr<formats::Definition> import_model(Model model, const std::string
     }
     named = Lowerer(model, constants, given, sizes).run(name);
   }
-  auto definition = std::make_shared<formats::Definition>(std::move(*named));
+  auto definition = std::make_shared<definition::Definition>(std::move(*named));
   const ir::Signature& signature = definition->signature();
   for (const ir::TensorType& input : std::span(signature.inputs).subspan(model.inputs.size()))
     definition->weights.insert(model.initializers.extract(input.name));
@@ -271,7 +271,7 @@ std::shared_ptr<formats::Definition> import_model(Model model, const std::string
   return definition;
 }
 
-std::shared_ptr<formats::Definition> import_file(const std::string& path, const Given& given) {
+std::shared_ptr<definition::Definition> import_file(const std::string& path, const Given& given) {
   const auto located = [&](const Error& error) {
     const std::string message = error.what();
     return message.find(path) == std::string::npos ? path + ": " + message : message;

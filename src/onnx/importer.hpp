@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
 #include "onnx/reader.hpp"
 
 namespace fusion_cache::onnx {
@@ -10,14 +10,14 @@ struct Given {
   /// They are compiled in only where the model's shape arithmetic cannot be followed with names.
   std::map<std::string, std::int64_t> dimensions = {};
   /// Their shapes stand in for `dimensions`. Their values count only where an operator takes them as axes or a shape.
-  std::map<std::string, formats::Array> inputs = {};
+  std::map<std::string, definition::Array> inputs = {};
 };
 
 /// Throws `Unsupported`, naming each operator that the importer lacks.
 void check_support(const Model& model);
 
 /// The whole model as one fusion, whose inputs are the model's and then its weights.
-std::shared_ptr<formats::Definition> import_model(Model model, const std::string& name, const Given& given);
-std::shared_ptr<formats::Definition> import_file(const std::string& path, const Given& given);
+std::shared_ptr<definition::Definition> import_model(Model model, const std::string& name, const Given& given);
+std::shared_ptr<definition::Definition> import_file(const std::string& path, const Given& given);
 
 }  // namespace fusion_cache::onnx

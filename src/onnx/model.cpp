@@ -24,13 +24,13 @@ OnnxModel::OnnxModel(const Cache& cache, const std::filesystem::path& file, cons
     given.inputs[name] = {DType::I64,
                           {std::ssize(values)},
                           {reinterpret_cast<const char*>(values.data()), values.size() * sizeof values[0]}};
-  const std::shared_ptr<formats::Definition> model = onnx::import_file(file, given);
+  const std::shared_ptr<definition::Definition> model = onnx::import_file(file, given);
   const std::vector<ir::TensorType>& all = model->signature().inputs;
   State state{detail::Access::fusion(model), all.size() - model->weights.size()};
   const opencl::Queue queue = opencl::Queue(cache.queue()).beside();
   for (const ir::TensorType& input : std::span(all).subspan(state.input_count)) {
     // Each leaves the host as it reaches the device.
-    const formats::Array weight = std::move(model->weights.extract(input.name).mapped());
+    const definition::Array weight = std::move(model->weights.extract(input.name).mapped());
     state.weights.push_back({state.buffers.emplace_back(queue.upload(weight.bytes)).get(), weight.shape});
   }
   queue.finish();

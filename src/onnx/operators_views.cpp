@@ -193,8 +193,8 @@ Terms trilu(const Call& c) {
 
 Terms constant_of_shape(const Call& c) {
   const Attribute* given = c.attribute("value");
-  const formats::Array value =
-      given != nullptr && given->tensor ? *given->tensor : formats::Array{DType::F32, {}, std::string(4, 0)};
+  const definition::Array value =
+      given != nullptr && given->tensor ? *given->tensor : definition::Array{DType::F32, {}, std::string(4, 0)};
   if (value.bytes.size() != size_of(value.type)) refuse("its value must have one element");
   return {c.term(c.folder.spell(Folder::elements_of(value), value.type, required(c.sizes("shape", 0), "shape")))};
 }

@@ -72,8 +72,8 @@ std::string listed_bytes(const proto::TensorProto& tensor, DType type) {
 }
 
 /// Takes the data out of the message, so that it is never in memory twice.
-formats::Array array_of(proto::TensorProto tensor, const fs::path& folder) {
-  formats::Array array{element_type(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}, ""};
+definition::Array array_of(proto::TensorProto tensor, const fs::path& folder) {
+  definition::Array array{element_type(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}, ""};
   try {
     if (array.shape.size() > kMaxRank) refuse("it has {} axes, and the limit is {}", array.shape.size(), kMaxRank);
     if (std::ranges::any_of(array.shape, [](std::int64_t extent) { return extent < 0; }))
@@ -161,7 +161,7 @@ Model read_model(const std::string& path) {
   return model;
 }
 
-formats::Array read_tensor(const std::string& path) {
+definition::Array read_tensor(const std::string& path) {
   return array_of(parsed<proto::TensorProto>(path, "an ONNX tensor"), fs::path(path).parent_path());
 }
 

@@ -5,7 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "formats/npy.hpp"
+#include "definition/array.hpp"
+#include "fusion_cache/error.hpp"
 
 namespace fusion_cache::onnx {
 
@@ -20,7 +21,7 @@ struct Attribute {
   std::vector<std::int64_t> integers;
   std::vector<double> reals;
   std::string text;
-  std::optional<formats::Array> tensor;
+  std::optional<definition::Array> tensor;
 };
 
 struct Node {
@@ -43,14 +44,14 @@ struct Model {
   std::int64_t opset = 0;
   std::vector<Input> inputs;  ///< without those that are also initializers
   std::vector<std::string> outputs;
-  std::map<std::string, formats::Array> initializers;
+  std::map<std::string, definition::Array> initializers;
   std::vector<Node> nodes;
 };
 
 /// External data is read only from inside the model's folder.
 Model read_model(const std::string& path);
 /// A `.pb` file that holds one tensor.
-formats::Array read_tensor(const std::string& path);
+definition::Array read_tensor(const std::string& path);
 /// From ONNX's number for it.
 DType element_type(std::int64_t number);
 

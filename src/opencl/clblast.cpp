@@ -68,13 +68,13 @@ Overrides current(const Device& device, DType type, Overrides kernels) {
 }
 
 template <class Single, class Batched>
-int multiply(Single single, Batched batched, cl_command_queue queue, const codegen::Gemm& gemm,
+int multiply(Single single, Batched batched, cl_command_queue queue, const program::Gemm& gemm,
              const Bindings& bindings, cl_event* event) {
   const auto value = [&](const ir::Size& size) { return static_cast<std::size_t>(size.evaluate(bindings.symbols)); };
-  const auto order = [](const codegen::Gemm::Matrix& matrix) {
+  const auto order = [](const program::Gemm::Matrix& matrix) {
     return matrix.transposed ? CLBlastTransposeYes : CLBlastTransposeNo;
   };
-  const auto first = [&](const codegen::Gemm::Matrix& matrix) {
+  const auto first = [&](const program::Gemm::Matrix& matrix) {
     return value(matrix.first + bindings.offsets.at(matrix.tensor));
   };
   const std::vector<std::size_t> extents = mapped(gemm.extents, value);
@@ -99,7 +99,7 @@ int multiply(Single single, Batched batched, cl_command_queue queue, const codeg
 
 bool has_clblast() { return library().is_loaded(); }
 
-void enqueue_gemm(const Queue& queue, const codegen::Gemm& gemm, const Bindings& bindings, cl_event* event) {
+void enqueue_gemm(const Queue& queue, const program::Gemm& gemm, const Bindings& bindings, cl_event* event) {
   const std::lock_guard lock(parameters_mutex());
   const Overrides wanted = overrides_of(gemm.parameters);
   const Overrides before = current(queue.device(), gemm.type, wanted);
@@ -112,7 +112,7 @@ void enqueue_gemm(const Queue& queue, const codegen::Gemm& gemm, const Bindings&
   check_clblast(status);
 }
 
-void compile_gemm(const Queue& queue, codegen::Gemm gemm) {
+void compile_gemm(const Queue& queue, program::Gemm gemm) {
   gemm.extents = {gemm.extents.at(0) == 1 ? 1 : 2, 1, 1, 1};
   gemm.a = gemm.b = {.pitch = 1};
   const Memory factor = queue.upload(std::string(16, 0));

@@ -22,8 +22,8 @@ std::int64_t number(cl_device_id id, cl_device_info name) {
   return static_cast<std::int64_t>(property<T>(id, name));
 }
 
-codegen::Target target_of(cl_device_id id) {
-  codegen::Target target;
+program::Target target_of(cl_device_id id) {
+  program::Target target;
   const auto type = property<cl_device_type>(id, CL_DEVICE_TYPE);
   target.is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0 && (type & CL_DEVICE_TYPE_GPU) == 0;
   target.has_f64 = property<cl_device_fp_config>(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "codegen/target.hpp"
 #include "opencl/handle.hpp"
+#include "program/target.hpp"
 
 namespace fusion_cache::opencl {
 
@@ -16,7 +16,7 @@ struct Device {
   bool is_gpu = false;
   std::int64_t memory_bytes = 0;
   std::int64_t largest_buffer = 0;
-  codegen::Target target;
+  program::Target target;
 
   /// The key of tunings: the same for equal hardware, whatever the driver's version.
   std::string model;

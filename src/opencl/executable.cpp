@@ -10,7 +10,7 @@
 namespace fusion_cache::opencl {
 namespace {
 
-using Kind = codegen::Argument::Kind;
+using Kind = program::Argument::Kind;
 
 std::array<std::size_t, 3> extents(const std::vector<ir::Size>& sizes, std::span<const std::int64_t> symbols) {
   std::array<std::size_t, 3> values{1, 1, 1};
@@ -21,7 +21,7 @@ std::array<std::size_t, 3> extents(const std::vector<ir::Size>& sizes, std::span
 
 }  // namespace
 
-void Sequence::keep(cl_event event) {
+void CommandChain::keep(cl_event event) {
   previous_ = Event(event);
   previous_handle_ = event;
   if (!queue_.is_in_order()) wait_for_ = {&previous_handle_, 1};
@@ -29,15 +29,15 @@ void Sequence::keep(cl_event event) {
   if (left_ == 0 && last_ != nullptr) *last_ = previous_.release();
 }
 
-void Sequence::add_marker() {
+void CommandChain::add_marker() {
   add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
     return clEnqueueMarkerWithWaitList(queue_.get(), count, wait_for, event);
   });
 }
 
-Executable::Executable(ProgramHandle program, codegen::Schedule schedule)
+Executable::Executable(ProgramHandle program, program::Schedule schedule)
     : program_(std::move(program)), schedule_(std::move(schedule)) {
-  for (const codegen::Launch& launch : schedule_.launches) {
+  for (const program::Launch& launch : schedule_.launches) {
     auto handle = KernelHandle::make(fmt::format("finding the kernel '{}'", launch.entry), clCreateKernel,
                                      program_.get(), launch.entry.c_str());
     if (const auto count = info<cl_uint>(clGetKernelInfo, handle.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});
@@ -49,10 +49,10 @@ Executable::Executable(ProgramHandle program, codegen::Schedule schedule)
   }
 }
 
-void Executable::set_arguments(Kernel& kernel, const codegen::Launch& launch, const Bindings& bindings, bool dry) {
+void Executable::set_arguments(Kernel& kernel, const program::Launch& launch, const Bindings& bindings, bool dry) {
   constexpr std::string_view kWhat = "setting a kernel's argument";
   for (cl_uint i = 0; i < launch.arguments.size(); ++i) {
-    const codegen::Argument& argument = launch.arguments[i];
+    const program::Argument& argument = launch.arguments[i];
     std::int64_t bits = 0;
     switch (argument.kind) {
       case Kind::Tensor:
@@ -81,19 +81,19 @@ void Executable::set_arguments(Kernel& kernel, const codegen::Launch& launch, co
   }
 }
 
-void Executable::enqueue(Sequence& sequence, const Bindings& bindings, bool dry) {
+void Executable::enqueue(CommandChain& chain, const Bindings& bindings, bool dry) {
   for (std::size_t i = 0; i < kernels_.size(); ++i) {
-    const codegen::Launch& launch = schedule_.launches[i];
+    const program::Launch& launch = schedule_.launches[i];
     const auto global = extents(launch.global, bindings.symbols);
     const auto local = extents(launch.local, bindings.symbols);
     if (contains(global, 0U)) {
-      sequence.add_marker();
+      chain.add_marker();
       continue;
     }
     try {
       set_arguments(kernels_[i], launch, bindings, dry);
-      sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
-        return clEnqueueNDRangeKernel(sequence.queue().get(), kernels_[i].handle.get(),
+      chain.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
+        return clEnqueueNDRangeKernel(chain.queue().get(), kernels_[i].handle.get(),
                                       static_cast<cl_uint>(launch.global.size()), nullptr, global.data(),
                                       launch.local.empty() ? nullptr : local.data(), count, wait_for, event);
       });
@@ -105,25 +105,25 @@ void Executable::enqueue(Sequence& sequence, const Bindings& bindings, bool dry)
   }
 }
 
-void Executable::enqueue(Sequence& sequence, const Bindings& bindings) {
+void Executable::enqueue(CommandChain& chain, const Bindings& bindings) {
   if (schedule_.gemm) {
     // CLBlast takes no wait list, and gives only the last of its events.
-    sequence.add_marker();
-    sequence.add([&](cl_uint, const cl_event*, cl_event* event) {
-      enqueue_gemm(sequence.queue(), *schedule_.gemm, bindings, event);
+    chain.add_marker();
+    chain.add([&](cl_uint, const cl_event*, cl_event* event) {
+      enqueue_gemm(chain.queue(), *schedule_.gemm, bindings, event);
       return CL_SUCCESS;
     });
   }
-  enqueue(sequence, bindings, false);
+  enqueue(chain, bindings, false);
 }
 
 bool Executable::dry_run(const Queue& queue, std::span<const std::int64_t> symbols) {
-  const auto can_idle = [](const codegen::Launch& launch) {
+  const auto can_idle = [](const program::Launch& launch) {
     return !launch.arguments.empty() && launch.arguments[0].kind == Kind::DryRun;
   };
   if (!std::ranges::all_of(schedule_.launches, can_idle)) return false;
-  Sequence sequence(queue, {}, kernels_.size(), nullptr, nullptr);
-  enqueue(sequence, {{symbols.begin(), symbols.end()}, {}, {}, {}}, true);
+  CommandChain chain(queue, {}, kernels_.size(), nullptr, nullptr);
+  enqueue(chain, {{symbols.begin(), symbols.end()}, {}, {}, {}}, true);
   queue.finish();
   return true;
 }

@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "codegen/program.hpp"
 #include "ir/number.hpp"
 #include "opencl/queue.hpp"
+#include "program/program.hpp"
 
 namespace fusion_cache::opencl {
 
@@ -18,11 +18,11 @@ struct Bindings {
 };
 
 /// Orders a run of commands, and keeps the events that were asked for and no others.
-class Sequence {
+class CommandChain {
  public:
   /// `commands` is how many will be enqueued.
-  Sequence(const Queue& queue, std::span<const cl_event> wait_for, std::size_t commands, cl_event* first,
-           cl_event* last)
+  CommandChain(const Queue& queue, std::span<const cl_event> wait_for, std::size_t commands, cl_event* first,
+               cl_event* last)
       : queue_(queue), wait_for_(wait_for), left_(commands), first_(first), last_(last) {}
 
   [[nodiscard]] const Queue& queue() const { return queue_; }
@@ -57,13 +57,13 @@ class Sequence {
 /// A built program, ready for the launches of a schedule. One thread at a time may use it.
 class Executable {
  public:
-  Executable(ProgramHandle program, codegen::Schedule schedule);
+  Executable(ProgramHandle program, program::Schedule schedule);
 
   [[nodiscard]] cl_program program() const { return program_.get(); }
-  [[nodiscard]] const codegen::Schedule& schedule() const { return schedule_; }
+  [[nodiscard]] const program::Schedule& schedule() const { return schedule_; }
   [[nodiscard]] std::size_t commands() const { return kernels_.size() + (schedule_.gemm ? 2 : 0); }
 
-  void enqueue(Sequence& sequence, const Bindings& bindings);
+  void enqueue(CommandChain& chain, const Bindings& bindings);
   /// Makes a driver that compiles at launch do so now. False where the kernels have no dry run.
   bool dry_run(const Queue& queue, std::span<const std::int64_t> symbols);
 
@@ -73,11 +73,11 @@ class Executable {
     std::vector<std::optional<std::int64_t>> numbers;  // what each argument was last set to
   };
 
-  static void set_arguments(Kernel& kernel, const codegen::Launch& launch, const Bindings& bindings, bool dry);
-  void enqueue(Sequence& sequence, const Bindings& bindings, bool dry);
+  static void set_arguments(Kernel& kernel, const program::Launch& launch, const Bindings& bindings, bool dry);
+  void enqueue(CommandChain& chain, const Bindings& bindings, bool dry);
 
   ProgramHandle program_;
-  codegen::Schedule schedule_;
+  program::Schedule schedule_;
   std::vector<Kernel> kernels_;
 };
 

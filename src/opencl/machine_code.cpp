@@ -28,7 +28,7 @@ std::string_view Compatibility::format_name() const {
   return format == Format::Cubin ? "cubin" : format == Format::Ptx ? "ptx" : "native";
 }
 
-ProgramHandle build_from_source(const Context& context, const codegen::Source& source, std::string_view last_option) {
+ProgramHandle build_from_source(const Context& context, const program::Source& source, std::string_view last_option) {
   const char* text = source.text.c_str();
   const std::size_t length = source.text.size();
   auto program =

@@ -3,8 +3,8 @@
 // From source to the most finished form that each driver can load, and back to a program.
 
 #include "base/hash.hpp"
-#include "codegen/program.hpp"
 #include "opencl/context.hpp"
+#include "program/program.hpp"
 
 namespace fusion_cache::opencl {
 
@@ -39,7 +39,7 @@ struct Binary {
 inline constexpr std::string_view kOwnBuildOption = " -DFUSION_CACHE_BUILD";
 
 /// A failure's message has the compiler's log.
-ProgramHandle build_from_source(const Context& context, const codegen::Source& source,
+ProgramHandle build_from_source(const Context& context, const program::Source& source,
                                 std::string_view last_option = kOwnBuildOption);
 std::string build_log(const Context& context, cl_program program);
 /// The bytes must be whole: drivers crash on damaged ones.

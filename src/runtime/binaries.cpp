@@ -1,6 +1,6 @@
 #include "runtime/binaries.hpp"
 
-#include "formats/includes.hpp"
+#include "definition/includes.hpp"
 #include "opencl/cubin.hpp"
 #include "runtime/miss.hpp"
 
@@ -25,7 +25,7 @@ std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::C
   return std::nullopt;
 }
 
-PlainSource::PlainSource(const codegen::Source& source, const opencl::Context& context, store::Catalog& catalog)
+PlainSource::PlainSource(const program::Source& source, const opencl::Context& context, store::Catalog& catalog)
     : original_(source),
       context_(context.device(), opencl::ContextHandle::share(context.context())),
       catalog_(&catalog) {
@@ -34,9 +34,9 @@ PlainSource::PlainSource(const codegen::Source& source, const opencl::Context& c
     return;
   }
   try {
-    const std::optional<codegen::Source> contained = formats::self_contained(source, ".", true);
+    const std::optional<program::Source> contained = definition::self_contained(source, ".", true);
     obstacle_ = contained ? "" : "uses the date or an unclear include";
-    contained_ = contained.value_or(codegen::Source{});
+    contained_ = contained.value_or(program::Source{});
     key_ = hash_of(contained_);
   } catch (const Error&) {
     obstacle_ = "includes too much, or what cannot be read";

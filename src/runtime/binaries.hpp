@@ -18,7 +18,7 @@ std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::C
 class PlainSource {
  public:
   /// Reads the files that it includes. The catalog must outlive it.
-  PlainSource(const codegen::Source& source, const opencl::Context& context, store::Catalog& catalog);
+  PlainSource(const program::Source& source, const opencl::Context& context, store::Catalog& catalog);
 
   /// Why its text does not decide its code; empty where it does. Only then can it be loaded or stored.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
@@ -43,8 +43,8 @@ class PlainSource {
   void put(store::BinaryRecord record) const;
   void warn_on_failure(const std::function<void()>& work) const;
 
-  codegen::Source original_;
-  codegen::Source contained_;
+  program::Source original_;
+  program::Source contained_;
   std::string obstacle_;
   Hash key_;
   opencl::Context context_;

@@ -34,14 +34,14 @@ ir::Shape symbols_of(const ir::Signature& kernel, const plan::Wiring& wiring, co
   return symbols;
 }
 
-void rewire(codegen::Schedule& schedule, const plan::Wiring& wiring, const ir::Shape& symbols) {
-  using Kind = codegen::Argument::Kind;
+void rewire(program::Schedule& schedule, const plan::Wiring& wiring, const ir::Shape& symbols) {
+  using Kind = program::Argument::Kind;
   const auto rename = [&](Size& size) { size = size.substitute(symbols); };
   rename(schedule.scratch_bytes);
-  for (codegen::Launch& launch : schedule.launches) {
+  for (program::Launch& launch : schedule.launches) {
     std::ranges::for_each(launch.global, rename);
     std::ranges::for_each(launch.local, rename);
-    for (codegen::Argument& argument : launch.arguments) {
+    for (program::Argument& argument : launch.arguments) {
       rename(argument.size);
       if (argument.kind == Kind::Tensor || argument.kind == Kind::Offset)
         argument.index = wiring.tensors.at(argument.index);
@@ -50,7 +50,7 @@ void rewire(codegen::Schedule& schedule, const plan::Wiring& wiring, const ir::S
   }
   if (!schedule.gemm) return;
   std::ranges::for_each(schedule.gemm->extents, rename);
-  for (codegen::Gemm::Matrix* matrix : {&schedule.gemm->a, &schedule.gemm->b}) {
+  for (program::Gemm::Matrix* matrix : {&schedule.gemm->a, &schedule.gemm->b}) {
     matrix->tensor = wiring.tensors.at(matrix->tensor);
     for (Size* size : {&matrix->first, &matrix->pitch, &matrix->batch_stride}) rename(*size);
   }
@@ -58,7 +58,7 @@ void rewire(codegen::Schedule& schedule, const plan::Wiring& wiring, const ir::S
 
 }  // namespace
 
-Case Case::of(formats::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense) {
+Case Case::of(definition::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense) {
   plan::Variant variant = definition->classify(sizes, dense);
   return {std::move(definition), std::move(sizes), std::move(variant)};
 }
@@ -88,7 +88,7 @@ store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const ope
 Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problems)
     : plan_(plan_key(wanted.definition->id(), wanted.variant, device)) {
   const ir::Signature& signature = wanted.definition->signature();
-  const auto add = [&](const formats::SharedDefinition& kernel, const plan::Variant& variant,
+  const auto add = [&](const definition::SharedDefinition& kernel, const plan::Variant& variant,
                        const plan::Wiring& wiring, const std::string& name) {
     std::unique_ptr<tune::Problem>& problem = problems[{kernel->id(), variant}];
     const auto sizes = mapped(wiring.dimensions, [&](std::uint32_t dimension) { return wanted.sizes[dimension]; });
@@ -108,7 +108,7 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
   plan_.in_place = std::move(cut.in_place);
   for (plan::Kernel& kernel : cut.kernels) {
     ir::Names names = ir::Names::generic(kernel.descriptor);
-    add(std::make_shared<const formats::Definition>(
+    add(std::make_shared<const definition::Definition>(
             ir::NamedDescriptor{std::move(kernel.descriptor), std::move(names)}),
         kernel.variant, kernel.wiring,
         cut.kernels.size() == 1 ? wanted.label() : fmt::format("{} #{}", wanted.label(), parts_.size() + 1));
@@ -119,8 +119,8 @@ std::vector<const tune::Problem*> Draft::problems() const {
   return mapped(parts_, [](const Part& part) { return part.problem; });
 }
 
-store::Step Draft::step_of(const Part& part, const std::string& config) {
-  codegen::Program program = part.problem->program(config);
+store::PlanStep Draft::step_of(const Part& part, const std::string& config) {
+  program::Program program = part.problem->program(config);
   rewire(program.schedule, part.wiring, part.symbols);
   return {part.problem->identity().kernel, part.problem->key(), config, hash_of(program.source),
           std::move(program.schedule)};
@@ -130,11 +130,11 @@ store::Plan Draft::finish(const std::map<Hash, std::string>& configs, store::Cat
   store::Plan plan = plan_;
   bool is_tuned = true;
   for (const Part& part : parts_) {
-    const store::Step& step = plan.steps.emplace_back(step_of(part, configs.at(part.problem->key())));
+    const store::PlanStep& step = plan.steps.emplace_back(step_of(part, configs.at(part.problem->key())));
     const auto tuning = catalog.find<store::Tuning>(part.problem->identity().address());
     is_tuned = is_tuned && tuning && tuning->config == step.config;
     plan.time_ns = is_tuned ? plan.time_ns + tuning->time_ns : 0;
-    std::optional<store::Step>& rival = plan.rivals.emplace_back();
+    std::optional<store::PlanStep>& rival = plan.rivals.emplace_back();
     if (tuning && tuning->rival_ns > 0 && tuning->rival_ns < tuning->time_ns &&
         part.problem->knows(tuning->rival_config)) {
       rival = step_of(part, tuning->rival_config);

@@ -8,11 +8,11 @@ namespace fusion_cache::runtime {
 
 /// A fusion at some sizes, in one layout.
 struct Case {
-  formats::SharedDefinition definition;
+  definition::SharedDefinition definition;
   std::vector<std::int64_t> sizes;
   plan::Variant variant;
 
-  static Case of(formats::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense = true);
+  static Case of(definition::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense = true);
   /// "gelu T=128".
   [[nodiscard]] std::string label() const;
   /// The variants that can serve it, the fastest first.
@@ -43,7 +43,7 @@ class Draft {
     ir::Shape symbols;  // each of the kernel's, in terms of the fusion's
   };
 
-  static store::Step step_of(const Part& part, const std::string& config);
+  static store::PlanStep step_of(const Part& part, const std::string& config);
 
   store::Plan plan_;
   std::vector<Part> parts_;

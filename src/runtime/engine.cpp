@@ -3,7 +3,6 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "runtime/miss.hpp"
-#include "runtime/recorded.hpp"
 #include "runtime/warm.hpp"
 
 namespace fusion_cache::runtime {
@@ -45,7 +44,7 @@ Stats Engine::stats() const {
   return stats;
 }
 
-std::size_t Engine::preload(const std::optional<Hash>& fusion) {
+std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition find_definition) {
   const std::lock_guard loading(loading_);
   const Hash generator = plan_key({}, {}, queue_.device()).generator;
   std::size_t count = 0;
@@ -54,10 +53,10 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion) {
     const bool may_be_outranked = listed.time_ns == 0 && !(options_.shipped.empty() && options_.embedded.empty());
     const std::vector<store::Plan> plans =
         may_be_outranked ? ranked_plans(catalog_, listed.address()) : std::vector{listed};
-    std::shared_ptr<Ready> ready = plans.empty() ? nullptr : loader_.load(plans.front());
+    std::shared_ptr<LoadedPlan> ready = plans.empty() ? nullptr : loader_.load(plans.front());
     if (!ready && options_.on_miss != OnMiss::Fail) {
       const auto request = catalog_.find<store::Request>(store::Request{listed.fusion, listed.variant, {}}.address());
-      if (const auto definition = request ? stored_definition(catalog_, listed.fusion) : nullptr)
+      if (const auto definition = request ? find_definition(catalog_, listed.fusion) : nullptr)
         ready = loader_.prepare({definition, request->sizes, listed.variant});
     }
     if (!ready) continue;
@@ -79,12 +78,12 @@ void Engine::warm(const Case& wanted, double budget_seconds) {
   loaded_.erase(wanted.definition->id());
 }
 
-opencl::ProgramHandle Engine::build(const codegen::Source& source) {
+opencl::ProgramHandle Engine::build(const program::Source& source) {
   const std::lock_guard loading(loading_);
   return loader_.build(source);
 }
 
-std::shared_ptr<Ready> Engine::find_preloaded(const Case& wanted) {
+std::shared_ptr<LoadedPlan> Engine::find_preloaded(const Case& wanted) {
   const std::lock_guard lock(mutex_);
   const Loaded& loaded = loaded_[wanted.definition->id()];
   for (const plan::Variant& variant : loaded.has_all_stored ? wanted.usable_variants() : std::vector{wanted.variant}) {
@@ -93,9 +92,9 @@ std::shared_ptr<Ready> Engine::find_preloaded(const Case& wanted) {
   return nullptr;
 }
 
-std::shared_ptr<Ready> Engine::prepare(const Case& wanted) {
+std::shared_ptr<LoadedPlan> Engine::prepare(const Case& wanted) {
   const std::lock_guard loading(loading_);
-  std::shared_ptr<Ready> ready = find_preloaded(wanted);
+  std::shared_ptr<LoadedPlan> ready = find_preloaded(wanted);
   if (!ready) ready = loader_.prepare(wanted);
   // A slower variant is standing in, so the next `warm` should hear of this one.
   if (ready->variant != wanted.variant) unrecorded_.push_back(wanted);
@@ -122,7 +121,7 @@ cl_mem Engine::pooled(std::size_t slot, std::int64_t bytes) {
   return pool_[slot].memory.get();
 }
 
-void Engine::bind_views(const Ready& ready) {
+void Engine::bind_views(const LoadedPlan& ready) {
   bindings_.symbols = views_.sizes();
   bindings_.buffers.clear();
   bindings_.offsets.clear();
@@ -134,7 +133,7 @@ void Engine::bind_views(const Ready& ready) {
   }
 }
 
-void Engine::enqueue(Ready& ready, opencl::Bindings& bindings, const LaunchOptions& options) {
+void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options) {
   // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
   for (std::size_t i = 0; i < ready.temporaries.size(); ++i) {
@@ -150,19 +149,19 @@ void Engine::enqueue(Ready& ready, opencl::Bindings& bindings, const LaunchOptio
   }
   bindings.scratch = pooled(0, scratch_bytes);
 
-  opencl::Sequence sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
-                            options.done);
+  opencl::CommandChain sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
+                                options.done);
   for (opencl::Executable& step : ready.steps) step.enqueue(sequence, bindings);
   if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
     sequence.add_marker();
 }
 
-void Engine::launch(Ready& ready, opencl::Bindings& bindings) {
+void Engine::launch(LoadedPlan& ready, opencl::Bindings& bindings) {
   const std::lock_guard lock(mutex_);
   enqueue(ready, bindings, {});
 }
 
-void Engine::launch(const formats::SharedDefinition& definition, std::span<const TensorView> inputs,
+void Engine::launch(const definition::SharedDefinition& definition, std::span<const TensorView> inputs,
                     std::span<const TensorView> outputs, const LaunchOptions& options) {
   std::unique_lock lock(mutex_);
   const auto bind = [&] {
@@ -175,7 +174,7 @@ void Engine::launch(const formats::SharedDefinition& definition, std::span<const
   definition->classify(views_.sizes(), views_.are_dense(queue_.device().target.is_cpu ? 1 : kGpuAlignment), variant_);
   const auto& variants = loaded_[definition->id()].variants;
   const auto found = variants.find(variant_);
-  std::shared_ptr<Ready> prepared;
+  std::shared_ptr<LoadedPlan> prepared;
   if (found == variants.end()) {
     const Case wanted{definition, views_.sizes(), variant_};
     lock.unlock();
@@ -183,7 +182,7 @@ void Engine::launch(const formats::SharedDefinition& definition, std::span<const
     lock.lock();
     bind();
   }
-  Ready& ready = prepared ? *prepared : *found->second;
+  LoadedPlan& ready = prepared ? *prepared : *found->second;
   // Asking the driver costs too much for every hit, and such a mistake shows at once.
   if (!ready.was_launched) views_.check_access(queue_.context());
   ready.was_launched = true;

@@ -18,20 +18,22 @@ class Engine {
   [[nodiscard]] const opencl::Queue& queue() const { return queue_; }
   store::Catalog& catalog() { return catalog_; }
 
-  void launch(const formats::SharedDefinition& definition, std::span<const TensorView> inputs,
+  void launch(const definition::SharedDefinition& definition, std::span<const TensorView> inputs,
               std::span<const TensorView> outputs, const LaunchOptions& options);
   /// The two halves of a launch, for a caller that vouches for its own tensors. Temporaries are added to `bindings`.
-  std::shared_ptr<Ready> prepare(const Case& wanted);
-  void launch(Ready& ready, opencl::Bindings& bindings);
-  /// One fusion, or all.
-  std::size_t preload(const std::optional<Hash>& fusion);
+  std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
+  void launch(LoadedPlan& ready, opencl::Bindings& bindings);
+  /// Gives a stored definition by its ID, or null.
+  using FindDefinition = definition::SharedDefinition (*)(store::Catalog&, const Hash&);
+  /// One fusion, or all. A plan that has lost its machine code is built again from its definition.
+  std::size_t preload(const std::optional<Hash>& fusion, FindDefinition find_definition);
   void warm(const Case& wanted, double budget_seconds);
-  opencl::ProgramHandle build(const codegen::Source& source);
+  opencl::ProgramHandle build(const program::Source& source);
   [[nodiscard]] Stats stats() const;
 
  private:
   struct Loaded {
-    std::map<plan::Variant, std::shared_ptr<Ready>> variants;
+    std::map<plan::Variant, std::shared_ptr<LoadedPlan>> variants;
     bool has_all_stored = false;
   };
 
@@ -41,11 +43,11 @@ class Engine {
     std::int64_t bytes = 0;
   };
 
-  std::shared_ptr<Ready> find_preloaded(const Case& wanted);
+  std::shared_ptr<LoadedPlan> find_preloaded(const Case& wanted);
   void bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given);
   cl_mem pooled(std::size_t slot, std::int64_t bytes);
-  void bind_views(const Ready& ready);
-  void enqueue(Ready& ready, opencl::Bindings& bindings, const LaunchOptions& options);
+  void bind_views(const LoadedPlan& ready);
+  void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options);
 
   opencl::Queue queue_;
   CacheOptions options_;

@@ -43,12 +43,12 @@ ProgramHandle Loader::load_program(const Hash& source, bool any_form) {
   return known != programs_.end() ? known->second : keep(load_binary(queue_, catalog_, source, any_form));
 }
 
-ProgramHandle Loader::compile(const codegen::Source& source) {
+ProgramHandle Loader::compile(const program::Source& source) {
   update([](Stats& stats) { ++stats.compiles; });
   return opencl::build_from_source(queue_, source);
 }
 
-std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::Step>& rival) {
+std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::PlanStep>& rival) {
   if (!rival || !options_.use_clblast || !queue_.is_in_order() || !opencl::has_clblast()) return std::nullopt;
   const auto epilogue = catalog_.find<store::SourceRecord>({rival->source});
   try {
@@ -59,10 +59,10 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
   return std::nullopt;
 }
 
-std::shared_ptr<Ready> Loader::load(const store::Plan& plan) {
-  auto ready = std::make_shared<Ready>(Ready{plan.variant, {}, plan.temporaries, plan.in_place});
+std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
+  auto ready = std::make_shared<LoadedPlan>(LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    const store::Step& step = plan.steps[i];
+    const store::PlanStep& step = plan.steps[i];
     if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {
       ready->steps.push_back(std::move(*rival));
       continue;
@@ -82,7 +82,7 @@ std::shared_ptr<Ready> Loader::load(const store::Plan& plan) {
 }
 
 void Loader::settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale) {
-  const codegen::Program program = problem.program(config);
+  const program::Program program = problem.program(config);
   const Hash key = hash_of(program.source);
   if (load_program(key, false).get() != nullptr) return;
   ProgramHandle built = load_program(key, true);
@@ -131,7 +131,7 @@ std::string Loader::settle(const tune::Problem& problem) {
   return problem.default_config();
 }
 
-std::shared_ptr<Ready> Loader::after_miss(const Case& wanted) {
+std::shared_ptr<LoadedPlan> Loader::after_miss(const Case& wanted) {
   if (options_.on_miss == OnMiss::Tune) {
     try {
       count(warm(queue_.device(), catalog_, {wanted}, {options_.tune_budget.count()}, false).totals);
@@ -145,15 +145,15 @@ std::shared_ptr<Ready> Loader::after_miss(const Case& wanted) {
   for (const auto& [key, problem] : problems) configs[problem->key()] = settle(*problem);
   const store::Plan plan = draft.finish(configs, catalog_);
   catalog_.write([&](store::Store& store) { store.put(plan); });
-  std::shared_ptr<Ready> ready = load(plan);
+  std::shared_ptr<LoadedPlan> ready = load(plan);
   if (!ready) fail(ErrorKind::Device, "the driver cannot run {}", wanted.label());
   return ready;
 }
 
-std::shared_ptr<Ready> Loader::prepare(const Case& wanted) {
+std::shared_ptr<LoadedPlan> Loader::prepare(const Case& wanted) {
   const std::size_t damaged = catalog_.damaged();
   for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
-    if (std::shared_ptr<Ready> ready = load(plan)) return ready;
+    if (std::shared_ptr<LoadedPlan> ready = load(plan)) return ready;
   }
   const Miss miss = catalog_.damaged() > damaged
                         ? Miss{"damaged entry", "a stored record fails its checks"}
@@ -166,7 +166,7 @@ std::shared_ptr<Ready> Loader::prepare(const Case& wanted) {
   return after_miss(wanted);
 }
 
-ProgramHandle Loader::build(const codegen::Source& source) {
+ProgramHandle Loader::build(const program::Source& source) {
   const PlainSource plain(source, queue_, catalog_);
   const bool has_key = plain.obstacle().empty();
   if (has_key && (programs_.contains(plain.key()) || keep(plain.load()).get() != nullptr))

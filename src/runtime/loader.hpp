@@ -9,7 +9,7 @@
 namespace fusion_cache::runtime {
 
 /// A plan with its programs built.
-struct Ready {
+struct LoadedPlan {
   plan::Variant variant;
   std::vector<opencl::Executable> steps;
   std::vector<ir::Size> temporaries;
@@ -28,10 +28,10 @@ class Loader {
   Loader& operator=(const Loader&) = delete;
 
   /// From the cache, or as the policy for misses says.
-  std::shared_ptr<Ready> prepare(const Case& wanted);
+  std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
   /// Null where a step has no finished binary that loads.
-  std::shared_ptr<Ready> load(const store::Plan& plan);
-  opencl::ProgramHandle build(const codegen::Source& source);
+  std::shared_ptr<LoadedPlan> load(const store::Plan& plan);
+  opencl::ProgramHandle build(const program::Source& source);
 
   void count(const tune::Totals& totals);
   /// Any thread may call this.
@@ -41,12 +41,12 @@ class Loader {
   opencl::ProgramHandle load_program(const Hash& source, bool any_form);
   opencl::ProgramHandle keep(const std::optional<LoadedBinary>& loaded);
   /// Nothing unless CLBlast won, is wanted, and can run.
-  std::optional<opencl::Executable> load_rival(const std::optional<store::Step>& rival);
-  opencl::ProgramHandle compile(const codegen::Source& source);
+  std::optional<opencl::Executable> load_rival(const std::optional<store::PlanStep>& rival);
+  opencl::ProgramHandle compile(const program::Source& source);
   /// Builds and stores the problem's best known configuration, and gives it.
   std::string settle(const tune::Problem& problem);
   void settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale);
-  std::shared_ptr<Ready> after_miss(const Case& wanted);
+  std::shared_ptr<LoadedPlan> after_miss(const Case& wanted);
   void update(const std::function<void(Stats&)>& change);
 
   const opencl::Queue& queue_;

@@ -82,7 +82,7 @@ void Database::run_script(const std::string& sql) {
   check(sqlite3_exec(connection_, sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Database::run(const std::string& sql, const std::vector<Value>& values,
+void Database::run(const std::string& sql, const std::vector<Parameter>& values,
                    const std::function<void(const Row&)>& each_row) {
   sqlite3_stmt* prepared = nullptr;
   if (const auto idle = idle_statements_.extract(sql)) {
@@ -96,7 +96,7 @@ void Database::run(const std::string& sql, const std::vector<Value>& values,
   };
   const std::unique_ptr<sqlite3_stmt, decltype(put_back)> statement(prepared, put_back);
   int position = 0;
-  for (const Value& value : values) {
+  for (const Parameter& value : values) {
     const auto* bytes = std::get_if<std::string_view>(&value);
     check(bytes != nullptr ? sqlite3_bind_blob64(prepared, ++position, bytes->data(), bytes->size(), nullptr)
                            : sqlite3_bind_int64(prepared, ++position, std::get<std::int64_t>(value)));

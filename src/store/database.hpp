@@ -24,7 +24,7 @@ class DamagedDatabase : public Error {
 /// One SQLite connection, for one thread at a time. It trusts nothing in the file, and waits for other processes.
 class Database {
  public:
-  using Value = std::variant<std::int64_t, std::string_view>;
+  using Parameter = std::variant<std::int64_t, std::string_view>;
 
   class Row {
    public:
@@ -51,7 +51,7 @@ class Database {
   void set_patience(int seconds);
   void run_script(const std::string& sql);
   /// Strings are bound as blobs.
-  void run(const std::string& sql, const std::vector<Value>& values = {},
+  void run(const std::string& sql, const std::vector<Parameter>& values = {},
            const std::function<void(const Row&)>& each_row = {});
   std::int64_t integer(const std::string& sql);
   /// All or nothing. It takes the write lock first, since SQLite does not wait when a reader becomes a writer.

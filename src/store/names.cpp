@@ -13,11 +13,11 @@ void remove_plans(Store& store, const std::set<Hash>& fusions) {
   std::map<Address, bool> tuning_stays;
   std::map<Hash, bool> source_stays;
   store.each<Plan>({}, [&](const Plan& plan) {
-    std::vector<Step> steps = plan.steps;
-    for (const std::optional<Step>& rival : plan.rivals) {
+    std::vector<PlanStep> steps = plan.steps;
+    for (const std::optional<PlanStep>& rival : plan.rivals) {
       if (rival) steps.push_back(*rival);
     }
-    for (const Step& step : steps) {
+    for (const PlanStep& step : steps) {
       tuning_stays[{step.kernel, step.tuning}] |= !fusions.contains(plan.fusion);
       source_stays[step.source] |= !fusions.contains(plan.fusion);
     }

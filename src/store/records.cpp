@@ -1,18 +1,18 @@
 #include "store/records.hpp"
 
 #include "base/statistics.hpp"
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
 
 namespace fusion_cache::store {
 namespace {
 
 bool is_time(double value) { return value >= 0 && std::isfinite(value); }
 
-bool is_sound(const codegen::Launch& launch) {
-  using Kind = codegen::Argument::Kind;
+bool is_sound(const program::Launch& launch) {
+  using Kind = program::Argument::Kind;
   return !launch.global.empty() && launch.global.size() <= 3 &&
          (launch.local.empty() || launch.local.size() == launch.global.size()) &&
-         std::ranges::all_of(launch.arguments, [](const codegen::Argument& argument) {
+         std::ranges::all_of(launch.arguments, [](const program::Argument& argument) {
            return argument.kind >= Kind::Tensor && argument.kind <= Kind::Local && ir::is_known(argument.type);
          });
 }
@@ -21,7 +21,7 @@ bool is_sound(const codegen::Launch& launch) {
 
 bool is_sound(const DefinitionRecord& record) {
   try {
-    return formats::Definition::decoded(record.body).id() == record.id;
+    return definition::Definition::id_of(record.body) == record.id;
   } catch (const Error&) {
     return false;
   }
@@ -29,7 +29,7 @@ bool is_sound(const DefinitionRecord& record) {
 
 bool is_sound(const Plan& plan) {
   return is_time(plan.time_ns) && plan.rivals.size() == plan.steps.size() &&
-         std::ranges::all_of(plan.steps, [](const Step& step) {
+         std::ranges::all_of(plan.steps, [](const PlanStep& step) {
            return std::ranges::all_of(step.schedule.launches, [](const auto& launch) { return is_sound(launch); });
          });
 }

@@ -18,7 +18,7 @@ struct Address {
   auto operator<=>(const Address&) const = default;
 };
 
-/// A fusion or a hand-written kernel, as `formats::Definition` encodes it. One ID may have several names.
+/// A fusion or a hand-written kernel, as `definition::Definition` encodes it. One ID may have several names.
 struct DefinitionRecord {
   static constexpr std::string_view kTable = "definitions";
   Hash id;
@@ -43,12 +43,12 @@ struct Request {
 };
 
 /// One kernel of a plan. Its schedule speaks of the fusion's tensors, scalars and symbols.
-struct Step {
+struct PlanStep {
   Hash kernel;
   Hash tuning;  ///< the key under which the kernel is, or would be, tuned
   std::string config;
   Hash source;
-  codegen::Schedule schedule;
+  program::Schedule schedule;
 
   static void fields(auto& self, auto& archive) {
     archive(self.kernel, self.tuning, self.config, self.source, self.schedule);
@@ -63,8 +63,8 @@ struct Plan {
   plan::Variant variant;
   std::string device;
   Hash generator;  ///< of its version and of what it knew about the device
-  std::vector<Step> steps = {};
-  std::vector<std::optional<Step>> rivals = {};  ///< for each step, a call of CLBlast that is faster
+  std::vector<PlanStep> steps = {};
+  std::vector<std::optional<PlanStep>> rivals = {};  ///< for each step, a call of CLBlast that is faster
   std::vector<ir::Size> temporaries = {};
   std::vector<std::vector<std::uint32_t>> in_place = {};
   double time_ns = 0;  ///< 0 unless every step is tuned
@@ -146,7 +146,7 @@ struct Trial {
 
 struct SourceRecord {
   static constexpr std::string_view kTable = "sources";
-  codegen::Source source;
+  program::Source source;
 
   [[nodiscard]] Address address() const { return {hash_of(source)}; }
   [[nodiscard]] static double rank() { return 0; }

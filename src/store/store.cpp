@@ -132,7 +132,7 @@ void Store::scan(std::string_view table, const std::optional<Hash>& owner, const
   if (!has_tables_) return;
   const std::string owner_bytes = bytes_of(owner.value_or(Hash{}));
   const std::string key_bytes = bytes_of(key.value_or(Hash{}));
-  std::vector<Database::Value> values;
+  std::vector<Database::Parameter> values;
   if (owner) values.emplace_back(owner_bytes);
   if (key) values.emplace_back(key_bytes);
   const std::string_view filter = key ? "WHERE owner = ? AND key = ?" : owner ? "WHERE owner = ?" : "";

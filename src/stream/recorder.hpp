@@ -43,7 +43,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
 
   struct Plan {
     Fused fused;
-    std::shared_ptr<runtime::Ready> ready;
+    std::shared_ptr<runtime::LoadedPlan> ready;
     std::vector<std::int64_t> symbols;
     std::vector<std::vector<std::size_t>> reusable;  // for each output, the inputs whose memory it can take
   };

@@ -44,7 +44,7 @@ class Fuser {
       return sizes[parse_number<std::size_t>(name.substr(1)).value_or(0)];
     });
     fused_.launch =
-        runtime::Case::of(std::make_shared<const formats::Definition>(std::move(named)), std::move(own_sizes));
+        runtime::Case::of(std::make_shared<const definition::Definition>(std::move(named)), std::move(own_sizes));
     fused_.launch.definition->signature().check(fused_.launch.sizes);
     return fused_;
   }

@@ -5,7 +5,7 @@
 
 namespace fusion_cache::tune {
 
-Candidate::Candidate(const opencl::Queue& queue, opencl::ProgramHandle built, const codegen::Program& program,
+Candidate::Candidate(const opencl::Queue& queue, opencl::ProgramHandle built, const program::Program& program,
                      std::span<const std::int64_t> symbols)
     : queue_(&queue),
       built_(std::move(built), program.schedule),

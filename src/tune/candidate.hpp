@@ -8,7 +8,7 @@ namespace fusion_cache::tune {
 class Candidate {
  public:
   /// `built` is from `program`'s source or from its PTX. `symbols` are those of a launch.
-  Candidate(const opencl::Queue& queue, opencl::ProgramHandle built, const codegen::Program& program,
+  Candidate(const opencl::Queue& queue, opencl::ProgramHandle built, const program::Program& program,
             std::span<const std::int64_t> symbols);
 
   /// Its most finished form so far. On NVIDIA that is the cubin, whose speed can be far from that of the same source.

@@ -8,7 +8,7 @@ namespace fusion_cache::tune {
 /// What a job ends with.
 struct Verdict {
   std::string config;
-  codegen::Source source;
+  program::Source source;
   std::vector<opencl::Binary> binaries;
   std::optional<store::Tuning> tuning = {};  ///< where there is a new or newly verified one
 };

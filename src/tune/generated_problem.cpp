@@ -29,23 +29,21 @@ std::vector<std::int64_t> sample_starts(std::int64_t count, std::int64_t row) {
 
 class GeneratedProblem : public Problem {
  public:
-  GeneratedProblem(formats::SharedDefinition kernel, store::Tuning tuning, const codegen::Target& target)
+  GeneratedProblem(definition::SharedDefinition kernel, store::Tuning tuning, const program::Target& target)
       : Problem(std::move(kernel), std::move(tuning)),
-        subject_(definition().fusion()->descriptor, identity().variant, target),
-        configs_(codegen::search_space(subject_)),
-        rivals_(codegen::rivals(subject_)) {
+        spec_(definition().fusion()->descriptor, identity().variant, target),
+        configs_(codegen::search_space(spec_)),
+        rivals_(codegen::rivals(spec_)) {
     const double limit = configs_.front().penalty + kHopelessPenalty;
     std::erase_if(configs_, [&](const codegen::Config& config) { return config.penalty > limit; });
   }
 
   [[nodiscard]] std::string default_config() const override { return configs_.front().text(); }
   [[nodiscard]] bool knows(const std::string& config) const override { return find(config) != nullptr; }
-  [[nodiscard]] bool is_bound_by_memory() const override {
-    return subject_.domain().kind != plan::Domain::Kind::Product;
-  }
+  [[nodiscard]] bool is_bound_by_memory() const override { return spec_.domain().kind != plan::Domain::Kind::Product; }
 
   [[nodiscard]] bool has_slow_reference() const override {
-    return subject_.domain().columns.evaluate(identity().sizes) > kReferenceWork;
+    return spec_.domain().columns.evaluate(identity().sizes) > kReferenceWork;
   }
 
   [[nodiscard]] Candidates candidates() const override {
@@ -58,14 +56,14 @@ class GeneratedProblem : public Problem {
             mapped(rivals_, text)};
   }
 
-  [[nodiscard]] codegen::Program program(const std::string& config) const override {
+  [[nodiscard]] program::Program program(const std::string& config) const override {
     const codegen::Config* found = find(config);
     if (found == nullptr) refuse("'{}' is not a configuration of {}", config, identity().name);
-    return codegen::generate(subject_, *found);
+    return codegen::generate(spec_, *found);
   }
 
   [[nodiscard]] Workload workload(std::span<const std::int64_t> sizes, const RandomValues& values) const override {
-    const ir::Descriptor& kernel = subject_.descriptor;
+    const ir::Descriptor& kernel = spec_.descriptor;
     Workload workload = Workload::shaped(definition().signature(), sizes);
     RandomValues suited = values;
     for (const ir::Node& node : kernel.nodes) {
@@ -122,15 +120,15 @@ class GeneratedProblem : public Problem {
     return samples;
   }
 
-  codegen::Subject subject_;
+  codegen::KernelSpec spec_;
   std::vector<codegen::Config> configs_;
   std::vector<codegen::Config> rivals_;
 };
 
 }  // namespace
 
-std::unique_ptr<Problem> generated_problem(formats::SharedDefinition definition, store::Tuning identity,
-                                           const codegen::Target& target) {
+std::unique_ptr<Problem> generated_problem(definition::SharedDefinition definition, store::Tuning identity,
+                                           const program::Target& target) {
   return std::make_unique<GeneratedProblem>(std::move(definition), std::move(identity), target);
 }
 

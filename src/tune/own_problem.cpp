@@ -5,7 +5,7 @@
 namespace fusion_cache::tune {
 namespace {
 
-using formats::OwnKernel;
+using definition::OwnKernel;
 using Role = OwnKernel::Argument::Role;
 
 std::string written_out(const Workload::Buffer& buffer) {
@@ -18,16 +18,17 @@ std::string written_out(const Workload::Buffer& buffer) {
 
 class OwnProblem : public Problem {
  public:
-  OwnProblem(formats::SharedDefinition kernel, store::Tuning tuning)
+  OwnProblem(definition::SharedDefinition kernel, store::Tuning tuning)
       : Problem(std::move(kernel), std::move(tuning)),
-        kernel_(*definition().own_kernel()),
-        space_(kernel_.space(identity().sizes)) {}
+        template_(*definition().own_kernel()),
+        kernel_(template_.description),
+        space_(template_.space(identity().sizes)) {}
 
   [[nodiscard]] std::string default_config() const override { return space_.text(0); }
   [[nodiscard]] Candidates candidates() const override { return {space_}; }
   [[nodiscard]] bool knows(const std::string& config) const override { return space_.find({config})[0].has_value(); }
-  [[nodiscard]] codegen::Program program(const std::string& config) const override {
-    return kernel_.program(kernel_.entry, config);
+  [[nodiscard]] program::Program program(const std::string& config) const override {
+    return template_.program(kernel_.entry, config);
   }
   [[nodiscard]] bool is_bound_by_memory() const override { return false; }
 
@@ -51,7 +52,7 @@ class OwnProblem : public Problem {
     } else if (std::ranges::any_of(workload.buffers, [](const Workload::Buffer& buffer) {
                  return buffer.is_output && buffer.expected.empty();
                })) {
-      workload.baseline = kernel_.program(kernel_.reference ? *kernel_.reference : kernel_.entry, default_config());
+      workload.baseline = template_.program(kernel_.reference ? *kernel_.reference : kernel_.entry, default_config());
     }
     return workload;
   }
@@ -72,13 +73,14 @@ class OwnProblem : public Problem {
     definition().reference(inputs, outputs, sizes);
   }
 
+  const definition::KernelTemplate& template_;
   const OwnKernel& kernel_;
   search::Space space_;
 };
 
 }  // namespace
 
-std::unique_ptr<Problem> own_problem(formats::SharedDefinition definition, store::Tuning identity) {
+std::unique_ptr<Problem> own_problem(definition::SharedDefinition definition, store::Tuning identity) {
   return std::make_unique<OwnProblem>(std::move(definition), std::move(identity));
 }
 

@@ -24,7 +24,7 @@ std::int64_t awkward_size(const plan::Range& range) {
 
 }  // namespace
 
-std::unique_ptr<Problem> Problem::make(formats::SharedDefinition definition, plan::Variant variant,
+std::unique_ptr<Problem> Problem::make(definition::SharedDefinition definition, plan::Variant variant,
                                        std::vector<std::int64_t> sizes, const opencl::Device& device,
                                        std::string name) {
   const bool is_own = definition->own_kernel() != nullptr;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
 #include "opencl/device.hpp"
 #include "store/catalog.hpp"
 #include "tune/workload.hpp"
@@ -17,11 +17,11 @@ class Problem {
   };
 
   /// `definition` is a single kernel: one that the planner cut, or a hand-written one.
-  static std::unique_ptr<Problem> make(formats::SharedDefinition definition, plan::Variant variant,
+  static std::unique_ptr<Problem> make(definition::SharedDefinition definition, plan::Variant variant,
                                        std::vector<std::int64_t> sizes, const opencl::Device& device, std::string name);
   virtual ~Problem() = default;
 
-  [[nodiscard]] const formats::Definition& definition() const { return *definition_; }
+  [[nodiscard]] const definition::Definition& definition() const { return *definition_; }
   /// A tuning with nothing but what the problem is: its address, name and sizes.
   [[nodiscard]] const store::Tuning& identity() const { return identity_; }
   [[nodiscard]] Hash key() const { return identity_.address().key; }
@@ -35,7 +35,7 @@ class Problem {
   [[nodiscard]] virtual Candidates candidates() const = 0;
   /// Whether a stored configuration is still one of the candidates.
   [[nodiscard]] virtual bool knows(const std::string& config) const = 0;
-  [[nodiscard]] virtual codegen::Program program(const std::string& config) const = 0;
+  [[nodiscard]] virtual program::Program program(const std::string& config) const = 0;
   [[nodiscard]] virtual Workload workload(std::span<const std::int64_t> sizes, const RandomValues& values) const = 0;
   /// Whether it can be no faster than a copy of its tensors, and is usually not much slower.
   [[nodiscard]] virtual bool is_bound_by_memory() const = 0;
@@ -43,16 +43,16 @@ class Problem {
   [[nodiscard]] virtual bool has_slow_reference() const { return false; }
 
  protected:
-  Problem(formats::SharedDefinition definition, store::Tuning identity)
+  Problem(definition::SharedDefinition definition, store::Tuning identity)
       : definition_(std::move(definition)), identity_(std::move(identity)) {}
 
  private:
-  formats::SharedDefinition definition_;
+  definition::SharedDefinition definition_;
   store::Tuning identity_;
 };
 
-std::unique_ptr<Problem> generated_problem(formats::SharedDefinition definition, store::Tuning identity,
-                                           const codegen::Target& target);
-std::unique_ptr<Problem> own_problem(formats::SharedDefinition definition, store::Tuning identity);
+std::unique_ptr<Problem> generated_problem(definition::SharedDefinition definition, store::Tuning identity,
+                                           const program::Target& target);
+std::unique_ptr<Problem> own_problem(definition::SharedDefinition definition, store::Tuning identity);
 
 }  // namespace fusion_cache::tune

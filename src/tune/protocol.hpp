@@ -26,7 +26,7 @@ struct Command {
   std::uint32_t slot = 0;
   std::string text = {};
   std::optional<Workload> workload = {};
-  std::optional<codegen::Program> program = {};
+  std::optional<program::Program> program = {};
   std::vector<std::int64_t> symbols = {};
   double cutoff_ns = 0;
   bool verify = false;

@@ -101,7 +101,7 @@ void Rig::run(opencl::Executable& program, cl_event* first, cl_event* last) {
     scratch_bytes_ = bytes;
     bindings_.scratch = scratch_.get();
   }
-  opencl::Sequence sequence(queue_, {}, program.commands(), first, last);
+  opencl::CommandChain sequence(queue_, {}, program.commands(), first, last);
   program.enqueue(sequence, bindings_);
 }
 

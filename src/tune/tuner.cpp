@@ -216,7 +216,7 @@ Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::ve
   return session.run();
 }
 
-void put_program(store::Store& store, const codegen::Source& source, const std::vector<opencl::Binary>& binaries) {
+void put_program(store::Store& store, const program::Source& source, const std::vector<opencl::Binary>& binaries) {
   const store::SourceRecord record{source};
   store.put(record);
   for (const opencl::Binary& binary : binaries) store.put(store::BinaryRecord{record.address().owner, binary});

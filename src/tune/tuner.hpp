@@ -41,6 +41,6 @@ Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::ve
             const Options& options);
 
 /// Stores a program's source and binaries.
-void put_program(store::Store& store, const codegen::Source& source, const std::vector<opencl::Binary>& binaries);
+void put_program(store::Store& store, const program::Source& source, const std::vector<opencl::Binary>& binaries);
 
 }  // namespace fusion_cache::tune

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "codegen/program.hpp"
 #include "ir/signature.hpp"
+#include "program/program.hpp"
 #include "reference/estimate.hpp"
 
 namespace fusion_cache::tune {
@@ -33,7 +33,7 @@ struct Workload {
   std::vector<Buffer> buffers = {};
   std::vector<ir::Number> scalars = {};
   /// Its outputs are expected of those buffers that have no other answer.
-  std::optional<codegen::Program> baseline = {};
+  std::optional<program::Program> baseline = {};
   double tolerance = 0;
 
   /// Contiguous buffers of the signature's shapes, without contents.

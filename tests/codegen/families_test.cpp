@@ -26,8 +26,8 @@ TEST_CASE("streams are right with broadcasts, ragged rows and small elements") {
 TEST_CASE("an index that runs backwards is signed, since NVIDIA's compiler mishandles one that wraps") {
   const auto fusion = definition_of("def f(x: i8[13, 32]): return x[:, ::-1]");
   const plan::Kernel kernel = plan::partition(fusion->fusion()->descriptor, fusion->classify({}, true)).kernels.at(0);
-  const codegen::Subject subject(kernel.descriptor, kernel.variant, {.compute_capability = 90});
-  CHECK(generate(subject, search_space(subject).front()).source.text.c_str() == doctest::Contains("in0[(int)("));
+  const codegen::KernelSpec spec(kernel.descriptor, kernel.variant, {.compute_capability = 90});
+  CHECK(generate(spec, search_space(spec).front()).source.text.c_str() == doctest::Contains("in0[(int)("));
 }
 
 TEST_CASE("transposing tiles are right at ragged edges") {

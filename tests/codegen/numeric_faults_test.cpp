@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "codegen/generator.hpp"
+#include "frontend/definitions.hpp"
 #include "plan/partition.hpp"
 #include "support/harness.hpp"
 
@@ -74,11 +75,11 @@ TEST_CASE("IDs, text, stored bytes and source are the same where the decimal mar
   const auto everything = [] {
     const std::string text = "def f(x: f32[N, 12345], s: f32 = 2.5): return gelu(x * 1234.5), cast(x, f64) + 0.125";
     const auto definition = definition_of(text);
-    std::string all = definition->id().hex() + definition->text() + definition->encoded();
+    std::string all = definition->id().hex() + frontend::text_of(*definition) + definition->encoded();
     for (const plan::Kernel& kernel :
          plan::partition(definition->fusion()->descriptor, definition->classify(Sizes{5000}, true)).kernels) {
-      const codegen::Subject subject(kernel.descriptor, kernel.variant, queue().device().target);
-      all += kernel.variant.describe() + generate(subject, codegen::search_space(subject)[0]).source.text;
+      const codegen::KernelSpec spec(kernel.descriptor, kernel.variant, queue().device().target);
+      all += kernel.variant.describe() + generate(spec, codegen::search_space(spec)[0]).source.text;
     }
     return all;
   };

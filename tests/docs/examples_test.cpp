@@ -48,7 +48,7 @@ struct Reader : Workspace {
   Reader() {
     write("model.fuse", blocks("README.md", "python").at(0));
     write("kernels/one.fuse", "def one(x: f32[4]): return -x");
-    write("ids.npy", formats::print_npy({DType::I64, {1, 128}, std::string(1024, 0)}));
+    write("ids.npy", frontend::print_npy({DType::I64, {1, 128}, std::string(1024, 0)}));
     fs::create_symlink(PROJECT_FOLDER "/examples", *this / "examples");
     ::onnx::ModelProto model;
     REQUIRE(google::protobuf::TextFormat::ParseFromString(kEmbedding, &model));
@@ -148,6 +148,7 @@ TEST_CASE_FIXTURE(Reader, "its model runs") {
   Cache cache(queue().get());
   cl_mem ids = filled(DType::I64, 128, 0);
   cl_mem y = filled(DType::F32, 128UL * 384, 0);
+#include "frontend/npy.hpp"
 #include "onnx.inc"
   CHECK(first_of(y) == 5);
 }

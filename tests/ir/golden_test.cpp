@@ -41,7 +41,7 @@ TEST_CASE("every operation and every type has a golden ID") {
   std::set<ir::Op> operations;
   std::set<DType> types;
   for (const Golden& golden : golden_ids()) {
-    const formats::SharedDefinition definition = definition_of(golden.text);
+    const definition::SharedDefinition definition = definition_of(golden.text);
     for (const ir::Node& node : definition->fusion()->descriptor.nodes) {
       operations.insert(node.op);
       types.insert(node.type);
@@ -76,7 +76,7 @@ TEST_CASE("the encoding is these bytes on every host") {
       "6800 0c 02000000 00000000 01000000 00000000 00000000",  // node 0 times node 1
       "01000000 02000000",                                     // one output: node 2
   };
-  const formats::SharedDefinition definition = definition_of("def f(x: f32[N, 3]): return x * 1.5");
+  const definition::SharedDefinition definition = definition_of("def f(x: f32[N, 3]): return x * 1.5");
   CHECK(hex_of(definition->fusion()->descriptor.encoded()) == replace_all(join(fields, ""), " ", ""));
   CHECK(definition->id() == Hash::of(definition->fusion()->descriptor.encoded()));
 }

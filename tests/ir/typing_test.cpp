@@ -7,7 +7,7 @@ namespace {
 
 /// The type of an expression, as a `.fuse` file would spell it.
 std::string type_of(const std::string& expression) {
-  const formats::SharedDefinition definition =
+  const definition::SharedDefinition definition =
       definition_of("def f(x: f32[M, N], h: f16[N], i: i8[M, 1], u: u16[4], k: bool[N], s: f32): return " + expression);
   const ir::Signature& signature = definition->signature();
   return std::string(name_of(signature.outputs[0].type)) + to_string(signature.outputs[0].shape, signature.dimensions);

@@ -28,7 +28,7 @@ std::vector<fs::path> all_cases() {
   return cases;
 }
 
-void compare(const std::string& actual, const formats::Array& expected) {
+void compare(const std::string& actual, const definition::Array& expected) {
   if (!ir::is_float(expected.type)) {
     CHECK(actual == expected.bytes);
     return;
@@ -59,15 +59,15 @@ void run_case(const fs::path& folder) {
   CHECK(Fusion::deserialize(fusion.serialize()).id() == fusion.id());
 
   std::vector<opencl::Memory> buffers;
-  const auto view_of = [&](const formats::Array& array) {
+  const auto view_of = [&](const definition::Array& array) {
     return TensorView{buffers.emplace_back(queue().upload(array.bytes)).get(), array.shape};
   };
   given.inputs.merge(definition->weights);
   const auto inputs =
       mapped(fusion.inputs(), [&](const Fusion::Port& port) { return view_of(given.inputs.at(port.name)); });
-  std::vector<formats::Array> expected;
+  std::vector<definition::Array> expected;
   while (expected.size() < model.outputs.size()) expected.push_back(data("output", expected.size()));
-  const auto outputs = mapped(expected, [&](const formats::Array& array) {
+  const auto outputs = mapped(expected, [&](const definition::Array& array) {
     return view_of({array.type, array.shape, std::string(array.bytes.size(), '\xFF')});
   });
   cache().launch(fusion, inputs, outputs);

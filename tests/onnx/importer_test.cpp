@@ -2,7 +2,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "base/text.hpp"
-#include "formats/npy.hpp"
+#include "frontend/npy.hpp"
 #include "fusion_cache/onnx.hpp"
 #include "support/workspace.hpp"
 
@@ -51,12 +51,12 @@ struct Models : Workspace {
   /// The output 'y' where the input 'x' is 1, 2, 3.
   Numbers result(const std::string& graph) {
     save(input("x", 1, "dim { dim_param: 'N' }") + graph + "output { name: 'y' }");
-    write("x.npy", formats::print_npy({DType::F32, {3}, bytes_of(DType::F32, {1, 2, 3})}));
+    write("x.npy", frontend::print_npy({DType::F32, {3}, bytes_of(DType::F32, {1, 2, 3})}));
     json("run model.onnx --input x=x.npy --output-dir out");
     return written("y");
   }
   [[nodiscard]] Numbers written(const std::string& name) const {
-    const formats::Array array = formats::parse_npy(read("out/" + name + ".npy"), name);
+    const definition::Array array = frontend::parse_npy(read("out/" + name + ".npy"), name);
     return numbers_of(array.type, array.bytes);
   }
 };
@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(Models,
   retrained.launch(shipped, {{x.get(), {3, 2}}}, {{y.get(), {6}}});
   CHECK(numbers_of(DType::F32, queue().read(y.get(), 0, 24)) == Numbers{4, 9, 0, 18, 12, 0});
 
-  write("x.npy", formats::print_npy({DType::F32, {3, 2}, bytes_of(DType::F32, Numbers(6, 1))}));
+  write("x.npy", frontend::print_npy({DType::F32, {3, 2}, bytes_of(DType::F32, Numbers(6, 1))}));
   json("run model.onnx --input x=x.npy --output-dir out --on-miss fail");
   CHECK(written("y_0") == Numbers{4, 9, 4, 9, 4, 9});
 }

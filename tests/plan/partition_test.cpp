@@ -2,13 +2,14 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
-#include "formats/coverage.hpp"
+#include "definition/coverage.hpp"
+#include "frontend/definitions.hpp"
 #include "support/random_graph.hpp"
 
 namespace fusion_cache::test {
 namespace {
 
-plan::Partition plan_of(const formats::Definition& definition, const Sizes& sizes, bool dense = true) {
+plan::Partition plan_of(const definition::Definition& definition, const Sizes& sizes, bool dense = true) {
   return plan::partition(definition.fusion()->descriptor, definition.classify(sizes, dense));
 }
 
@@ -16,10 +17,10 @@ plan::Partition plan_of(const std::string& text, const Sizes& sizes) { return pl
 
 /// Checks the number of kernels at every size of the workloads' warm lines.
 void check_kernels(const std::string& file, std::map<std::string, std::size_t> expected) {
-  for (const auto& definition : formats::read_definitions(PROJECT_FOLDER "/workloads/" + file)) {
+  for (const auto& definition : frontend::read_definitions(PROJECT_FOLDER "/workloads/" + file)) {
     const auto count = expected.extract(definition->signature().name);
     if (!count) continue;
-    for (const formats::WarmLine& line : definition->warm_lines) {
+    for (const definition::WarmLine& line : definition->warm_lines) {
       for (const Sizes& sizes : sizes_covering(*definition, line)) {
         INFO(count.key(), " at ", ir::to_string(sizes));
         CHECK(plan_of(*definition, sizes).kernels.size() == count.mapped());

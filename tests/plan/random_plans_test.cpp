@@ -13,7 +13,7 @@ namespace fusion_cache::test {
 namespace {
 
 void check_plan(const Fusion& fusion, const Sizes& sizes) {
-  const formats::SharedDefinition definition = detail::Access::shared(fusion);
+  const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   std::vector<std::string> bytes;
   std::vector<Elements> inputs;
@@ -43,12 +43,12 @@ void check_plan(const Fusion& fusion, const Sizes& sizes) {
 }
 
 /// Whether every kernel has a default configuration, and source for it.
-bool can_generate(const RandomGraph& graph, bool dense, const codegen::Target& target) {
-  const formats::SharedDefinition definition = detail::Access::shared(graph.fusion);
+bool can_generate(const RandomGraph& graph, bool dense, const program::Target& target) {
+  const definition::SharedDefinition definition = detail::Access::shared(graph.fusion);
   return std::ranges::all_of(
       plan::partition(definition->fusion()->descriptor, definition->classify(graph.sizes, dense)).kernels,
       [&](const plan::Kernel& kernel) {
-        const codegen::Subject subject(kernel.descriptor, kernel.variant, target);
+        const codegen::KernelSpec subject(kernel.descriptor, kernel.variant, target);
         const std::vector<codegen::Config> space = codegen::search_space(subject);
         return !space.empty() && !generate(subject, space[0]).source.text.empty();
       });

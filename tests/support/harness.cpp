@@ -6,6 +6,7 @@
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "codegen/generator.hpp"
+#include "frontend/definitions.hpp"
 #include "plan/partition.hpp"
 #include "reference/evaluator.hpp"
 #include "tune/problem.hpp"
@@ -68,10 +69,10 @@ void compare(const ir::TensorType& tensor, const Placement& place, std::string m
 }
 
 /// The device as it is, and as the other kind. Only a real GPU gets inline PTX.
-std::vector<codegen::Target> targets() {
-  const codegen::Target own = queue().device().target;
-  codegen::Target portable_gpu{.compute_units = 4, .has_exact_division = own.has_exact_division};
-  codegen::Target cpu = portable_gpu;
+std::vector<program::Target> targets() {
+  const program::Target own = queue().device().target;
+  program::Target portable_gpu{.compute_units = 4, .has_exact_division = own.has_exact_division};
+  program::Target cpu = portable_gpu;
   cpu.is_cpu = true;
   cpu.vector_bytes = 64;
   if (own.compute_capability > 0) return {own, portable_gpu};
@@ -92,7 +93,7 @@ Cache& cache() {
 }
 
 Fusion fusion_of(const std::string& text) { return parse_fusions(text, "test.fuse").back(); }
-formats::SharedDefinition definition_of(const std::string& text) { return detail::Access::shared(fusion_of(text)); }
+definition::SharedDefinition definition_of(const std::string& text) { return detail::Access::shared(fusion_of(text)); }
 
 std::string bytes_of(DType type, const Numbers& values) {
   std::string bytes;
@@ -143,7 +144,7 @@ bool identical(const Numbers& a, const Numbers& b) {
 
 void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout layout,
                              std::vector<std::string> arguments) {
-  const formats::SharedDefinition definition = detail::Access::shared(fusion);
+  const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Signature& signature = definition->signature();
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   INFO(fusion.text(), signature.describe(sizes));
@@ -183,28 +184,29 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
 
 std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
                                                   Layout layout) {
-  const formats::SharedDefinition definition = detail::Access::shared(fusion);
+  const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const auto seed = parse_number<std::uint64_t>(environment("FUSION_CACHE_TEST_SEED")).value_or(0);
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;
   for (const plan::Kernel& kernel :
        plan::partition(definition->fusion()->descriptor, definition->classify(sizes, layout == Layout::Dense))
            .kernels) {
-    const auto own = std::make_shared<const formats::Definition>(
+    const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});
     const Sizes own_sizes = mapped(kernel.wiring.dimensions, [&](std::uint32_t dimension) { return sizes[dimension]; });
     tune::Rig rig(queue(),
                   tune::Problem::make(own, kernel.variant, own_sizes, queue().device(), "")->workload(own_sizes, {}));
-    for (const codegen::Target& target : targets()) {
-      const codegen::Subject subject(kernel.descriptor, kernel.variant, target);
+    for (const program::Target& target : targets()) {
+      const codegen::KernelSpec spec(kernel.descriptor, kernel.variant, target);
       std::map<std::string, std::vector<codegen::Config>> by_family;
-      for (const codegen::Config& config : codegen::search_space(subject)) by_family[config.family].push_back(config);
+      for (const codegen::Config& config : codegen::search_space(spec)) by_family[config.family].push_back(config);
       for (const auto& [family, configs] : by_family) {
         families.insert(family);
         for (std::size_t i = 0; i < std::min(count, configs.size()); ++i) {
           const codegen::Config& config = configs[random.below(configs.size())];
-          INFO(own->text(), kernel.variant.describe(), " at ", ir::to_string(own_sizes), "; ", config.text());
-          const codegen::Program program = codegen::generate(subject, config);
+          INFO(frontend::text_of(*own), kernel.variant.describe(), " at ", ir::to_string(own_sizes), "; ",
+               config.text());
+          const program::Program program = codegen::generate(spec, config);
           opencl::Executable built(opencl::build_from_source(queue(), program.source), program.schedule);
           CHECK(rig.check(built).value_or("") == "");
         }

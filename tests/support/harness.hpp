@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "formats/definition.hpp"
+#include "definition/definition.hpp"
 #include "fusion_cache/fusion_cache.hpp"
 #include "opencl/queue.hpp"
 
@@ -19,7 +19,7 @@ const opencl::Queue& queue();
 Cache& cache();
 
 Fusion fusion_of(const std::string& text);
-formats::SharedDefinition definition_of(const std::string& text);
+definition::SharedDefinition definition_of(const std::string& text);
 
 std::string bytes_of(DType type, const Numbers& values);
 Numbers numbers_of(DType type, const std::string& bytes);

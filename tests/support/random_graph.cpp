@@ -240,7 +240,7 @@ class Grower {
   /// Nothing where the chosen sizes break one of the fusion's conditions.
   std::optional<RandomGraph> finished(const std::vector<Operand>& outputs) {
     std::size_t count = 0;
-    const auto definition = std::make_shared<const formats::Definition>(
+    const auto definition = std::make_shared<const definition::Definition>(
         composer_.finish(mapped(outputs, [&](Operand y) { return std::pair(fmt::format("y{}", count++), y); })));
     const Sizes sizes = mapped(definition->signature().dimensions,
                                [&](const std::string& name) { return sizes_[position_of(kDimensions, name)]; });

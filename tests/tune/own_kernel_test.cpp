@@ -136,9 +136,9 @@ TEST_CASE("plain source is built once, and again when its options or its include
     Cache through(queue().get(), {.path = here / "cache.db"});
     const opencl::ProgramHandle program(through.build(
         "#include <value.h>\nkernel void f(global float* y) { *y = VALUE * SCALE; }", options + " -I " + here / ""));
-    opencl::Executable kernel(program, {{{"f", {{codegen::Argument::Kind::Tensor}}, {1}, {1}}}});
+    opencl::Executable kernel(program, {{{"f", {{program::Argument::Kind::Tensor}}, {1}, {1}}}});
     const opencl::Memory y = queue().allocate(4);
-    opencl::Sequence sequence(queue(), {}, 1, nullptr, nullptr);
+    opencl::CommandChain sequence(queue(), {}, 1, nullptr, nullptr);
     kernel.enqueue(sequence, {{}, {y.get()}, {0}, {}});
     CHECK(numbers_of(DType::F32, queue().read(y.get(), 0, 4)).at(0) == expected);
     return through.stats().compiles;
@@ -157,7 +157,7 @@ TEST_CASE("CLBlast with a generated epilogue gives the reference's result") {
   runtime::Problems problems;
   const tune::Problem* problem =
       runtime::Draft(runtime::Case::of(fusion, {}), queue().device(), problems).problems().at(0);
-  const codegen::Program program = problem->program(problem->candidates().rivals.at(0));
+  const program::Program program = problem->program(problem->candidates().rivals.at(0));
   REQUIRE(program.schedule.gemm);
   opencl::Executable built(opencl::build_from_source(queue(), program.source), program.schedule);
   CHECK(tune::Rig(queue(), problem->workload({}, {})).check(built).value_or("") == "");

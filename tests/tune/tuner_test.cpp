@@ -69,11 +69,11 @@ TEST_CASE("a timer that reads 0 is not believed") {
 TEST_CASE("the binary that will be stored is the one that is verified") {
   const auto definition = definition_of("def f(x: f32[64]): return x * 2");
   const auto other = definition_of("def f(x: f32[64]): return x * 3");
-  const auto problem_of = [](const formats::SharedDefinition& kernel) {
+  const auto problem_of = [](const definition::SharedDefinition& kernel) {
     return tune::Problem::make(kernel, kernel->classify({}, true), {}, queue().device(), "f");
   };
   const auto problem = problem_of(definition);
-  const codegen::Program program = problem->program(problem->default_config());
+  const program::Program program = problem->program(problem->default_config());
   const opencl::ProgramHandle built = opencl::build_from_source(queue(), program.source);
   tune::Candidate candidate(queue(), built, program, problem->shape().symbols);
   tune::Rig right(queue(), problem->workload({}, {}));

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include "codegen/emit/functions.hpp"
+#include "codegen/emit/kernel_spec.hpp"
+
+namespace fusion_cache::codegen {
+
+/// A program being generated: its helper functions and its finished kernels.
+class ProgramWriter {
+ public:
+  ProgramWriter(const KernelSpec& spec, const Config& config) : spec_(spec), config_(config), functions_(spec.target) {}
+
+  [[nodiscard]] const KernelSpec& spec() const { return spec_; }
+  [[nodiscard]] const Config& config() const { return config_; }
+  Functions& functions() { return functions_; }
+  void use_scratch(const ir::Size& bytes) { schedule_.scratch_bytes = bytes; }
+  void start_with(Gemm gemm) { schedule_.gemm = std::move(gemm); }
+  [[nodiscard]] bool has_scratch() const { return schedule_.scratch_bytes != 0; }
+  void add_kernel(const std::string& text, Launch launch);
+  [[nodiscard]] Program finish() const;
+
+ private:
+  const KernelSpec& spec_;
+  const Config& config_;
+  Functions functions_;
+  std::string kernels_;
+  Schedule schedule_;
+};
+
+/// The text of one kernel function: its lines, its blocks and its parameters.
+class KernelWriter {
+ public:
+  /// Closes its braces when it goes out of scope.
+  class Block {
+   public:
+    Block(KernelWriter& writer, const std::string& header);
+    ~Block();
+    Block(const Block&) = delete;
+    Block& operator=(const Block&) = delete;
+
+   private:
+    KernelWriter& writer_;
+    bool is_open_;
+    std::size_t remembered_;
+  };
+
+  KernelWriter(ProgramWriter& program, std::string name) : program_(program), launch_{std::move(name), {}, {}, {}} {}
+
+  [[nodiscard]] const KernelSpec& spec() const { return program_.spec(); }
+  Functions& functions() { return program_.functions(); }
+  [[nodiscard]] std::string index_type() const { return Vector{spec().index_type}.name(); }
+
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    body_ += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
+  }
+  template <class... Args>
+  [[nodiscard]] Block block(fmt::format_string<Args...> format, Args&&... args) {
+    return {*this, fmt::format(format, std::forward<Args>(args)...)};
+  }
+  /// An `if` on those of the conditions that are not empty; without any, no block at all.
+  [[nodiscard]] Block only_if(std::vector<std::string> conditions);
+  /// A loop that the compiler unrolls, so that it can index registers.
+  [[nodiscard]] Block unrolled(const std::string& counter, std::int64_t count);
+  void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
+  /// Local memory is declared at the top of the kernel.
+  void declare_local(const std::string& declaration) { locals_ += "  local " + declaration + ";\n"; }
+
+  /// A name that no other in the kernel has.
+  std::string fresh(std::string_view stem);
+  /// Declares a constant, and gives its name.
+  std::string let(const Vector& type, std::string_view stem, const std::string& expression);
+  template <class... Args>
+  std::string let_index(std::string_view stem, fmt::format_string<Args...> format, Args&&... args) {
+    return let({spec().index_type}, stem, fmt::format(format, std::forward<Args>(args)...));
+  }
+  /// A size as an expression of the index type. Its named dimensions become parameters.
+  std::string size(const ir::Size& size);
+  /// The same in 64 signed bits, whatever the index type.
+  std::string signed_size(const ir::Size& size);
+  [[nodiscard]] std::string tensor(std::size_t which) const;
+  /// Whether the input should pass through the device's caches without displacing anything.
+  [[nodiscard]] bool reads_once(std::size_t input) const {
+    return program_.config().values.contains("once") && program_.config()["once"] == 1 && spec().is_streamed(input);
+  }
+
+  /// What was computed stays known until its block closes.
+  [[nodiscard]] const std::string* recall(const std::string& key) const;
+  const std::string& remember(const std::string& key, const std::string& name);
+
+  /// Adds the kernel to the program, to be launched as `groups` groups of `group_size` work-items.
+  void finish(const ir::Size& groups, std::int64_t group_size);
+
+ private:
+  std::string parameter_for(const ir::Size::Factor& factor);
+  void add_parameter(std::string declaration, Argument argument);
+
+  ProgramWriter& program_;
+  Launch launch_;
+  std::vector<std::string> parameters_;
+  std::vector<ir::Size> sizes_;
+  std::string locals_;
+  std::string body_;
+  std::size_t depth_ = 1;
+  std::map<std::string, int, std::less<>> stems_;
+  std::map<std::string, std::string> known_;
+  std::vector<std::string> known_order_;
+};
+
+/// Opens the loop in which a CPU's work-item walks its share of `count` pieces of work.
+KernelWriter::Block loop_over_share(KernelWriter& kernel, const std::string& piece, const ir::Size& count,
+                                    std::int64_t tasks);
+
+/// How many work-items a CPU gets for `work` elements. It is constant, so that PoCL compiles for one size of grid.
+std::int64_t cpu_tasks(std::int64_t work, std::int64_t most);
+
+}  // namespace fusion_cache::codegen

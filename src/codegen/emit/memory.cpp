@@ -1,0 +1,182 @@
+#include "codegen/emit/memory.hpp"
+
+#include <fmt/core.h>
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache::codegen {
+namespace {
+
+constexpr std::int64_t kWidestAccess = 16;
+
+std::string function_name(std::string_view verb, const Vector& vector) {
+  return fmt::format("{}_{}x{}", verb, name_of(vector.type), vector.width);
+}
+std::string pointer(const Vector& vector) { return fmt::format("global {}* p", Vector{vector.type}.storage_name()); }
+std::int64_t bytes_of(const Vector& vector) { return vector.width * ir::bytes_of(vector.type); }
+
+/// NVIDIA converts narrow floats two to a word.
+bool converts_pairs(const Functions& functions, const Vector& vector) {
+  return functions.target().compute_capability >= 80 && ir::is_narrow_float(vector.type);
+}
+
+std::string unpack_function(Functions& functions, DType type) {
+  return functions.define(
+      "float2", fmt::format("unpack_{}", name_of(type)), "uint word",
+      type == DType::BF16 ? "return (float2)(as_float(word << 16), as_float(word & 0xFFFF0000u));" : R"(float low, high;
+asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }" : "=f"(low), "=f"(high) : "r"(word));
+return (float2)(low, high);)");
+}
+
+std::string pack_function(Functions& functions, DType type) {
+  return functions.define(
+      "uint", fmt::format("pack_{}", name_of(type)), "float low, float high",
+      fmt::format(
+          "uint word;\nasm(\"cvt.rn.{}x2.f32 %0, %1, %2;\" : \"=r\"(word) : \"f\"(high), \"f\"(low));\nreturn word;",
+          name_of(type)));
+}
+
+/// Small elements travel as words, since compilers split vectors of them into narrow accesses.
+Vector carrier(const Vector& vector) {
+  return size_of(vector.type) >= 4 || bytes_of(vector) < 4 ? vector : Vector{DType::U32, bytes_of(vector) / 4};
+}
+
+/// The carrier in pieces that need no more than 16-byte alignment.
+struct Pieces {
+  explicit Pieces(const Vector& whole)
+      : piece{whole.type, std::min(whole.width, kWidestAccess / ir::bytes_of(whole.type))},
+        count(whole.width / piece.width) {}
+  Vector piece;
+  std::int64_t count;
+};
+
+std::string fetch_once_function(Functions& functions, std::int64_t words) {
+  const Vector type{DType::U32, words};
+  std::vector<std::string> names;
+  std::vector<std::string> places;
+  std::vector<std::string> outputs;
+  for (std::int64_t i = 0; i < words; ++i) {
+    places.push_back(fmt::format("%{}", i));
+    outputs.push_back(fmt::format("\"=r\"({})", names.emplace_back(1, "abcd"[i])));
+  }
+  return functions.define(type.name(), "fetch_once_" + type.name(), "const global void* p",
+                          fmt::format(R"(uint {0};
+asm volatile("ld.global.cs{1}.b32 {{{2}}}, [%{3}];" : {4} : "l"(p));
+return ({5})({0});)",
+                                      join(names), words == 1 ? "" : fmt::format(".v{}", words), join(places), words,
+                                      join(outputs), type.name()));
+}
+
+std::string aligned_load(Functions& functions, const Vector& vector, bool once) {
+  const Vector words = carrier(vector);
+  const auto [piece, count] = Pieces(words);
+  std::vector<std::string> parts;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::string place = fmt::format("((const global {}*)p)[{}]", piece.storage_name(), i);
+    parts.push_back(once ? fmt::format("as_{}({}(&{}))", piece.storage_name(),
+                                       fetch_once_function(functions, bytes_of(piece) / 4), place)
+                         : place);
+  }
+  const std::string fetch = fmt::format("const {0} bits = ({0})({1});\n", words.storage_name(), join(parts));
+  if (!converts_pairs(functions, vector)) {
+    return fetch +
+           fmt::format("return {};", decode_bits(functions, vector, fmt::format("as_{}(bits)", vector.storage_name())));
+  }
+  parts.clear();
+  for (std::int64_t i = 0; i < words.width; ++i)
+    parts.push_back(fmt::format("{}({})", unpack_function(functions, vector.type), words.lane("bits", i)));
+  return fetch + fmt::format("return ({})({});", vector.name(), join(parts));
+}
+
+std::string aligned_store(Functions& functions, const Vector& vector) {
+  const Vector words = carrier(vector);
+  std::string body = fmt::format("const {} bits = ", words.storage_name());
+  if (converts_pairs(functions, vector)) {
+    std::vector<std::string> pairs;
+    for (std::int64_t i = 0; i < vector.width; i += 2) {
+      pairs.push_back(fmt::format("{}({}, {})", pack_function(functions, vector.type), vector.lane("x", i),
+                                  vector.lane("x", i + 1)));
+    }
+    body += fmt::format("({})({});", words.storage_name(), join(pairs));
+  } else {
+    body += fmt::format("as_{}({});", words.storage_name(), encode_bits(functions, vector, "x"));
+  }
+  const auto [piece, count] = Pieces(words);
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::string lanes = count == 1 ? "" : ".s";
+    for (std::int64_t lane = 0; count > 1 && lane < piece.width; ++lane)
+      lanes += fmt::format("{:x}", i * piece.width + lane);
+    body += fmt::format("\n((global {}*)p)[{}] = bits{};", piece.storage_name(), i, lanes);
+  }
+  return body;
+}
+
+}  // namespace
+
+std::string decode_bits(Functions& functions, const Vector& vector, const std::string& bits) {
+  if (ir::is_narrow_float(vector.type))
+    return functions.expand(fmt::format("@from_{}($0)", name_of(vector.type)), vector, {bits});
+  if (size_of(vector.type) >= 4) return bits;
+  return fmt::format("convert_{}({}){}", vector.name(), bits, vector.type == DType::Bool ? " != 0" : "");
+}
+
+std::string encode_bits(Functions& functions, const Vector& vector, const std::string& value) {
+  if (ir::is_narrow_float(vector.type))
+    return functions.expand(fmt::format("@to_{}($0)", name_of(vector.type)), vector, {value});
+  if (size_of(vector.type) >= 4) return value;
+  return fmt::format("convert_{}({})", vector.storage_name(),
+                     vector.type == DType::Bool ? grouped(value) + " & 1" : value);
+}
+
+bool is_aligned(const Vector& vector, std::int64_t alignment) {
+  return alignment * ir::bytes_of(vector.type) >= std::min(bytes_of(vector), kWidestAccess);
+}
+
+std::string load_function(Functions& functions, const Vector& vector, bool aligned) {
+  const std::string body =
+      aligned ? aligned_load(functions, vector, false)
+              : fmt::format("return {};", decode_bits(functions, vector, fmt::format("vload{}(0, p)", vector.width)));
+  return functions.define(vector.name(), function_name(aligned ? "load_aligned" : "load", vector),
+                          "const " + pointer(vector), body);
+}
+
+std::string load_once_function(Functions& functions, const Vector& vector) {
+  return functions.define(vector.name(), function_name("load_once", vector), "const " + pointer(vector),
+                          aligned_load(functions, vector, true));
+}
+
+std::string strided_load_function(Functions& functions, const Vector& vector) {
+  const auto lanes = tabulated(vector.width, [](std::int64_t i) { return fmt::format("p[{} * step]", i); });
+  const std::string body =
+      fmt::format("if (step == 1) return {}(p);\nreturn {};", load_function(functions, vector, false),
+                  decode_bits(functions, vector, fmt::format("({})({})", vector.storage_name(), join(lanes))));
+  return functions.define(vector.name(), function_name("load_strided", vector),
+                          fmt::format("const {}, long step", pointer(vector)), body);
+}
+
+std::string store_function(Functions& functions, const Vector& vector, bool aligned) {
+  const std::string body = aligned
+                               ? aligned_store(functions, vector)
+                               : fmt::format("vstore{}({}, 0, p);", vector.width, encode_bits(functions, vector, "x"));
+  return functions.define("void", function_name(aligned ? "store_aligned" : "store", vector),
+                          fmt::format("{}, {} x", pointer(vector), vector.name()), body);
+}
+
+std::string strided_store_function(Functions& functions, const Vector& vector) {
+  const std::string body = fmt::format(R"(const {0} bits = {1};
+if (step == 1 && first_lane == 0) {{
+  vstore{2}(bits, 0, p);
+  return;
+}}
+{3} lanes[{2}];
+vstore{2}(bits, 0, lanes);
+#pragma unroll 1
+for (long lane = first_lane; lane < {2}; ++lane) p[lane * step] = lanes[lane];)",
+                                       vector.storage_name(), encode_bits(functions, vector, "x"), vector.width,
+                                       Vector{vector.type}.storage_name());
+  return functions.define("void", function_name("store_strided", vector),
+                          fmt::format("{}, {} x, long step, long first_lane", pointer(vector), vector.name()), body);
+}
+
+}  // namespace fusion_cache::codegen

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "codegen/emit/kernel_writer.hpp"
+
+namespace fusion_cache::codegen {
+
+/// The running state of one reduction: a few fields, and how to add an element or another state to them.
+class Accumulator {
+ public:
+  /// Besides the plain reductions, two sums that would otherwise have to wait for a pass of their own.
+  enum class Form : std::uint8_t {
+    Plain,
+    Exponentials,  ///< of exp(x - peak(x)), rescaled whenever the peak rises
+    Deviations,    ///< of (x - mean(x))^2, by Welford's method
+  };
+
+  /// An expression for each field.
+  using State = std::vector<std::string>;
+
+  /// A `streaming` accumulator takes a one-pass form where there is one.
+  Accumulator(const KernelSpec& spec, plan::ValueId reduction, bool streaming);
+
+  [[nodiscard]] plan::ValueId reduction() const { return reduction_; }
+  /// The value that it absorbs.
+  [[nodiscard]] plan::ValueId input() const { return input_; }
+  [[nodiscard]] const std::vector<DType>& fields() const { return fields_; }
+  [[nodiscard]] bool needs_position() const { return op_ == ir::Op::ArgMin || op_ == ir::Op::ArgMax; }
+
+  [[nodiscard]] State empty(std::int64_t width) const;
+  /// `position` rises from one call to the next.
+  State absorb(KernelWriter& kernel, std::int64_t width, const State& state, const std::string& x,
+               const std::string& position) const;
+  State merge(KernelWriter& kernel, std::int64_t width, const State& a, const State& b) const;
+  [[nodiscard]] std::string result(std::int64_t width, const State& state) const;
+
+ private:
+  State combine(KernelWriter& kernel, const Vector& type, const std::string& a, const std::string& b) const;
+  State keep_better(KernelWriter& kernel, const Vector& type, const State& a, const State& b, bool may_tie) const;
+
+  plan::ValueId reduction_;
+  plan::ValueId input_;
+  ir::Op op_;
+  Form form_ = Form::Plain;
+  std::vector<DType> fields_;
+};
+
+}  // namespace fusion_cache::codegen

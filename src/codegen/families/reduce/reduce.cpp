@@ -1,0 +1,293 @@
+#include "codegen/families/reduce/reduce.hpp"
+
+#include "base/collections.hpp"
+#include "codegen/emit/emitter.hpp"
+#include "codegen/families/families.hpp"
+
+namespace fusion_cache::codegen {
+namespace {
+
+using ir::Size;
+using plan::ValueId;
+using plan::Variable;
+
+/// Where the parts of a split row leave their states: an array in scratch memory for each field.
+class Partials {
+ public:
+  Partials(const std::vector<Pass>& passes, const ReduceShape& shape, const Size& rows)
+      : shape_(shape), padded_rows_(ceil_divide(rows, shape.block_rows()) * shape.block_rows()) {
+    for (const Pass& pass : passes) {
+      for (const Accumulator& accumulator : pass.accumulators) {
+        first_array_[accumulator.reduction()] = arrays_;
+        arrays_ += std::ssize(accumulator.fields());
+      }
+    }
+  }
+
+  [[nodiscard]] Size bytes() const { return array_bytes() * arrays_; }
+
+  [[nodiscard]] Accumulator::State of(KernelWriter& kernel, const Running& running, const std::string& part) const {
+    const std::string element =
+        shape_.across ? fmt::format("({} * {} + slot) / {}", part, kernel.size(padded_rows_), shape_.vector)
+                      : fmt::format("slot * {}L + {}", shape_.parts, part);
+    Accumulator::State fields;
+    for (std::int64_t array = first_array_.at(running.accumulator().reduction());
+         fields.size() < running.state().size(); ++array) {
+      fields.push_back(fmt::format("((global {}*)(scratch + {}))[{}]", running.type(fields.size()).name(),
+                                   kernel.signed_size(array_bytes() * array), element));
+    }
+    return fields;
+  }
+
+ private:
+  [[nodiscard]] Size array_bytes() const { return padded_rows_ * shape_.parts * 8; }
+
+  const ReduceShape& shape_;
+  Size padded_rows_;
+  std::map<ValueId, std::int64_t> first_array_;
+  std::int64_t arrays_ = 0;
+};
+
+/// One launch. Unsplit, it makes all passes; split, it merges the earlier passes' parts and makes at most one.
+class Stage {
+ public:
+  Stage(ProgramWriter& program, const ReduceShape& shape, const std::vector<Pass>& passes, const Partials& partials,
+        const std::string& name)
+      : spec_(program.spec()),
+        domain_(spec_.domain()),
+        shape_(shape),
+        passes_(passes),
+        partials_(partials),
+        kernel_(program, name),
+        emitter_(kernel_, spec_.nest),
+        blocks_(ceil_divide(domain_.rows, shape.block_rows())) {}
+
+  void write(std::size_t first_pass, std::size_t end_pass, bool is_last) {
+    const std::int64_t parts = first_pass < end_pass ? shape_.parts : 1;
+    if (!spec_.target.is_cpu) {
+      kernel_.let_index("piece", "get_group_id(0)");
+      write_piece(first_pass, end_pass, is_last);
+      return kernel_.finish(blocks_ * parts, shape_.teams.size * shape_.teams.count);
+    }
+    const Size work = domain_.rows * (first_pass < end_pass ? domain_.columns : shape_.parts);
+    const std::int64_t tasks =
+        cpu_tasks(spec_.variant.greatest(work), std::min<std::int64_t>(256, spec_.variant.greatest(blocks_ * parts)));
+    {
+      const auto pieces = loop_over_share(kernel_, "piece", blocks_ * parts, tasks);
+      write_piece(first_pass, end_pass, is_last);
+    }
+    kernel_.finish(tasks, 1);
+  }
+
+ private:
+  /// A column that a work-item visits.
+  struct Visit {
+    Site site;
+    std::string is_inside = {};   // empty where it always is
+    std::string first_lane = {};  // of an overlapping vector
+  };
+
+  void write_piece(std::size_t first_pass, std::size_t end_pass, bool is_last) {
+    locate();
+    for (std::size_t pass = 0; pass < first_pass; ++pass) {
+      for (const Accumulator& accumulator : passes_[pass].accumulators) merge_parts(accumulator);
+    }
+    for (std::size_t pass = first_pass; pass < end_pass; ++pass) write_pass(pass);
+    std::vector<plan::Store> stores = spec_.nest.stores;
+    std::erase_if(stores, [](const plan::Store& store) { return !store.per_row; });
+    if (!is_last || stores.empty()) return;
+    const auto once = kernel_.only_if({is_first_member(), shape_.parts > 1 ? "part == 0" : "", row_.is_inside});
+    emitter_.store(stores, row_.site, row_.first_lane);
+  }
+
+  [[nodiscard]] std::string is_first_member() const { return shape_.teams.size > 1 ? "member == 0" : ""; }
+
+  /// Work-items past the last row repeat it, since all must reach the barriers, and store nothing.
+  void locate() {
+    const Teams& teams = shape_.teams;
+    kernel_.let_index("member", "get_local_id(0) {} {}", teams.interleaved ? '/' : '%',
+                      teams.interleaved ? teams.count : teams.size);
+    kernel_.let_index("team", "get_local_id(0) {} {}", teams.interleaved ? '%' : '/',
+                      teams.interleaved ? teams.count : teams.size);
+    std::string block = "piece";
+    if (shape_.parts > 1) {
+      kernel_.let_index("part", "piece / {}", kernel_.size(blocks_));
+      block = kernel_.let_index("block", "piece % {}", kernel_.size(blocks_));
+    }
+    std::string row = kernel_.let_index("slot", "({} * {} + team) * {}", block, teams.count, shape_.row_lanes());
+    if (spec_.target.is_cpu && shape_.across) {
+      const auto [site, first_lane] = overlapped(kernel_, {}, Variable::Row, shape_.vector, row, domain_.rows);
+      row_ = {site, "", first_lane};
+      return;
+    }
+    if (!spec_.divides(shape_.block_rows(), domain_.rows)) {
+      row_.is_inside = kernel_.let({DType::Bool}, "has_row", "slot < " + kernel_.size(domain_.rows));
+      row = kernel_.let_index("row", "has_row ? slot : {}", kernel_.size(domain_.rows - shape_.row_lanes()));
+    }
+    row_.site =
+        shape_.across ? Site().with_lanes(Variable::Row, shape_.vector, row, true) : Site().with(Variable::Row, row);
+  }
+
+  void conclude(const Running& running) {
+    const ValueId id = running.accumulator().reduction();
+    const Vector type{spec_.nest.values[id].type, shape_.row_lanes()};
+    emitter_.define(id, row_.site,
+                    kernel_.let(type, "result", running.accumulator().result(type.width, running.state())));
+  }
+
+  void merge_parts(const Accumulator& accumulator) {
+    Running running(kernel_, accumulator, shape_.row_lanes());
+    {
+      const auto loop =
+          kernel_.block("for (long other = member; other < {}; other += {})", shape_.parts, shape_.teams.size);
+      running.merge(partials_.of(kernel_, running, "other"));
+    }
+    running.merge_team(shape_.teams);
+    conclude(running);
+  }
+
+  /// Past `end`, a visit reads the `safe` column instead and ignores it. Loads that need no branch can all be in
+  /// flight.
+  Visit visit(std::string column, const std::string& end, const std::string& safe) {
+    Visit result{row_.site};
+    if (!end.empty()) {
+      result.is_inside = kernel_.let({DType::Bool}, "inside", column + " < " + end);
+      column = kernel_.let_index("column", "{} ? {} : {}", result.is_inside, column, safe);
+    }
+    if (shape_.across) return {row_.site.with(Variable::Column, column), result.is_inside};
+    const auto [site, first_lane] =
+        overlapped(kernel_, row_.site, Variable::Column, shape_.vector, column, domain_.columns);
+    return {site, result.is_inside, first_lane};
+  }
+
+  void write_visits(const Pass& pass, std::vector<Running>& running, const std::vector<Visit>& visits) {
+    emitter_.load_ahead(pass.roots(), mapped(visits, [](const Visit& v) { return v.site; }));
+    for (const auto& [site, is_inside, first_lane] : visits) {
+      const Vector lanes{DType::I32, site.width};
+      const std::string condition =
+          first_lane.empty() ? is_inside
+                             : kernel_.let(lanes, "is_new", fmt::format("{} >= (int){}", lanes.iota(), first_lane));
+      for (Running& one : running) {
+        std::string position;
+        if (one.accumulator().needs_position()) {
+          position =
+              one.type(1).splat(fmt::format("({}){}", Vector{one.type(1).type}.name(), site[Variable::Column].name));
+          if (shape_.column_lanes() > 1) position += " + " + one.type(1).iota();
+        }
+        one.absorb(emitter_.full_value(one.accumulator().input(), site), position, condition, !first_lane.empty());
+      }
+      for (const ValueId id : pass.held) kernel_.line("held{}[step] = {};", id, emitter_.value(id, site));
+      if (pass.stores.empty()) continue;
+      const auto inside = kernel_.only_if({is_inside, row_.is_inside});
+      emitter_.store(pass.stores, site, first_lane.empty() ? row_.first_lane : first_lane);
+    }
+  }
+
+  /// The passes over a held row touch no memory, so a CPU is told what comes next: this row's outputs, and the next
+  /// row.
+  void prefetch(const Site& site) {
+    const Site next = site.with(
+        Variable::Row, kernel_.let_index("next_row", "min(slot + 1, (long){})", kernel_.size(domain_.rows - 1)));
+    for (const plan::Value& value : spec_.nest.values) {
+      if (value.kind == plan::Value::Kind::Load && value.variables == (only(Variable::Row) | only(Variable::Column)) &&
+          value.operands.empty())
+        emitter_.prefetch(value.argument, value.index, next);
+    }
+    for (const plan::Store& store : passes_.back().stores) emitter_.prefetch(store.tensor, store.address, site);
+  }
+
+  void walk_held(std::size_t number, std::vector<Running>& running) {
+    const bool is_cpu = spec_.target.is_cpu;
+    const std::int64_t steps = divide_up(spec_.variant.greatest(domain_.columns), shape_.stride());
+    const std::string columns = kernel_.size(domain_.columns);
+    const Site typical = shape_.across ? row_.site
+                                       : row_.site.with_lanes(Variable::Column, shape_.vector, "",
+                                                              spec_.divides(shape_.vector, domain_.columns));
+    for (const ValueId id : passes_[number].held) {
+      kernel_.line("{} held{}[{}];", Vector{spec_.nest.values[id].type, emitter_.lanes().width_of(id, typical)}.name(),
+                   id, steps);
+    }
+    const auto loop = is_cpu ? kernel_.block("for (long step = 0; step * {} < {}; ++step)", shape_.stride(), columns)
+                             : kernel_.unrolled("step", steps);
+    const bool is_whole = is_cpu || domain_.columns == steps * shape_.stride();
+    const Visit here =
+        visit(kernel_.let_index("column", "step * {} + member * {}", shape_.stride(), shape_.column_lanes()),
+              is_whole ? "" : columns, "0");
+    for (std::size_t earlier = 0; earlier < number; ++earlier) {
+      for (const ValueId id : passes_[earlier].held) emitter_.define(id, here.site, fmt::format("held{}[step]", id));
+    }
+    if (is_cpu && number == 1 && !shape_.across) prefetch(here.site);
+    write_visits(passes_[number], running, {here});
+  }
+
+  void walk_streaming(const Pass& pass, std::vector<Running>& running) {
+    const std::int64_t leap = shape_.stride() * shape_.unroll;
+    std::string begin = fmt::format("member * {}", shape_.column_lanes());
+    std::string end = kernel_.size(domain_.columns);
+    if (shape_.parts > 1) {
+      const std::string length = kernel_.size(ceil_divide(domain_.columns, shape_.parts * leap) * leap);
+      begin += " + part * " + length;
+      end = kernel_.let_index("end", "min((part + 1) * {}, ({}){})", length, kernel_.index_type(), end);
+    }
+    if (!spec_.target.is_cpu) kernel_.line("#pragma unroll 1");
+    const auto loop =
+        kernel_.block("for ({0} first = {1}; first < {2}; first += {3})", kernel_.index_type(), begin, end, leap);
+    const bool is_whole = domain_.columns.divided_exactly(leap).has_value();
+    std::vector<Visit> visits{visit("first", "", "")};
+    for (std::int64_t offset = shape_.stride(); offset < leap; offset += shape_.stride()) {
+      visits.push_back(visit(kernel_.let_index("column", "first + {}", offset), is_whole ? "" : end, "first"));
+    }
+    write_visits(pass, running, visits);
+  }
+
+  void write_pass(std::size_t number) {
+    const Pass& pass = passes_[number];
+    kernel_.line("// Pass {} of {}.", number + 1, passes_.size());
+    emitter_.hoist(pass.roots(), row_.site);
+    std::vector<Running> running =
+        mapped(pass.accumulators, [&](const Accumulator& a) { return Running(kernel_, a, shape_.vector); });
+    shape_.hold ? walk_held(number, running) : walk_streaming(pass, running);
+    for (Running& one : running) {
+      if (!shape_.across) one.merge_lanes();
+      one.merge_team(shape_.teams);
+      if (shape_.parts == 1) {
+        conclude(one);
+        continue;
+      }
+      const Accumulator::State fields = partials_.of(kernel_, one, "part");
+      const auto once = kernel_.only_if({is_first_member()});
+      for (std::size_t i = 0; i < fields.size(); ++i) kernel_.line("{} = {};", fields[i], one.state()[i]);
+    }
+  }
+
+  const KernelSpec& spec_;
+  const plan::Domain& domain_;
+  const ReduceShape& shape_;
+  const std::vector<Pass>& passes_;
+  const Partials& partials_;
+  KernelWriter kernel_;
+  Emitter emitter_;
+  Size blocks_;
+  Visit row_{};
+};
+
+void write(ProgramWriter& program, const Config& config) {
+  const ReduceShape shape(config);
+  const std::vector<Pass> passes = schedule_passes(program.spec(), shape.hold);
+  const Partials partials(passes, shape, program.spec().domain().rows);
+  if (shape.parts == 1) return Stage(program, shape, passes, partials, "reduce").write(0, passes.size(), true);
+
+  program.use_scratch(partials.bytes());
+  for (std::size_t pass = 0; pass < passes.size(); ++pass) {
+    Stage(program, shape, passes, partials, fmt::format("reduce_pass{}", pass + 1))
+        .write(pass, pass + 1, passes[pass].accumulators.empty());
+  }
+  if (!passes.back().accumulators.empty())
+    Stage(program, shape, passes, partials, "reduce_merge").write(passes.size(), passes.size(), true);
+}
+
+}  // namespace
+
+Family reduce_family() { return {plan::Domain::Kind::Reduce, "reduce", reduce_space, write}; }
+
+}  // namespace fusion_cache::codegen

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "definition/array.hpp"
+#include "definition/own_kernel.hpp"
+#include "definition/warm_line.hpp"
+#include "fusion_cache/kernel.hpp"
+#include "ir/composer.hpp"
+#include "plan/variant.hpp"
+
+namespace fusion_cache::definition {
+
+using SharedTemplate = std::shared_ptr<const KernelTemplate>;
+
+/// Anything that can be launched: a fusion or a hand-written kernel.
+class Definition {
+ public:
+  explicit Definition(ir::NamedDescriptor fusion);
+  explicit Definition(SharedTemplate kernel);
+
+  [[nodiscard]] std::string encoded() const;
+  static Definition decoded(std::string_view bytes, SharedTemplate (*parse)(OwnKernel));
+  /// The ID of an encoded one. Refuses bytes that do not decode.
+  static Hash id_of(std::string_view bytes);
+
+  [[nodiscard]] const Hash& id() const { return id_; }
+  [[nodiscard]] const ir::Signature& signature() const { return signature_; }
+  /// One of these two is null.
+  [[nodiscard]] const ir::NamedDescriptor* fusion() const { return std::get_if<ir::NamedDescriptor>(&body_); }
+  [[nodiscard]] const KernelTemplate* own_kernel() const {
+    return fusion() != nullptr ? nullptr : std::get<SharedTemplate>(body_).get();
+  }
+
+  /// Reuses the memory of `variant`.
+  void classify(std::span<const std::int64_t> sizes, bool dense, plan::Variant& variant) const;
+  [[nodiscard]] plan::Variant classify(std::span<const std::int64_t> sizes, bool dense) const;
+  [[nodiscard]] const plan::Classifier& classifier() const { return classifier_; }
+  [[nodiscard]] bool is_tuned_for_each_size(std::size_t dimension) const {
+    return dimension < exact_dimensions_.size() && exact_dimensions_[dimension];
+  }
+
+  // These are not stored.
+  std::vector<WarmLine> warm_lines;
+  KernelBuilder::Reference reference;
+  std::map<std::string, Array> weights;       ///< a model's values for its last inputs
+  std::vector<std::string> fixed_dimensions;  ///< those that a model names, and that are compiled in
+
+ private:
+  std::variant<ir::NamedDescriptor, SharedTemplate> body_;
+  Hash id_;
+  ir::Signature signature_;
+  plan::Classifier classifier_;
+  std::vector<bool> exact_dimensions_;
+};
+
+using SharedDefinition = std::shared_ptr<const Definition>;
+
+}  // namespace fusion_cache::definition

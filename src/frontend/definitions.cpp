@@ -1,0 +1,48 @@
+#include "frontend/definitions.hpp"
+
+#include "base/fail.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "frontend/fuse/file.hpp"
+#include "frontend/python/source_text.hpp"
+#include "frontend/t1.hpp"
+
+namespace fusion_cache::frontend {
+namespace {
+
+definition::SharedTemplate parsed_kernel(OwnKernel kernel) { return std::make_shared<ParsedKernel>(std::move(kernel)); }
+
+}  // namespace
+
+std::vector<SharedDefinition> parse_definitions(std::string_view fuse_text, const std::string& file_name) {
+  std::vector<SharedDefinition> definitions;
+  for (FuseDefinition& parsed : parse_fuse(fuse_text, file_name)) {
+    auto definition = std::make_shared<Definition>(std::move(parsed.fusion));
+    definition->warm_lines = std::move(parsed.warm_lines);
+    definitions.push_back(std::move(definition));
+  }
+  return definitions;
+}
+
+std::vector<SharedDefinition> read_definitions(const std::string& path) {
+  const std::string text = read_file(path, SourceText::kMaxBytes);
+  if (!lowercase(path).ends_with(".json")) return parse_definitions(text, path);
+  try {
+    return {
+        std::make_shared<const Definition>(parsed_kernel(parse_t1(text, std::filesystem::path(path).parent_path())))};
+  } catch (const Error& error) {
+    refuse("{}: {}", path, error.what());
+  }
+}
+
+SharedDefinition decode_definition(std::string_view bytes) {
+  return std::make_shared<const Definition>(Definition::decoded(bytes, parsed_kernel));
+}
+
+std::string text_of(const Definition& definition) {
+  const ir::NamedDescriptor* fusion = definition.fusion();
+  return fusion != nullptr ? print_fuse(fusion->descriptor, fusion->names)
+                           : definition.own_kernel()->description.entry.source.text;
+}
+
+}  // namespace fusion_cache::frontend

@@ -1,0 +1,79 @@
+#include "frontend/fuse/file.hpp"
+
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "frontend/fuse/interpreter.hpp"
+
+namespace fusion_cache::frontend {
+namespace {
+
+using Kind = Expression::Kind;
+
+constexpr std::int64_t kLargestSize = std::int64_t{1} << 48;
+
+std::vector<SizeRun> read_sizes(Interpreter& constants, const Expression& sizes) {
+  const auto checked = [](std::int64_t size) {
+    if (size < 0 || size > kLargestSize) refuse("{} is not a size from 0 to 2**48", size);
+    return size;
+  };
+  if (sizes.kind != Kind::Call || sizes.text != "range") {
+    const auto values = constants.integers(sizes, "a size to warm");
+    if (values.empty()) refuse("this list of sizes is empty");
+    return mapped(values, [&](std::int64_t size) { return SizeRun{checked(size), size}; });
+  }
+  auto bounds = mapped(
+      sizes.parts, [&](const Expression& part) { return checked(constants.integer(part, "an argument of range")); });
+  if (bounds.empty() || bounds.size() > 3) refuse("range takes 1 to 3 arguments");
+  if (bounds.size() == 1) bounds.insert(bounds.begin(), 0);
+  bounds.resize(3, 1);
+  if (bounds[0] >= bounds[1] || bounds[2] == 0) refuse("this range holds no size");
+  return {{bounds[0], bounds[1] - 1 - (bounds[1] - 1 - bounds[0]) % bounds[2], bounds[2]}};
+}
+
+void read_warm_line(const SourceText& source, Interpreter& constants, const Expression& call,
+                    std::vector<FuseDefinition>& definitions) {
+  if (call.kind != Kind::Call || call.parts.empty() || call.parts[0].kind != Kind::Name) {
+    source.refuse_at(call.span, "expected a fusion and its sizes, as in warm(f, T=[1, 128])");
+  }
+  const Expression& name = call.parts[0];
+  const auto found =
+      std::ranges::find_if(definitions, [&](const FuseDefinition& d) { return d.fusion.names.fusion == name.text; });
+  if (found == definitions.end()) {
+    const auto names = mapped(definitions, [](const FuseDefinition& d) { return d.fusion.names.fusion; });
+    source.refuse_at(name.span, fmt::format("there is no fusion '{}'{}", name.text, suggestion(name.text, names)));
+  }
+  const std::vector<std::string>& dimensions = found->fusion.names.dimensions;
+  WarmLine line(dimensions.size());
+  for (const Expression& argument : std::span(call.parts).subspan(1)) {
+    source.locating(argument.span, [&] {
+      if (argument.kind != Kind::Keyword) refuse("name the dimension, as in T=128");
+      const std::size_t which = position_of(dimensions, argument.text);
+      if (which == dimensions.size()) {
+        refuse("{} has no dimension '{}'; it has {}", name.text, argument.text,
+               dimensions.empty() ? "none" : join(dimensions));
+      }
+      if (!line[which].empty()) refuse("'{}' is given twice", argument.text);
+      line[which] = read_sizes(constants, argument.parts[0]);
+    });
+  }
+  found->warm_lines.push_back(std::move(line));
+}
+
+}  // namespace
+
+std::vector<FuseDefinition> parse_fuse(std::string_view text, const std::string& file_name) {
+  const SourceText source(file_name, text);
+  FuseProgram program{source, parse_module(source)};
+  for (const Function& function : program.module.functions) program.functions[function.name] = &function;
+
+  std::vector<FuseDefinition> definitions;
+  for (const Function& function : program.module.functions) {
+    if (!function.is_helper()) definitions.push_back({Interpreter(program, function.name).compose(function), {}});
+  }
+  Interpreter constants(program, "");
+  for (const Expression& call : program.module.warm_calls) read_warm_line(source, constants, call, definitions);
+  return definitions;
+}
+
+}  // namespace fusion_cache::frontend

@@ -1,0 +1,112 @@
+// The legal configurations of a hand-written kernel.
+
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "frontend/kernel/template.hpp"
+#include "frontend/python/value.hpp"
+
+namespace fusion_cache::frontend {
+namespace {
+
+constexpr std::size_t kMaxPoints = 8'000'000;
+constexpr std::size_t kMaxCombinationsTried = 200'000'000;
+
+/// Walks the combinations, and tests each constraint as soon as its last parameter has a value.
+class Enumeration {
+ public:
+  Enumeration(const OwnKernel& kernel, std::span<const std::int64_t> sizes)
+      : kernel_(kernel), due_(kernel.parameters.size() + 1) {
+    for (const std::string& name : dimensions_of(kernel))
+      scope_.emplace(name, PythonValue{ir::Size(sizes[scope_.size()])});
+    std::vector<search::Parameter> sorted;
+    for (const auto& [name, values] : kernel.parameters) {
+      std::vector<std::string>& ordered = sorted.emplace_back(search::Parameter{name, values}).values;
+      std::ranges::stable_sort(ordered, {},
+                               [](const std::string& value) { return parse_number<double>(value).value_or(0); });
+      std::map<std::string, search::Space::Choice> ranks;
+      for (const std::string& value : ordered) ranks.emplace(value, ranks.size());
+      values_.push_back(mapped(
+          values, [&](const std::string& value) { return std::pair(PythonValue::from_text(value), ranks.at(value)); }));
+    }
+    const auto names = mapped(kernel.parameters, [](const OwnKernel::Parameter& parameter) { return parameter.name; });
+    for (const std::string& text : kernel.constraints) {
+      Formula formula("a constraint of " + kernel.entry.name, text);
+      std::size_t depth = 0;
+      for (const std::string& name : formula.names())
+        depth = std::max(depth, (position_of(names, name) + 1) % (names.size() + 1));
+      due_[depth].push_back(std::move(formula));
+    }
+    space_ = search::Space(std::move(sorted));
+  }
+
+  search::Space run() {
+    if (is_plainly_too_large()) refuse_size();
+    descend();
+    if (space_.size() == 0) refuse("no configuration of {} meets its constraints", kernel_.entry.name);
+    return std::move(space_);
+  }
+
+ private:
+  [[noreturn]] void refuse_size() const {
+    refuse("{} has more than {} configurations; constrain them", kernel_.entry.name, kMaxPoints);
+  }
+
+  [[nodiscard]] bool meets_constraints(std::size_t depth) const {
+    return std::ranges::all_of(due_[depth], [&](const Formula& formula) { return formula.evaluate(scope_).is_true(); });
+  }
+
+  /// A sample tells at once what the walk would take many seconds to find.
+  bool is_plainly_too_large() {
+    constexpr int kSamples = 5000;
+    constexpr int kEnoughHits = 50;
+    double combinations = 1;
+    for (const auto& values : values_) combinations *= static_cast<double>(values.size());
+    if (combinations <= kMaxPoints) return false;
+    Random random(0);
+    int hits = 0;
+    for (int sample = 0; sample < kSamples; ++sample) {
+      std::size_t depth = 0;
+      for (; depth < values_.size() && meets_constraints(depth); ++depth)
+        scope_[kernel_.parameters[depth].name] = values_[depth][random.below(values_[depth].size())].first;
+      hits += depth == values_.size() && meets_constraints(depth) ? 1 : 0;
+    }
+    return hits >= kEnoughHits && combinations * hits / kSamples > 2 * kMaxPoints;
+  }
+
+  void descend() {
+    const std::size_t depth = choices_.size();
+    if (space_.size() > kMaxPoints) refuse_size();
+    if (++tried_ > kMaxCombinationsTried)
+      refuse(
+          "listing the configurations of {} takes more than {} steps; put the parameters that constrain each other "
+          "first",
+          kernel_.entry.name, kMaxCombinationsTried);
+    if (!meets_constraints(depth)) return;
+    if (depth == values_.size()) return space_.add(choices_);
+    PythonValue& slot = scope_[kernel_.parameters[depth].name];
+    for (const auto& [value, choice] : values_[depth]) {
+      slot = value;
+      choices_.push_back(choice);
+      descend();
+      choices_.pop_back();
+    }
+  }
+
+  const OwnKernel& kernel_;
+  std::vector<std::vector<Formula>> due_;
+  std::vector<std::vector<std::pair<PythonValue, search::Space::Choice>>> values_;
+  PythonScope scope_;
+  std::vector<search::Space::Choice> choices_;
+  search::Space space_;
+  std::size_t tried_ = 0;
+};
+
+}  // namespace
+
+search::Space ParsedKernel::space(std::span<const std::int64_t> sizes) const {
+  return Enumeration(description, sizes).run();
+}
+
+}  // namespace fusion_cache::frontend

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fusion_cache/types.hpp"
+#include "ir/size.hpp"
+
+namespace fusion_cache::program {
+
+struct Argument {
+  /// The numbers are stored and never change.
+  enum class Kind : std::uint8_t {
+    Tensor = 1,   ///< the buffer of tensor `index`
+    Offset = 2,   ///< where in it the tensor starts, in elements
+    Scalar = 3,   ///< run-time scalar `index`
+    Size = 4,     ///< `size`
+    Scratch = 5,  ///< memory that the program's launches share
+    DryRun = 6,   ///< 1 to return at once
+    Local = 7,    ///< `size` bytes of local memory
+  };
+  Kind kind{};
+  DType type = DType::I64;
+  std::uint32_t index = 0;
+  ir::Size size = {};
+
+  static void fields(auto& self, auto& archive) { archive(self.kind, self.type, self.index, self.size); }
+};
+
+/// One enqueue. Sizes are in terms of the kernel's dimensions, followed by the strides of its tensors.
+struct Launch {
+  std::string entry;
+  std::vector<Argument> arguments;
+  std::vector<ir::Size> global;
+  std::vector<ir::Size> local;  ///< empty to let the driver choose
+
+  static void fields(auto& self, auto& archive) { archive(self.entry, self.arguments, self.global, self.local); }
+};
+
+/// A call of CLBlast that multiplies two row-major tensors into the scratch memory.
+struct Gemm {
+  struct Matrix {
+    std::uint32_t tensor = 0;
+    bool transposed = false;
+    ir::Size first = {};
+    ir::Size pitch = {};
+    ir::Size batch_stride = {};
+    static void fields(auto& self, auto& archive) {
+      archive(self.tensor, self.transposed, self.first, self.pitch, self.batch_stride);
+    }
+  };
+  DType type{};
+  Matrix a = {};
+  Matrix b = {};
+  std::vector<ir::Size> extents = {};  ///< batches, rows, columns, depth
+  std::string parameters = {};         ///< of its Xgemm kernel, as a configuration's text
+
+  static void fields(auto& self, auto& archive) { archive(self.type, self.a, self.b, self.extents, self.parameters); }
+};
+
+/// How to run a compiled program.
+struct Schedule {
+  std::vector<Launch> launches;
+  ir::Size scratch_bytes = {};
+  std::optional<Gemm> gemm = {};  ///< before the launches
+
+  static void fields(auto& self, auto& archive) { archive(self.launches, self.scratch_bytes, self.gemm); }
+};
+
+struct Source {
+  std::string text;
+  std::string options;
+
+  static void fields(auto& self, auto& archive) { archive(self.text, self.options); }
+};
+
+struct Program {
+  Source source;
+  Schedule schedule;
+
+  static void fields(auto& self, auto& archive) { archive(self.source, self.schedule); }
+};
+
+}  // namespace fusion_cache::program
