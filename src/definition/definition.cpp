@@ -12,6 +12,9 @@ constexpr std::uint32_t kOwnKernelTag = 0x314B4346;  // "FCK1"
 /// Opens the stored form, which also travels alone, as `Fusion::serialize` gives it.
 constexpr std::uint32_t kStoredTag = 0x31534346;  // "FCS1"
 
+/// The same, where a kernel's thresholds follow.
+constexpr std::uint32_t kStoredWithThresholdsTag = 0x32534346;  // "FCS2"
+
 struct Stored {
   std::string descriptor;
   std::optional<ir::Names> names;
@@ -21,8 +24,10 @@ struct Stored {
     Stored stored;
     Reader reader(bytes);
     reader(tag);
-    if (tag != kStoredTag) refuse("the bytes are not a fusion, or are from a newer release");
+    if (tag != kStoredTag && tag != kStoredWithThresholdsTag)
+      refuse("the bytes are not a fusion, or are from a newer release");
     reader(stored);
+    if (tag == kStoredWithThresholdsTag && stored.kernel) reader(stored.kernel->thresholds);
     reader.expect_end();
     return stored;
   }
@@ -49,8 +54,10 @@ Definition::Definition(SharedTemplate kernel)
       exact_dimensions_(own_kernel()->constrained_dimensions()) {}
 
 std::string Definition::encoded() const {
-  return encode(kStoredTag, fusion() != nullptr ? Stored{fusion()->descriptor.encoded(), fusion()->names, {}}
-                                                : Stored{"", {}, own_kernel()->description});
+  if (fusion() != nullptr) return encode(kStoredTag, Stored{fusion()->descriptor.encoded(), fusion()->names, {}});
+  const OwnKernel& kernel = own_kernel()->description;
+  return kernel.thresholds.empty() ? encode(kStoredTag, Stored{"", {}, kernel})
+                                   : encode(kStoredWithThresholdsTag, Stored{"", {}, kernel}, kernel.thresholds);
 }
 
 Definition Definition::decoded(std::string_view bytes, SharedTemplate (*parse)(OwnKernel)) {

@@ -6,10 +6,27 @@
 
 namespace fusion_cache::definition {
 
+/// How far an output may be from its expected values, as a T1 file says it and KTT means it.
+struct Threshold {
+  /// The numbers are stored and never change.
+  enum class Method : std::uint8_t {
+    EachDifference = 1,          ///< SideBySideComparison
+    EachRelativeDifference = 2,  ///< SideBySideRelativeComparison
+    SumOfDifferences = 3,        ///< AbsoluteDifference
+  };
+
+  std::uint32_t argument = 0;
+  Method method = Method::EachDifference;
+  double limit = 0;
+
+  static void fields(auto& self, auto& archive) { archive(self.argument, self.method, self.limit); }
+};
+
 /// A hand-written kernel with its tuning space, as plain values. Its encoding is its ID, so a later field may enter
 /// that only where it differs from its default.
 struct OwnKernel {
   static constexpr std::size_t kMaxParameters = 64;
+  static constexpr double kDefaultTolerance = 1e-4;
 
   struct Parameter {
     std::string name;
@@ -46,7 +63,9 @@ struct OwnKernel {
   std::vector<std::string> constraints = {};
   std::vector<Argument> arguments = {};
   std::optional<Entry> reference = {};
-  double tolerance = 1e-4;
+  double tolerance = kDefaultTolerance;
+  /// Stored beside the fields, since T1 files that have them already had IDs. With any, `tolerance` is not used.
+  std::vector<Threshold> thresholds = {};
 
   static void fields(auto& self, auto& archive) {
     archive(self.entry, self.parameters, self.constraints, self.arguments, self.reference, self.tolerance);

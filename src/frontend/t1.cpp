@@ -112,6 +112,16 @@ std::pair<DType, std::int64_t> type_of(const Field& field) {
   refuse("{}: the type '{}' is not supported", field.path(), field.text());
 }
 
+definition::Threshold::Method method_of(const Field& reference) {
+  using Method = definition::Threshold::Method;
+  const std::string name = reference.text_or("ValidationMethod", "SideBySideComparison");
+  if (name == "SideBySideComparison") return Method::EachDifference;
+  if (name == "SideBySideRelativeComparison") return Method::EachRelativeDifference;
+  if (name == "AbsoluteDifference") return Method::SumOfDifferences;
+  refuse("{} is {}; it must be SideBySideComparison, SideBySideRelativeComparison or AbsoluteDifference",
+         reference["ValidationMethod"].path(), name);
+}
+
 class T1Reader {
  public:
   T1Reader(const Field& root, std::filesystem::path folder)
@@ -244,7 +254,15 @@ class T1Reader {
       refuse("{} names no buffer that the kernel writes", field["TargetName"].path());
     target->expected = contents(field, target->type);
     if (target->expected.empty()) refuse("{} must be Constant or BinaryRaw", field.path());
-    if (field.has("ValidationThreshold")) kernel_.tolerance = field["ValidationThreshold"].value({}).real();
+    if (!field.has("ValidationThreshold") && !field.has("ValidationMethod")) return;
+    definition::Threshold threshold{static_cast<std::uint32_t>(target - kernel_.arguments.begin()), method_of(field),
+                                    OwnKernel::kDefaultTolerance};
+    if (field.has("ValidationThreshold")) {
+      // The tolerance is part of the ID.
+      threshold.limit = kernel_.tolerance = field["ValidationThreshold"].value({}).real();
+      if (!(threshold.limit >= 0)) refuse("{} cannot be negative", field["ValidationThreshold"].path());
+    }
+    kernel_.thresholds.push_back(threshold);
   }
 
   Field space_;
