@@ -8,6 +8,7 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "fusion_cache/onnx.hpp"
+#include "frontend/npy.hpp"
 #include "support/workspace.hpp"
 
 namespace fusion_cache::test {
@@ -148,7 +149,6 @@ TEST_CASE_FIXTURE(Reader, "its model runs") {
   Cache cache(queue().get());
   cl_mem ids = filled(DType::I64, 128, 0);
   cl_mem y = filled(DType::F32, 128UL * 384, 0);
-#include "frontend/npy.hpp"
 #include "onnx.inc"
   CHECK(first_of(y) == 5);
 }
