@@ -5,12 +5,13 @@
 #include "benchmarks.hpp"
 #include "cases.hpp"
 #include "fusion_cache/cache.hpp"
-#include "tune/rig.hpp"
+#include "verify/rig.hpp"
 
 namespace fusion_cache::bench {
 namespace {
 
 constexpr int kSamples = 9;
+constexpr std::int64_t kReferenceWork = 3'000'000;
 
 double median_of(const std::function<double()>& sample) {
   std::vector<double> samples(kSamples);
@@ -18,10 +19,10 @@ double median_of(const std::function<double()>& sample) {
   return median(samples);
 }
 
-double time_us(const opencl::Queue& queue, const tune::Problem& problem, const std::string& config) {
+double time_us(const opencl::Queue& queue, const build::Problem& problem, const std::string& config) {
   const program::Program program = problem.program(config);
   opencl::Executable built(opencl::build_from_source(queue, program.source), program.schedule);
-  tune::Rig rig(queue, problem.workload(problem.identity().sizes, {}));
+  verify::Rig rig(queue, problem.test_case({.sizes = problem.identity().sizes, .work = kReferenceWork}));
   if (const auto fault = rig.check(built))
     fail(ErrorKind::Tuning, "{}, {}: {}", problem.identity().name, config, *fault);
   const opencl::CacheFlusher flusher(queue);
@@ -33,7 +34,7 @@ struct SquareProduct {
   explicit SquareProduct(std::size_t side) : size(side), bytes(static_cast<std::int64_t>(4 * side * side)) {
     while (matrices.size() < 3)
       queue.repeat(matrices.emplace_back(queue.allocate(bytes)).get(), bytes,
-                   tune::random_pattern(DType::F32, bytes / 4, 0));
+                   verify::random_pattern(DType::F32, bytes / 4, 0));
     queue.finish();
   }
 
@@ -64,10 +65,10 @@ Json clblast_with_epilogue(const std::string& file, const std::string& cache) {
   for (const runtime::Case& wanted : cases_of(file)) {
     runtime::Problems problems;
     const auto steps = runtime::Draft(wanted, queue.device(), problems).problems();
-    const auto has_rival = [](const tune::Problem* problem) { return problem->knows("family=clblast"); };
+    const auto has_rival = [](const build::Problem* problem) { return problem->knows("family=clblast"); };
     if (std::ranges::none_of(steps, has_rival)) continue;
     double total = 0;
-    for (const tune::Problem* problem : steps) {
+    for (const build::Problem* problem : steps) {
       const auto tuning = store.find<store::Tuning>(problem->identity().address());
       total += time_us(queue, *problem,
                        has_rival(problem) ? "family=clblast"

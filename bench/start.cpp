@@ -27,13 +27,13 @@ Json plain_start(const std::string& file) {
   for (const auto& [key, problem] : problems) {
     // A plain program has its source and its data already, so neither is timed.
     const program::Program program = problem->program(problem->default_config());
-    const tune::Workload data = problem->workload(problem->identity().sizes, {});
+    const verify::TestCase data = problem->test_case({problem->identity().sizes});
     std::vector<opencl::Memory> buffers;
-    for (const tune::Workload::Buffer& buffer : data.buffers) {
+    for (const verify::TestCase::Tensor& buffer : data.tensors) {
       queue.repeat(buffers.emplace_back(queue.allocate(buffer.bytes())).get(), buffer.bytes(),
                    buffer.is_output ? std::string(4096, 0) : buffer.pattern);
     }
-    const opencl::Bindings bindings{data.symbols,
+    const opencl::Bindings bindings{data.symbols(),
                                     mapped(buffers, [](const opencl::Memory& memory) { return memory.get(); }),
                                     std::vector<std::int64_t>(buffers.size()), data.scalars};
     queue.finish();

@@ -3,7 +3,7 @@
 #include "benchmarks.hpp"
 #include "frontend/definitions.hpp"
 #include "runtime/draft.hpp"
-#include "tune/workload.hpp"
+#include "verify/random_data.hpp"
 
 namespace fusion_cache::bench {
 
@@ -17,16 +17,16 @@ Json fill_and_look_up(const std::string& cache, std::size_t entries) {
       const auto wanted = runtime::Case::of(frontend::parse_definitions(text, "f").at(0), {});
       const store::SourceRecord source{{text, ""}};
       const Hash code = source.address().owner;
-      const store::Tuning tuning{wanted.definition->id(), wanted.variant, "device", 0, "f", {}, "", "a=0", code, 1};
+      const store::Tuning tuning{wanted.definition->id(), wanted.variant, "device", 0, "f", {}, {}, "a=0", code, 1};
       const Hash key = tuning.address().key;
       const store::Plan plan{tuning.kernel, tuning.variant, "device", {}, {{tuning.kernel, key, "a=0", code, {}}},
                              {{}}};
-      wanted.record(store);
+      wanted.record_warm(store);
       store.put(source);
       store.put(tuning);
       store.put(plan);
-      store.put(
-          store::BinaryRecord{code, {{opencl::Format::Native, "", ""}, "", tune::random_pattern(DType::U8, 4000, i)}});
+      store.put(store::BinaryRecord{
+          code, {{opencl::Format::Native, "", ""}, "", verify::random_pattern(DType::U8, 4000, i)}});
       for (std::size_t trial = 0; trial < kTrials; ++trial) store.put(store::Trial{key, fmt::format("a={}", trial)});
       plans.push_back(plan.address());
     }

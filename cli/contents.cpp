@@ -94,7 +94,8 @@ Json tuning_json(const Contents::Search& search, bool with_trials) {
     json = {{"name", tuning->name},
             {"kernel", tuning->kernel.hex()},
             {"model", tuning->device},
-            {"driver", tuning->driver},
+            {"driver", tuning->verified.driver},
+            {"judge", tuning->verified.judge.name()},
             {"variant", tuning->variant.describe()},
             {"config", config_json(tuning->config)},
             {"time_us", microseconds(tuning->time_ns)},
@@ -112,6 +113,11 @@ Json tuning_json(const Contents::Search& search, bool with_trials) {
     return Json{{"config", config_json(trial.config)},
                 {"outcome", name_of(trial.outcome)},
                 {"detail", trial.detail},
+                {"driver", trial.provenance.driver},
+                {"driver_version", trial.provenance.driver_version},
+                {"architecture", trial.provenance.architecture},
+                {"judge", trial.provenance.judge.name()},
+                {"deadline_s", trial.deadline_seconds > 0 ? Json(trial.deadline_seconds) : Json()},
                 {"time_us", microseconds(trial.time_ns())}};
   });
   return json;

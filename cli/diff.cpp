@@ -15,11 +15,15 @@ struct Offer {
   std::string variant;
   double time_ns = 0;
   double noise = 0;
-  std::set<opencl::Format> formats = {};  ///< in which it has machine code for every step
+  std::set<opencl::Format> formats = {};                    ///< in which it has machine code for every step
+  std::map<Hash, std::vector<std::int64_t>> timed_at = {};  ///< by kernel
+  Hash generator = {};
 };
 
-/// By the device's model.
-using Offers = std::map<std::pair<std::string, plan::Variant>, Offer>;
+/// The device's model, and the variant.
+using Place = std::pair<std::string, plan::Variant>;
+/// A place has several where drivers reported different limits, or where releases differ in their buckets.
+using Offers = std::multimap<Place, Offer>;
 
 struct Version {
   std::string name;
@@ -32,11 +36,15 @@ Offer offer_of(const store::Plan& plan, const Contents& contents, store::Store& 
   Offer offer{
       std::move(variant), plan.time_ns, 0, {opencl::Format::Native, opencl::Format::Ptx, opencl::Format::Cubin}};
   for (const store::PlanStep& step : plan.steps) {
-    if (const store::Tuning* tuning = contents.tuning_of(step)) offer.noise = std::max(offer.noise, tuning->noise);
+    if (const store::Tuning* tuning = contents.tuning_of(step)) {
+      offer.noise = std::max(offer.noise, tuning->noise);
+      offer.timed_at[step.kernel] = tuning->sizes;
+    }
     const auto stored = mapped(store.list<store::BinaryRecord>(step.source),
                                [](const auto& record) { return record.binary.needs.format; });
     std::erase_if(offer.formats, [&](opencl::Format format) { return !contains(stored, format); });
   }
+  offer.generator = plan.generator;
   return offer;
 }
 
@@ -51,10 +59,8 @@ class Side {
       Version& version = by_name_.emplace(fusion.name, Version{fusion.name, fusion.id, fusion.text})->second;
       by_id_[fusion.id] = &version;
       for (const store::Plan& plan : fusion.plans) {
-        const Offer offer = offer_of(plan, contents, *store, plan.variant.describe(fusion.dimensions));
-        // Several releases may have planned the same thing.
-        Offer& kept = version.offers.emplace(std::pair(plan.device, plan.variant), offer).first->second;
-        if (offer.time_ns > 0 && (kept.time_ns == 0 || offer.time_ns < kept.time_ns)) kept = offer;
+        version.offers.emplace(Place(plan.device, plan.variant),
+                               offer_of(plan, contents, *store, plan.variant.describe(fusion.dimensions)));
       }
     }
   }
@@ -73,15 +79,41 @@ class Side {
   std::map<Hash, const Version*> by_id_;
 };
 
-const Offer* counterpart(const Offers::key_type& place, const Version& old, const Version* now) {
-  if (now == nullptr) return nullptr;
-  if (now->offers.contains(place)) return &now->offers.at(place);
+/// What the new cache would launch in place of an old offer: the plan for the same driver's limits, and any for limits
+/// that the old cache does not know.
+std::vector<const Offer*> counterparts(const Place& place, const Offer& offer, const Version& old, const Version* now) {
+  std::vector<const Offer*> found;
+  if (now == nullptr) return {nullptr};
+  const auto [first, last] = old.offers.equal_range(place);
   // An edit may change which sizes are worth telling apart.
-  for (const auto& [other, offer] : now->offers) {
-    if (now->id != old.id && other.first == place.first && other.second.ragged() == place.second.ragged())
-      return &offer;
+  const bool is_loose = now->id != old.id && !now->offers.contains(place);
+  for (const auto& [other, candidate] : now->offers) {
+    if (other != place && !(is_loose && other.first == place.first && other.second.ragged() == place.second.ragged()))
+      continue;
+    const Hash& generator = candidate.generator;
+    if (generator == offer.generator ||
+        std::none_of(first, last, [&](const auto& entry) { return entry.second.generator == generator; }))
+      found.push_back(&candidate);
   }
-  return nullptr;
+  if (is_loose) found.resize(std::min<std::size_t>(found.size(), 1));
+  // A stale plan that was dropped is no loss, where its place still has another.
+  if (found.empty() && !now->offers.contains(place)) found.push_back(nullptr);
+  return found;
+}
+
+/// An edit gives kernels new IDs, so then the sizes are compared as sets.
+bool were_timed_alike(const Offer& old, const Offer& now) {
+  const auto sizes_in = [](const Offer& offer) {
+    std::set<std::int64_t> all;
+    for (const auto& [kernel, sizes] : offer.timed_at) all.insert(sizes.begin(), sizes.end());
+    return all;
+  };
+  for (const auto& [kernel, sizes] : old.timed_at) {
+    if (now.timed_at.contains(kernel) && now.timed_at.at(kernel) != sizes) return false;
+  }
+  const std::set<std::int64_t> before = sizes_in(old);
+  const std::set<std::int64_t> after = sizes_in(now);
+  return std::ranges::includes(before, after) || std::ranges::includes(after, before);
 }
 
 struct Change {
@@ -96,6 +128,7 @@ Change compare(const Offer* old, const Offer* now, double allowed) {
   if (!std::ranges::includes(now->formats, old->formats)) return {"lost machine code", true};
   if (old->time_ns > 0 && now->time_ns == 0) return {"lost tuning", true};
   if (old->time_ns == 0) return {now->time_ns > 0 ? "now tuned" : "same", false};
+  if (!were_timed_alike(*old, *now)) return {"timed at other sizes", false};
   const double noise = std::max(old->noise, now->noise);
   if (now->time_ns > old->time_ns * (1 + allowed + noise)) return {"slower", true};
   if (now->time_ns > old->time_ns * (1 + allowed + kMostTrustedNoise)) return {"too noisy to judge", false};
@@ -150,8 +183,10 @@ int diff_command(const Arguments& arguments) {
   for (const auto& [name, old] : before.versions()) {
     const Version* now = after.successor(old);
     for (const auto& [place, offer] : old.offers) {
-      const Offer* other = *matched.insert(counterpart(place, old, now)).first;
-      report(old, place.first, &offer, other, now != nullptr && now->text != old.text);
+      for (const Offer* other : counterparts(place, offer, old, now)) {
+        matched.insert(other);
+        report(old, place.first, &offer, other, now != nullptr && now->text != old.text);
+      }
     }
   }
   for (const auto& [name, now] : after.versions()) {

@@ -7,8 +7,7 @@ namespace fusion_cache::cli {
 
 int import_command(const Arguments& arguments) {
   const auto sources = mapped(arguments.files, open_existing);
-  store::Catalog catalog(required_cache_path(arguments), {}, print_warning);
-  const store::Catalog::Insistence must_write(catalog);
+  store::Catalog catalog = store::Catalog(required_cache_path(arguments), {}, print_warning).strict();
   for (const auto& source : sources) {
     // Damage in a source must not be taken for damage in the cache.
     if (const auto faults = source->check_structure(); !faults.empty())

@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "output.hpp"
-#include "tune/protocol.hpp"
+#include "tune/messages.hpp"
 
 namespace fusion_cache::cli {
 namespace {

@@ -14,8 +14,7 @@ int prune_command(const Arguments& arguments) {
   require_existing(path);
   const auto before = static_cast<double>(std::filesystem::file_size(path));
 
-  store::Catalog catalog(path, {}, print_warning, 0);
-  const store::Catalog::Insistence must_write(catalog);
+  store::Catalog catalog = store::Catalog(path, {}, print_warning, 0).strict();
   const auto is_called = [](const store::DefinitionRecord& record, const std::string& text) {
     return record.name == text || record.id.is_spelt_by(text);
   };

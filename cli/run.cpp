@@ -7,6 +7,7 @@
 #include "output.hpp"
 #include "run_data.hpp"
 #include "selection.hpp"
+#include "verify/test_case.hpp"
 
 namespace fusion_cache::cli {
 namespace {
@@ -44,11 +45,15 @@ class Runner {
     const Fusion fusion = detail::Access::fusion(wanted.definition);
     const std::vector<Scalar> scalars = scalars_for(signature, arguments_);
     const DeviceData data(queue_, wanted, arrays);
+    std::vector<double> wall_times;
     const auto launch = [&] {
+      const Stopwatch wall;
       opencl::Event first;
       opencl::Event last;
       cache_->launch(fusion, data.inputs(), data.outputs(), {scalars, {}, last.out(), first.out()});
-      return opencl::elapsed_ns(first.get(), last.get());
+      const double elapsed = opencl::elapsed_ns(first.get(), last.get());
+      wall_times.push_back(wall.seconds() * 1e6);
+      return elapsed;
     };
 
     const std::size_t launches_before = cache_->stats().launches;
@@ -63,7 +68,7 @@ class Runner {
       times.push_back(launch());
     }
     const double time_ns = median(times);
-    const auto bytes = static_cast<double>(tune::Workload::shaped(signature, wanted.sizes).bytes());
+    const auto bytes = static_cast<double>(verify::TestCase::shaped(signature, wanted.sizes).bytes());
     table_.add({signature.name, signature.describe(wanted.sizes), std::to_string(kernels), duration_or_dash(time_ns),
                 time_ns > 0 ? format_bytes(bytes / time_ns * 1e9) + "/s" : "-"});
     results_.push_back({{"name", signature.name},
@@ -71,6 +76,7 @@ class Runner {
                         {"sizes", sizes_json(signature.dimensions, wanted.sizes)},
                         {"kernels", kernels},
                         {"time_us", time_ns / 1e3},
+                        {"wall_us", median(wall_times)},
                         {"bytes", static_cast<std::int64_t>(bytes)},
                         {"files", files}});
   }

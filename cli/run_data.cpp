@@ -114,7 +114,7 @@ DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, 
     }
     // Outputs are filled too, since drivers allocate memory at its first use.
     std::string pattern = is_read ? sample_for(*wanted.definition, tensor.name) : std::string(65536, '\xFF');
-    if (pattern.empty()) pattern = tune::random_pattern(tensor.type, bytes / ir::bytes_of(tensor.type), i);
+    if (pattern.empty()) pattern = verify::random_pattern(tensor.type, bytes / ir::bytes_of(tensor.type), i);
     queue.repeat(buffer, bytes, pattern);
   }
   queue.finish();

@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "api/recorded.hpp"
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "output.hpp"
 #include "selection.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::cli {
 namespace {
@@ -56,6 +59,24 @@ std::vector<runtime::Case> recorded(store::Catalog& catalog, const Arguments& ar
   return cases;
 }
 
+/// Throws the first failure, unless it is that of a version which another has superseded.
+void excuse_superseded(store::Catalog& catalog, const std::vector<runtime::Case>& cases,
+                       const runtime::Warmed& warmed) {
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    try {
+      if (warmed.failures[i]) std::rethrow_exception(warmed.failures[i]);
+    } catch (const Error& error) {
+      const auto is_old = [](const store::DefinitionRecord& record) {
+        return store::is_superseded(record.name, record.id);
+      };
+      if (error.kind() == ErrorKind::Storage ||
+          !std::ranges::all_of(catalog.list<store::DefinitionRecord>(cases[i].definition->id()), is_old))
+        throw;
+      print_warning(fmt::format("a superseded version is left out; `prune --superseded` removes it: {}", error.what()));
+    }
+  }
+}
+
 }  // namespace
 
 int warm_command(const Arguments& arguments) {
@@ -72,26 +93,29 @@ int warm_command(const Arguments& arguments) {
   const double context_ms = context_clock.milliseconds();
   const Stopwatch clock;
   const std::string path = required_cache_path(arguments);
-  store::Catalog catalog(path, {}, print_warning);
-  const store::Catalog::Insistence must_write(catalog);
+  store::Catalog catalog = store::Catalog(path, {}, print_warning).strict();
 
   const std::vector<runtime::Case> cases =
       own_shard(arguments.files.empty() ? recorded(catalog, arguments) : given, arguments.shard);
+  if (!arguments.files.empty()) record_warm(catalog, cases);
   const runtime::Warmed warmed = runtime::warm(device, catalog, cases, options);
+  progress.clear();
+  arguments.files.empty() ? excuse_superseded(catalog, cases, warmed) : warmed.require_success();
   // Only now, so that a version that fails leaves the name to one that works. Other shards' names count too.
   runtime::claim_names(catalog, given);
-  progress.clear();
 
   Table table({"fusion", "sizes", "kernels>", "time>", "gain>", "trials>", "failed>"});
   Json results = Json::array();
   for (std::size_t i = 0; i < cases.size(); ++i) {
+    if (warmed.failures[i]) continue;
     const store::Plan& plan = warmed.plans[i];
+    std::set<Hash> searches;
     std::size_t kernels = 0;
     std::vector<store::Trial> trials;
     double default_ns = 0;
     for (const store::PlanStep& step : plan.steps) {
       kernels += step.schedule.launches.size();
-      append(trials, catalog.list<store::Trial>(step.tuning));
+      if (searches.insert(step.tuning).second) append(trials, catalog.list<store::Trial>(step.tuning));
       if (const auto tuning = catalog.find<store::Tuning>({step.kernel, step.tuning})) default_ns += tuning->default_ns;
     }
     const auto failed = std::ranges::count(trials, false, &store::Trial::is_right);

@@ -45,6 +45,7 @@ std::vector<runtime::Case> recorded_cases(store::Catalog& catalog, const std::ve
 }
 
 definition::SharedDefinition find_definition(store::Catalog& catalog, std::string_view name_or_id) {
+  catalog.refresh();
   const Hash id = Hash::from_hex(name_or_id);
   const bool is_id = id != Hash{};
   const auto caches = catalog.list_apart<DefinitionRecord>(is_id ? std::optional(id) : std::nullopt);

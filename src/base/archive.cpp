@@ -51,8 +51,8 @@ struct Reader::Stream {
   cereal::PortableBinaryInputArchive archive{bytes};
 };
 
-Reader::Reader(std::string_view bytes)
-    : stream_(std::make_unique<Stream>(with_byte_order_mark(bytes))), left_(bytes.size() - 1) {}
+Reader::Reader(std::string_view bytes, int format)
+    : stream_(std::make_unique<Stream>(with_byte_order_mark(bytes))), left_(bytes.size() - 1), format_(format) {}
 Reader::~Reader() = default;
 
 void Reader::expect_end() const {

@@ -26,6 +26,8 @@ class Writer {
     (put(values), ...);
   }
   [[nodiscard]] std::string bytes() const;
+  /// See `Reader::has_format`. The newest format is written.
+  static constexpr bool has_format(int /*format*/) { return true; }
 
  private:
   void put_integer(std::uint64_t value, std::size_t width);
@@ -57,13 +59,15 @@ class Writer {
 /// Refuses bytes that end early, nest too deeply or announce more items than they can hold.
 class Reader {
  public:
-  explicit Reader(std::string_view bytes);
+  explicit Reader(std::string_view bytes, int format = 1);
   ~Reader();
   template <class... Values>
   void operator()(Values&... values) {
     (get(values), ...);
   }
   void expect_end() const;
+  /// Whether the bytes have the fields that this format added.
+  [[nodiscard]] bool has_format(int format) const { return format_ >= format; }
 
  private:
   static constexpr int kMaxDepth = 200;
@@ -96,6 +100,7 @@ class Reader {
   struct Stream;
   std::unique_ptr<Stream> stream_;
   std::size_t left_;
+  int format_;
   int depth_ = 0;
 };
 
@@ -107,9 +112,9 @@ std::string encode(const Values&... values) {
 }
 
 template <class T>
-T decode(std::string_view bytes) {
+T decode(std::string_view bytes, int format = 1) {
   T value;
-  Reader reader(bytes);
+  Reader reader(bytes, format);
   reader(value);
   reader.expect_end();
   return value;

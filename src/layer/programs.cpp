@@ -101,8 +101,12 @@ cl_int Programs::build(cl_program program, const std::string& options, const std
     build->stored_launches = {loaded->record.launches.begin(), loaded->record.launches.end()};
     catalog().record_uses();
   } else {
-    note(kMiss, build->source.miss_reason());
-    if (const cl_int status = compile(); status != CL_SUCCESS) return status;
+    const std::string reason = build->source.miss_reason();
+    const cl_int status = compile();
+    if (status == CL_SUCCESS) build->source.look_for_unread_files();
+    const std::string& obstacle = build->source.obstacle();
+    obstacle.empty() ? note(kMiss, reason) : note(kPassed, obstacle);
+    if (status != CL_SUCCESS || !obstacle.empty()) return status;
     build->source.store(program);
   }
   const std::lock_guard lock(mutex_);

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "runtime/binaries.hpp"
+#include "runtime/plain_source.hpp"
 
 namespace fusion_cache::layer {
 

@@ -4,6 +4,8 @@
 #include <clblast_c.h>
 
 #include <mutex>
+#include <numeric>
+#include <utility>
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
@@ -86,13 +88,43 @@ int multiply(Single single, Batched batched, cl_command_queue queue, const progr
   check(clEnqueueFillBuffer(queue, bindings.scratch, &zero, sizeof zero, 0, batches * m * n * size_of(gemm.type), 0,
                             nullptr, nullptr),
         "clearing a product");
-  if (batches == 1) {
-    return single(CLBlastLayoutRowMajor, order(gemm.a), order(gemm.b), m, n, k, 1, a, first(gemm.a),
-                  value(gemm.a.pitch), b, first(gemm.b), value(gemm.b.pitch), 0, bindings.scratch, 0, n, &queue, event);
+  // The indirect batched kernel ignores offsets and batch strides wherever the sizes fit its tiles.
+  const auto is_packed = [&](const program::Gemm::Matrix& matrix, std::size_t elements) {
+    return first(matrix) == 0 && value(matrix.batch_stride) == elements;
+  };
+  if (batches > 1 && is_packed(gemm.a, m * k) && is_packed(gemm.b, k * n)) {
+    return batched(CLBlastLayoutRowMajor, order(gemm.a), order(gemm.b), m, n, k, 1, a, 0, value(gemm.a.pitch), m * k, b,
+                   0, value(gemm.b.pitch), k * n, 0, bindings.scratch, 0, n, m * n, batches, &queue, event);
   }
-  return batched(CLBlastLayoutRowMajor, order(gemm.a), order(gemm.b), m, n, k, 1, a, first(gemm.a), value(gemm.a.pitch),
-                 value(gemm.a.batch_stride), b, first(gemm.b), value(gemm.b.pitch), value(gemm.b.batch_stride), 0,
-                 bindings.scratch, 0, n, m * n, batches, &queue, event);
+  int status = 0;
+  for (std::size_t batch = 0; batch < batches && status == 0; ++batch) {
+    status = single(CLBlastLayoutRowMajor, order(gemm.a), order(gemm.b), m, n, k, 1, a,
+                    first(gemm.a) + batch * value(gemm.a.batch_stride), value(gemm.a.pitch), b,
+                    first(gemm.b) + batch * value(gemm.b.batch_stride), value(gemm.b.pitch), 0, bindings.scratch,
+                    batch * m * n, n, &queue, batch + 1 == batches ? event : nullptr);
+  }
+  return status;
+}
+
+/// `wanted`, with each side of its tile grown to a multiple of that in `own`, and the work for each thread kept. Sizes
+/// that fit it then also fit `own`. Nothing where that does not suit the device.
+std::optional<Parameters> with_tiles_covering(Parameters wanted, const Parameters& own, const Device& device,
+                                              DType type) {
+  const auto grow = [&](const char* tile, std::initializer_list<const char*> threads) {
+    const std::size_t factor = std::lcm(wanted.at(tile), own.at(tile)) / wanted.at(tile);
+    wanted.at(tile) *= factor;
+    for (const char* name : threads) wanted.at(name) *= factor;
+  };
+  grow("MWG", {"MDIMA", "MDIMC"});
+  grow("NWG", {"NDIMB", "NDIMC"});
+  grow("KWG", {});
+  const std::size_t local =
+      (wanted.at("SA") * wanted.at("MWG") + wanted.at("SB") * wanted.at("NWG")) * wanted.at("KWG");
+  const bool suits = own.at("GEMMK") == wanted.at("GEMMK") &&
+                     wanted.at("KWG") % std::lcm(wanted.at("MDIMC"), wanted.at("NDIMC")) == 0 &&
+                     std::cmp_less_equal(wanted.at("MDIMC") * wanted.at("NDIMC"), device.target.max_group) &&
+                     std::cmp_less_equal(local * size_of(type), device.target.local_bytes);
+  return suits ? std::optional(wanted) : std::nullopt;
 }
 
 }  // namespace
@@ -114,7 +146,7 @@ void enqueue_gemm(const Queue& queue, const program::Gemm& gemm, const Bindings&
 
 void compile_gemm(const Queue& queue, program::Gemm gemm) {
   gemm.extents = {gemm.extents.at(0) == 1 ? 1 : 2, 1, 1, 1};
-  gemm.a = gemm.b = {.pitch = 1};
+  gemm.a = gemm.b = {.pitch = 1, .batch_stride = 1};
   const Memory factor = queue.upload(std::string(16, 0));
   const Memory product = queue.allocate(16);
   enqueue_gemm(queue, gemm, {{}, {factor.get()}, {0}, {}, product.get()}, nullptr);
@@ -123,7 +155,13 @@ void compile_gemm(const Queue& queue, program::Gemm gemm) {
 
 void override_gemm_parameters(const Device& device, DType type, const std::string& parameters) {
   const std::lock_guard lock(parameters_mutex());
-  set(device, type, overrides_of(parameters));
+  Overrides wanted = overrides_of(parameters);
+  if (wanted.empty()) return;
+  // The process's batched calls must not reach the indirect kernel's fault at any size where they did not before. So
+  // the size from which that kernel is used stays, and its tiles only grow.
+  wanted.resize(1);
+  if (const auto safe = with_tiles_covering(wanted[0].second, current(device, type, wanted)[0].second, device, type))
+    set(device, type, {{wanted[0].first, *safe}});
 }
 
 }  // namespace fusion_cache::opencl

@@ -14,7 +14,8 @@ void enqueue_gemm(const Queue& queue, const program::Gemm& gemm, const Bindings&
 /// Makes CLBlast compile what the call needs, by a product too small to disturb a measurement.
 void compile_gemm(const Queue& queue, program::Gemm gemm);
 
-/// Makes the process's own calls of CLBlast use these parameters, given as in `program::Gemm`.
+/// Makes the process's own calls of CLBlast use these parameters, given as in `program::Gemm`, as far as that
+/// changes no result.
 void override_gemm_parameters(const Device& device, DType type, const std::string& parameters);
 
 }  // namespace fusion_cache::opencl

@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "definition/includes.hpp"
 
 namespace fusion_cache::opencl {
 namespace {
@@ -73,9 +74,12 @@ Device Device::describe(cl_device_id id) {
   device.memory_bytes = number<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
   device.largest_buffer = number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   device.target = target_of(id);
-  device.driver = device.platform + " " + property<std::string>(id, CL_DRIVER_VERSION);
+  device.driver_version = property<std::string>(id, CL_DRIVER_VERSION);
+  device.driver = device.platform + " " + device.driver_version;
   if (device.is_nvidia()) device.architecture = fmt::format("sm_{}", device.target.compute_capability);
   if (device.platform == "Portable Computing Language") describe_pocl(device);
+  if (const std::string headers = definition::digest_of_forced_headers(); !headers.empty())
+    device.architecture += " headers=" + headers;
   return device;
 }
 

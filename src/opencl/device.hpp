@@ -23,6 +23,8 @@ struct Device {
   /// The key of binaries: the instruction set, and any driver variables that change code.
   std::string architecture;
   std::string driver;
+  /// `CL_DRIVER_VERSION`. It is no part of a binary's key, but what failed under another is tried again.
+  std::string driver_version;
 
   [[nodiscard]] bool is_nvidia() const { return target.compute_capability > 0; }
 };

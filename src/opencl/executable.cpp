@@ -98,9 +98,11 @@ void Executable::enqueue(CommandChain& chain, const Bindings& bindings, bool dry
                                       launch.local.empty() ? nullptr : local.data(), count, wait_for, event);
       });
     } catch (const Error& error) {
-      fail(error.kind(), "{} (kernel '{}', global size {}, local size {})", error.what(), launch.entry,
-           ir::to_string(evaluate(launch.global, bindings.symbols)),
-           ir::to_string(evaluate(launch.local, bindings.symbols)));
+      const std::string message = fmt::format("{} (kernel '{}', global size {}, local size {})", error.what(),
+                                              launch.entry, ir::to_string(evaluate(launch.global, bindings.symbols)),
+                                              ir::to_string(evaluate(launch.local, bindings.symbols)));
+      if (error.kind() == ErrorKind::Device) throw LaunchError(message);
+      throw Error(error.kind(), message);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "fusion_cache/error.hpp"
 #include "ir/number.hpp"
 #include "opencl/queue.hpp"
 #include "program/program.hpp"
@@ -15,6 +16,12 @@ struct Bindings {
   std::vector<std::int64_t> offsets;
   std::vector<ir::Number> scalars;
   cl_mem scratch = nullptr;
+};
+
+/// The driver would not take a kernel's launch.
+class LaunchError : public Error {
+ public:
+  explicit LaunchError(const std::string& message) : Error(ErrorKind::Device, message) {}
 };
 
 /// Orders a run of commands, and keeps the events that were asked for and no others.

@@ -35,7 +35,15 @@ std::int64_t broadcast_index(std::span<const std::int64_t> from, std::span<const
 }
 
 Evaluator::Evaluator(const ir::Descriptor& descriptor, std::vector<std::int64_t> sizes,
-                     std::vector<std::string_view> arguments)
+                     std::vector<std::string_view> bytes)
+    : Evaluator(descriptor, std::move(sizes),
+                [&descriptor, bytes = std::move(bytes)](std::size_t which, std::int64_t index) {
+                  const DType type = descriptor.nodes[which].type;
+                  return ir::load_element(
+                      &bytes[which][static_cast<std::size_t>(index) * size_of(type) % bytes[which].size()], type);
+                }) {}
+
+Evaluator::Evaluator(const ir::Descriptor& descriptor, std::vector<std::int64_t> sizes, Arguments arguments)
     : descriptor_(descriptor), sizes_(std::move(sizes)), arguments_(std::move(arguments)) {
   std::vector<bool> is_used(descriptor.nodes.size());
   for (const Node& node : descriptor.nodes) {
@@ -110,8 +118,7 @@ Estimate Evaluator::source(const Node& node, std::int64_t index) {
     case Op::SizeValue: return cast({{node.sizes[0].evaluate(sizes_)}}, DType::I64, ir::arithmetic_type(node.type));
     default: break;
   }
-  const std::string_view bytes = arguments_[static_cast<std::size_t>(node.integers[0])];
-  return {ir::load_element(&bytes[static_cast<std::size_t>(index) * size_of(node.type) % bytes.size()], node.type)};
+  return {arguments_(static_cast<std::size_t>(node.integers[0]), index)};
 }
 
 Estimate Evaluator::view(NodeId id, std::int64_t index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 
 #include "ir/descriptor.hpp"
@@ -11,9 +12,14 @@ namespace fusion_cache::reference {
 /// so that sampling a huge tensor costs only what the samples depend on.
 class Evaluator {
  public:
-  /// `arguments` has the elements of each parameter in row-major order. A tensor with more elements than its bytes hold
-  /// repeats them. The descriptor and the bytes must outlive the evaluator.
-  Evaluator(const ir::Descriptor& descriptor, std::vector<std::int64_t> sizes, std::vector<std::string_view> arguments);
+  /// Gives the element of a parameter, by the parameter's position and the element's row-major index.
+  using Arguments = std::function<ir::Number(std::size_t, std::int64_t)>;
+
+  /// The descriptor must outlive the evaluator.
+  Evaluator(const ir::Descriptor& descriptor, std::vector<std::int64_t> sizes, Arguments arguments);
+  /// `bytes` has the elements of each parameter in row-major order, and must outlive the evaluator too. A tensor with
+  /// more elements repeats them.
+  Evaluator(const ir::Descriptor& descriptor, std::vector<std::int64_t> sizes, std::vector<std::string_view> bytes);
 
   Estimate output(std::size_t which, std::int64_t index);
   /// Every element of every output. Unlike `output`, this does not recurse, however deep the descriptor is.
@@ -67,7 +73,7 @@ class Evaluator {
 
   const ir::Descriptor& descriptor_;
   std::vector<std::int64_t> sizes_;
-  std::vector<std::string_view> arguments_;
+  Arguments arguments_;
   std::vector<State> states_;
   std::int64_t work_ = 0;
 };

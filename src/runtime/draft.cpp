@@ -11,6 +11,15 @@ namespace {
 
 using ir::Size;
 
+store::DefinitionRecord record_of(const definition::Definition& definition) {
+  return {definition.id(), definition.signature().name, definition.encoded()};
+}
+
+void record_request(store::Store& store, const Case& wanted) {
+  const store::Request request{wanted.definition->id(), wanted.variant, wanted.sizes};
+  if (!store.find<store::Request>(request.address())) store.put(request);
+}
+
 std::vector<std::uint32_t> first_numbers(std::size_t count) {
   std::vector<std::uint32_t> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -75,14 +84,20 @@ std::vector<plan::Variant> Case::usable_variants() const {
   return variants;
 }
 
-void Case::record(store::Store& store) const {
-  record_name(store, {definition->id(), definition->signature().name, definition->encoded()});
-  const store::Request request{definition->id(), variant, sizes};
-  if (!store.find<store::Request>(request.address())) store.put(request);
+void Case::record_launch(store::Store& store) const {
+  store::record_launch(store, record_of(*definition));
+  record_request(store, *this);
+}
+
+void Case::record_warm(store::Store& store) const {
+  store::record_warm(store, record_of(*definition));
+  record_request(store, *this);
 }
 
 store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const opencl::Device& device) {
-  return {fusion, variant, device.model, hash_of(codegen::kGeneratorVersion, plan::kBucketVersion, device.target)};
+  // The first generator's version. Later ones keep its addresses, so that its plans serve until they are replaced.
+  constexpr std::uint32_t kAddressVersion = 1;
+  return {fusion, variant, device.model, hash_of(kAddressVersion, plan::kBucketVersion, device.target)};
 }
 
 Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problems)
@@ -90,9 +105,9 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
   const ir::Signature& signature = wanted.definition->signature();
   const auto add = [&](const definition::SharedDefinition& kernel, const plan::Variant& variant,
                        const plan::Wiring& wiring, const std::string& name) {
-    std::unique_ptr<tune::Problem>& problem = problems[{kernel->id(), variant}];
+    std::unique_ptr<build::Problem>& problem = problems[{kernel->id(), variant}];
     const auto sizes = mapped(wiring.dimensions, [&](std::uint32_t dimension) { return wanted.sizes[dimension]; });
-    if (!problem) problem = tune::Problem::make(kernel, variant, sizes, device, name);
+    if (!problem) problem = build::Problem::make(kernel, variant, sizes, device, name);
     parts_.push_back({problem.get(), wiring, symbols_of(kernel->signature(), wiring, signature)});
   };
   if (wanted.definition->fusion() == nullptr) {
@@ -115,7 +130,7 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
   }
 }
 
-std::vector<const tune::Problem*> Draft::problems() const {
+std::vector<build::Problem*> Draft::problems() const {
   return mapped(parts_, [](const Part& part) { return part.problem; });
 }
 
@@ -126,11 +141,14 @@ store::PlanStep Draft::step_of(const Part& part, const std::string& config) {
           std::move(program.schedule)};
 }
 
-store::Plan Draft::finish(const std::map<Hash, std::string>& configs, store::Catalog& catalog) const {
+store::Plan Draft::finish(const std::map<Hash, build::Built>& built, store::Catalog& catalog) const {
   store::Plan plan = plan_;
+  plan.generator_version = codegen::kGeneratorVersion;
+  plan.judge = {store::Judge::Kind::Evaluator};
   bool is_tuned = true;
   for (const Part& part : parts_) {
-    const store::PlanStep& step = plan.steps.emplace_back(step_of(part, configs.at(part.problem->key())));
+    const store::PlanStep& step = plan.steps.emplace_back(step_of(part, built.at(part.problem->key()).config));
+    if (!part.problem->is_generated()) plan.judge = built.at(part.problem->key()).judge;
     const auto tuning = catalog.find<store::Tuning>(part.problem->identity().address());
     is_tuned = is_tuned && tuning && tuning->config == step.config;
     plan.time_ns = is_tuned ? plan.time_ns + tuning->time_ns : 0;

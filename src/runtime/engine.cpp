@@ -1,14 +1,28 @@
 #include "runtime/engine.hpp"
 
+#include <utility>
+
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "runtime/miss.hpp"
 #include "runtime/warm.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::runtime {
 namespace {
 
 constexpr std::int64_t kGpuAlignment = 16;
+
+bool writes_over_inputs(const ir::Signature& signature, const opencl::Bindings& bindings) {
+  const auto roots = mapped(std::span(bindings.buffers).first(signature.tensor_count()), [](cl_mem buffer) {
+    auto* const parent =
+        buffer == nullptr ? nullptr
+                          : opencl::info<cl_mem>(clGetMemObjectInfo, buffer, cl_mem_info{CL_MEM_ASSOCIATED_MEMOBJECT});
+    return parent != nullptr ? parent : buffer;
+  });
+  const auto outputs = roots.begin() + std::ssize(signature.inputs);
+  return std::find_first_of(roots.begin(), outputs, outputs, roots.end()) != outputs;
+}
 
 std::vector<store::Shipped> shipped_caches(const CacheOptions& options) {
   auto caches =
@@ -27,14 +41,25 @@ Engine::Engine(opencl::Queue queue, CacheOptions options)
       loader_(queue_, catalog_, options_) {}
 
 Engine::~Engine() {
-  if (unrecorded_.empty()) return;
   try {
+    take_back_names();
+    if (unrecorded_.empty()) return;
     catalog_.write([&](store::Store& store) {
-      for (const Case& wanted : unrecorded_) wanted.record(store);
+      for (const Case& wanted : unrecorded_) wanted.record_launch(store);
     });
   } catch (const std::exception& error) {
     catalog_.warn(error.what());
   }
+}
+
+void Engine::take_back_names() {
+  catalog_.read([&](store::Store& store, bool is_shipped) {
+    if (is_shipped) return;
+    for (const auto& [id, wanted] : launched_) {
+      const std::optional<Hash> holder = unwarmed_holder(store, id, wanted.definition->signature().name);
+      if (holder && !launched_.contains(*holder)) unrecorded_.push_back(wanted);
+    }
+  });
 }
 
 Stats Engine::stats() const {
@@ -46,6 +71,7 @@ Stats Engine::stats() const {
 
 std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition find_definition) {
   const std::lock_guard loading(loading_);
+  catalog_.refresh();
   const Hash generator = plan_key({}, {}, queue_.device()).generator;
   std::size_t count = 0;
   for (const store::Plan& listed : catalog_.list<store::Plan>(fusion)) {
@@ -53,7 +79,10 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition fi
     const bool may_be_outranked = listed.time_ns == 0 && !(options_.shipped.empty() && options_.embedded.empty());
     const std::vector<store::Plan> plans =
         may_be_outranked ? ranked_plans(catalog_, listed.address()) : std::vector{listed};
-    std::shared_ptr<LoadedPlan> ready = plans.empty() ? nullptr : loader_.load(plans.front());
+    const auto usable = std::ranges::find_if(
+        plans, [&](const store::Plan& plan) { return !has_failed(catalog_, queue_.device(), plan, {}); });
+    if (usable == plans.end()) continue;
+    std::shared_ptr<LoadedPlan> ready = loader_.load(*usable);
     if (!ready && options_.on_miss != OnMiss::Fail) {
       const auto request = catalog_.find<store::Request>(store::Request{listed.fusion, listed.variant, {}}.address());
       if (const auto definition = request ? find_definition(catalog_, listed.fusion) : nullptr)
@@ -70,10 +99,13 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition fi
 
 void Engine::warm(const Case& wanted, double budget_seconds) {
   const std::lock_guard loading(loading_);
-  const store::Catalog::Insistence must_write(catalog_);
-
-  loader_.count(runtime::warm(queue_.device(), catalog_, {wanted}, {budget_seconds}).totals);
-  claim_names(catalog_, {wanted});
+  store::Catalog catalog = catalog_.strict();
+  catalog.refresh();
+  record_warm(catalog, {wanted});
+  const Warmed warmed = runtime::warm(queue_.device(), catalog, {wanted}, {budget_seconds});
+  loader_.count(warmed.totals);
+  warmed.require_success();
+  claim_names(catalog, {wanted});
   const std::lock_guard lock(mutex_);
   loaded_.erase(wanted.definition->id());
 }
@@ -95,7 +127,7 @@ std::shared_ptr<LoadedPlan> Engine::find_preloaded(const Case& wanted) {
 std::shared_ptr<LoadedPlan> Engine::prepare(const Case& wanted) {
   const std::lock_guard loading(loading_);
   std::shared_ptr<LoadedPlan> ready = find_preloaded(wanted);
-  if (!ready) ready = loader_.prepare(wanted);
+  if (!ready || ready->needs_judging_by(*wanted.definition)) ready = loader_.prepare(wanted);
   // A slower variant is standing in, so the next `warm` should hear of this one.
   if (ready->variant != wanted.variant) unrecorded_.push_back(wanted);
   const std::lock_guard lock(mutex_);
@@ -151,14 +183,44 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
 
   opencl::CommandChain sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
                                 options.done);
-  for (opencl::Executable& step : ready.steps) step.enqueue(sequence, bindings);
+  for (opencl::Executable& step : ready.steps) {
+    has_begun_ = &step != ready.steps.data() || step.commands() > 1;
+    step.enqueue(sequence, bindings);
+  }
   if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
     sequence.add_marker();
 }
 
-void Engine::launch(LoadedPlan& ready, opencl::Bindings& bindings) {
-  const std::lock_guard lock(mutex_);
-  enqueue(ready, bindings, {});
+bool Engine::recover(std::unique_lock<std::mutex>& lock, Case wanted, LoadedPlan& ready,
+                     const opencl::Bindings& bindings) {
+  if (std::exchange(ready.was_reexamined, true)) return false;
+  // Steps that have run may have overwritten what they would need to run again.
+  const bool can_repeat = !has_begun_ || !writes_over_inputs(wanted.definition->signature(), bindings);
+  if (has_begun_ && !queue_.is_in_order())
+    opencl::check(clEnqueueBarrierWithWaitList(queue_.get(), 0, nullptr, nullptr), "enqueueing a barrier");
+  wanted.variant = ready.variant;
+  lock.unlock();
+  const std::lock_guard loading(loading_);
+  const std::shared_ptr<LoadedPlan> replacement = loader_.reexamine(wanted);
+  const std::lock_guard swapping(mutex_);
+  // Its holders rely on which outputs may be written in place.
+  if (replacement->in_place != ready.in_place) return false;
+  ready = std::move(*replacement);
+  ready.was_reexamined = true;
+  return can_repeat;
+}
+
+void Engine::launch(const Case& wanted, LoadedPlan& ready, opencl::Bindings& bindings) {
+  const std::size_t tensors = bindings.buffers.size();
+  std::unique_lock lock(mutex_);
+  try {
+    enqueue(ready, bindings, {});
+  } catch (const opencl::LaunchError&) {
+    if (!recover(lock, wanted, ready, bindings)) throw;
+    bindings.buffers.resize(tensors);
+    bindings.offsets.resize(tensors);
+    launch(wanted, ready, bindings);
+  }
 }
 
 void Engine::launch(const definition::SharedDefinition& definition, std::span<const TensorView> inputs,
@@ -175,7 +237,10 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   const auto& variants = loaded_[definition->id()].variants;
   const auto found = variants.find(variant_);
   std::shared_ptr<LoadedPlan> prepared;
-  if (found == variants.end()) {
+  // Only a hand-written kernel's judge can change, and only a callback can come after its first launch.
+  if (found == variants.end() ||
+      (definition->own_kernel() != nullptr && (definition->reference || !found->second->was_launched) &&
+       found->second->needs_judging_by(*definition))) {
     const Case wanted{definition, views_.sizes(), variant_};
     lock.unlock();
     prepared = prepare(wanted);
@@ -184,11 +249,23 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   }
   LoadedPlan& ready = prepared ? *prepared : *found->second;
   // Asking the driver costs too much for every hit, and such a mistake shows at once.
-  if (!ready.was_launched) views_.check_access(queue_.context());
+  if (!ready.was_launched) {
+    views_.check_access(queue_.context());
+    launched_.emplace(definition->id(), Case{definition, views_.sizes(), variant_});
+  }
   ready.was_launched = true;
   views_.check_overlaps(ready.in_place);
   bind_views(ready);
-  enqueue(ready, bindings_, options);
+  if (options.started != nullptr) *options.started = nullptr;
+  try {
+    enqueue(ready, bindings_, options);
+  } catch (const opencl::LaunchError&) {
+    if (options.started != nullptr && *options.started != nullptr)
+      clReleaseEvent(std::exchange(*options.started, nullptr));
+    if (!prepared) prepared = found->second;
+    if (!recover(lock, {definition, views_.sizes(), ready.variant}, ready, bindings_)) throw;
+    launch(definition, inputs, outputs, options);
+  }
 }
 
 }  // namespace fusion_cache::runtime

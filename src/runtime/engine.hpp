@@ -22,7 +22,7 @@ class Engine {
               std::span<const TensorView> outputs, const LaunchOptions& options);
   /// The two halves of a launch, for a caller that vouches for its own tensors. Temporaries are added to `bindings`.
   std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
-  void launch(LoadedPlan& ready, opencl::Bindings& bindings);
+  void launch(const Case& wanted, LoadedPlan& ready, opencl::Bindings& bindings);
   /// Gives a stored definition by its ID, or null.
   using FindDefinition = definition::SharedDefinition (*)(store::Catalog&, const Hash&);
   /// One fusion, or all. A plan that has lost its machine code is built again from its definition.
@@ -44,6 +44,11 @@ class Engine {
   };
 
   std::shared_ptr<LoadedPlan> find_preloaded(const Case& wanted);
+  /// After the driver refused a launch, makes the plan one that it takes. Gives whether the launch can be made again.
+  /// It releases the lock.
+  bool recover(std::unique_lock<std::mutex>& lock, Case wanted, LoadedPlan& ready, const opencl::Bindings& bindings);
+  /// So that, of a fusion's versions that were only launched, the last one has its name.
+  void take_back_names();
   void bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given);
   cl_mem pooled(std::size_t slot, std::int64_t bytes);
   void bind_views(const LoadedPlan& ready);
@@ -53,17 +58,19 @@ class Engine {
   CacheOptions options_;
   store::Catalog catalog_;
 
-  std::mutex loading_;  // taken before `mutex_`, so that a miss does not hold up hits
+  std::mutex loading_;  // guards the next two; taken before `mutex_`, so that a miss does not hold up hits
   Loader loader_;
   std::vector<Case> unrecorded_;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // guards the rest
   std::map<Hash, Loaded> loaded_;
   Views views_;
   plan::Variant variant_;
   opencl::Bindings bindings_;
   std::vector<Pooled> pool_;
   std::size_t launches_ = 0;
+  bool has_begun_ = false;  // whether the last `enqueue` may have launched anything
+  std::map<Hash, Case> launched_;
 };
 
 }  // namespace fusion_cache::runtime

@@ -2,11 +2,15 @@
 
 #include "opencl/clblast.hpp"
 #include "runtime/warm.hpp"
-#include "tune/candidate.hpp"
+#include "tune/worker_pool.hpp"
 
 namespace fusion_cache::runtime {
 
 using opencl::ProgramHandle;
+
+bool LoadedPlan::needs_judging_by(const definition::Definition& definition) const {
+  return judge.kind != store::Judge::Kind::Unknown && !judge.satisfies(build::judge_of(definition));
+}
 
 Loader::~Loader() {
   for (const PlainSource& source : unstored_) source.store(programs_.at(source.key()).get());
@@ -60,17 +64,17 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
 }
 
 std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
-  auto ready = std::make_shared<LoadedPlan>(LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place});
+  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place, plan.judge});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const store::PlanStep& step = plan.steps[i];
     if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {
-      ready->steps.push_back(std::move(*rival));
+      loaded->steps.push_back(std::move(*rival));
       continue;
     }
     try {
       ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
       if (program.get() == nullptr) return nullptr;
-      ready->steps.emplace_back(std::move(program), step.schedule);
+      loaded->steps.emplace_back(std::move(program), step.schedule);
     } catch (const Error& error) {
       catalog_.warn(fmt::format("a stored binary cannot be used: {}", error.what()));
       programs_.erase(step.source);
@@ -78,96 +82,94 @@ std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
       return nullptr;
     }
   }
-  return ready;
+  return loaded;
 }
 
-void Loader::settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale) {
-  const program::Program program = problem.program(config);
-  const Hash key = hash_of(program.source);
-  if (load_program(key, false).get() != nullptr) return;
-  ProgramHandle built = load_program(key, true);
-  programs_.erase(key);
-  if (built.get() == nullptr) built = compile(program.source);
+std::shared_ptr<LoadedPlan> Loader::build_plan(const Case& wanted, bool is_suspicious) {
+  const bool may_compile = options_.on_miss != OnMiss::Fail;
+  build::LocalRunner local(queue_.beside());
+  tune::WorkerPool pool(queue_.device(), "");
+  tune::Worker worker(pool);
+  const auto has_binary = [&](const Hash& source) { return load_program(source, !may_compile).get() != nullptr; };
+  build::Pipeline pipeline(queue_.device(), catalog_, worker,
+                           {.local = &local,
+                            .has_binary = has_binary,
+                            .is_hurried = true,
+                            .may_compile = may_compile,
+                            .is_suspicious = is_suspicious});
 
-  const opencl::Queue own = queue_.beside();
-  const opencl::Device& device = own.device();
-  const tune::Workload shape = problem.shape();
-  tune::Candidate candidate(own, built, program, shape.symbols);
-  // Only a run vouches for a cubin or for another driver's winner, and makes PoCL finish a hand-written kernel.
-  const bool needs_run = stale || (device.is_nvidia() && !problem.has_slow_reference()) ||
-                         (device.target.needs_dry_run && problem.definition().own_kernel() != nullptr);
-  std::vector<opencl::Binary> binaries;
-  try {
-    std::optional<tune::Rig> rig;
-    if (needs_run && tune::Rig::fits(device, shape)) rig.emplace(own, problem.workload(problem.identity().sizes, {}));
-    binaries = candidate.finish(rig ? &*rig : nullptr);
-    built = ProgramHandle::share(candidate.executable().program());
-    if (!rig) stale.reset();
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Tuning && config != problem.default_config()) throw;
-    catalog_.warn(fmt::format("{} is compiled but not stored: {}", problem.identity().name, error.what()));
-  }
-  programs_[key] = built;
-  if (binaries.empty()) return;
-  if (!candidate.warning().empty()) catalog_.warn(problem.identity().name + ": " + candidate.warning());
-  if (stale) stale->driver = device.driver;
-  catalog_.write([&](store::Store& store) {
-    tune::put_program(store, program.source, binaries);
-    if (stale) store.put(*stale);
-  });
-}
-
-std::string Loader::settle(const tune::Problem& problem) {
-  if (const auto tuning = problem.stored_tuning(catalog_)) {
-    try {
-      settle(problem, tuning->config, tuning->driver == queue_.device().driver ? std::nullopt : tuning);
-      return tuning->config;
-    } catch (const Error& error) {
-      catalog_.warn(fmt::format("{}: the stored winner fails under this driver, so the default is used: {}",
-                                problem.identity().name, error.what()));
-    }
-  }
-  settle(problem, problem.default_config(), std::nullopt);
-  return problem.default_config();
-}
-
-std::shared_ptr<LoadedPlan> Loader::after_miss(const Case& wanted) {
-  if (options_.on_miss == OnMiss::Tune) {
-    try {
-      count(warm(queue_.device(), catalog_, {wanted}, {options_.tune_budget.count()}, false).totals);
-    } catch (const Error& error) {
-      catalog_.warn(fmt::format("{} could not be tuned: {}", wanted.label(), error.what()));
-    }
-  }
   Problems problems;
   const Draft draft(wanted, queue_.device(), problems);
-  std::map<Hash, std::string> configs;
-  for (const auto& [key, problem] : problems) configs[problem->key()] = settle(*problem);
-  const store::Plan plan = draft.finish(configs, catalog_);
-  catalog_.write([&](store::Store& store) { store.put(plan); });
-  std::shared_ptr<LoadedPlan> ready = load(plan);
-  if (!ready) fail(ErrorKind::Device, "the driver cannot run {}", wanted.label());
-  return ready;
+  std::map<Hash, build::Built> all;
+  bool is_stored = true;
+  for (const auto& [key, problem] : problems) {
+    const std::size_t compiles = pipeline.compiles();
+    const build::Built built = pipeline.build(*problem);
+    count({pipeline.compiles() - compiles});
+    // The cache may have no room for it, so it is not read back.
+    if (!built.binaries.empty())
+      programs_[hash_of(built.source)] = opencl::build_from_binary(queue_, built.binaries.back());
+    if (!built.is_stored) programs_[hash_of(built.source)] = build::compile(queue_, built.source);
+    is_stored = is_stored && built.is_stored;
+    all[problem->key()] = {built.config, built.judge};
+  }
+  const store::Plan plan = draft.finish(all, catalog_);
+  if (is_stored) catalog_.write([&](store::Store& store) { store.put(plan); });
+  std::shared_ptr<LoadedPlan> loaded = load(plan);
+  if (!loaded) fail(ErrorKind::Device, "the driver cannot run {}", wanted.label());
+  return loaded;
+}
+
+std::shared_ptr<LoadedPlan> Loader::reexamine(const Case& wanted) { return build_plan(wanted, true); }
+
+void Loader::search(const Case& wanted) {
+  try {
+    const Warmed warmed = warm(queue_.device(), catalog_, {wanted}, {options_.tune_budget.count()}, Layouts::AsGiven);
+    count(warmed.totals);
+    warmed.require_success();
+  } catch (const Error& error) {
+    catalog_.warn(fmt::format("{} could not be tuned: {}", wanted.label(), error.what()));
+  }
+}
+
+std::shared_ptr<LoadedPlan> Loader::find_stored(const Case& wanted) {
+  std::shared_ptr<LoadedPlan> unjudged;
+  for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
+    std::shared_ptr<LoadedPlan> loaded = load(plan);
+    if (loaded && !loaded->needs_judging_by(*wanted.definition)) return loaded;
+    if (loaded) unjudged = loaded;
+  }
+  return unjudged ? build_plan(wanted, false) : nullptr;
 }
 
 std::shared_ptr<LoadedPlan> Loader::prepare(const Case& wanted) {
   const std::size_t damaged = catalog_.damaged();
-  for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
-    if (std::shared_ptr<LoadedPlan> ready = load(plan)) return ready;
-  }
+  std::shared_ptr<LoadedPlan> loaded = find_stored(wanted);
+  if (!loaded && catalog_.refresh()) loaded = find_stored(wanted);
+  if (loaded) return loaded;
+
   const Miss miss = catalog_.damaged() > damaged
                         ? Miss{"damaged entry", "a stored record fails its checks"}
                         : explain_miss(catalog_, queue_.device(), wanted)
                               .value_or(Miss{"binary refused", "this driver does not take the stored machine code"});
   update([&](Stats& stats) { ++stats.misses[miss.reason]; });
-  catalog_.write([&](store::Store& store) { wanted.record(store); });
+  const auto record = [&] { catalog_.write([&](store::Store& store) { wanted.record_launch(store); }); };
+  // A hand-written kernel that does not work would make every later `warm` fail.
+  const bool must_work_first = wanted.definition->own_kernel() != nullptr && options_.on_miss != OnMiss::Fail;
+  if (!must_work_first) record();
   if (options_.on_miss == OnMiss::Fail)
     fail(ErrorKind::Miss, "{} is not in the cache ({}: {})", wanted.label(), miss.reason, miss.detail);
-  return after_miss(wanted);
+  if (options_.on_miss == OnMiss::Tune) {
+    search(wanted);
+    loaded = find_stored(wanted);
+  }
+  if (!loaded) loaded = build_plan(wanted, false);
+  if (must_work_first) record();
+  return loaded;
 }
 
 ProgramHandle Loader::build(const program::Source& source) {
-  const PlainSource plain(source, queue_, catalog_);
+  PlainSource plain(source, queue_, catalog_);
   const bool has_key = plain.obstacle().empty();
   if (has_key && (programs_.contains(plain.key()) || keep(plain.load()).get() != nullptr))
     return programs_.at(plain.key());
@@ -177,7 +179,8 @@ ProgramHandle Loader::build(const program::Source& source) {
   if (options_.on_miss == OnMiss::Fail)
     fail(ErrorKind::Miss, "the source is not in the cache ({}{}{})", reason, has_key ? "" : ": it ", plain.obstacle());
   ProgramHandle program = compile(source);
-  if (!has_key) return program;
+  plain.look_for_unread_files();
+  if (!plain.obstacle().empty()) return program;
   queue_.device().target.needs_dry_run ? unstored_.push_back(plain) : plain.store(program.get());
   return programs_[plain.key()] = program;
 }

@@ -2,8 +2,8 @@
 
 #include "fusion_cache/cache.hpp"
 #include "opencl/executable.hpp"
-#include "runtime/binaries.hpp"
 #include "runtime/miss.hpp"
+#include "runtime/plain_source.hpp"
 #include "tune/tuner.hpp"
 
 namespace fusion_cache::runtime {
@@ -14,7 +14,12 @@ struct LoadedPlan {
   std::vector<opencl::Executable> steps;
   std::vector<ir::Size> temporaries;
   std::vector<std::vector<std::uint32_t>> in_place;
+  store::Judge judge;
   bool was_launched = false;
+  bool was_reexamined = false;
+
+  /// Whether a better judge is at hand than the one that accepted it. A plan of format 1 is trusted as it was.
+  [[nodiscard]] bool needs_judging_by(const definition::Definition& definition) const;
 };
 
 /// The slow side of a launch: from stored plans and binaries, or from nothing, to programs. One thread at a time.
@@ -29,6 +34,8 @@ class Loader {
 
   /// From the cache, or as the policy for misses says.
   std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
+  /// After the driver refused a launch: tests the kernels again, and replaces those that fail.
+  std::shared_ptr<LoadedPlan> reexamine(const Case& wanted);
   /// Null where a step has no finished binary that loads.
   std::shared_ptr<LoadedPlan> load(const store::Plan& plan);
   opencl::ProgramHandle build(const program::Source& source);
@@ -43,10 +50,10 @@ class Loader {
   /// Nothing unless CLBlast won, is wanted, and can run.
   std::optional<opencl::Executable> load_rival(const std::optional<store::PlanStep>& rival);
   opencl::ProgramHandle compile(const program::Source& source);
-  /// Builds and stores the problem's best known configuration, and gives it.
-  std::string settle(const tune::Problem& problem);
-  void settle(const tune::Problem& problem, const std::string& config, std::optional<store::Tuning> stale);
-  std::shared_ptr<LoadedPlan> after_miss(const Case& wanted);
+  std::shared_ptr<LoadedPlan> find_stored(const Case& wanted);
+  void search(const Case& wanted);
+  /// Puts each kernel through the pipeline, and stores and loads the plan.
+  std::shared_ptr<LoadedPlan> build_plan(const Case& wanted, bool is_suspicious);
   void update(const std::function<void(Stats&)>& change);
 
   const opencl::Queue& queue_;

@@ -35,8 +35,10 @@ Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device,
   const Hash generator = plan_key(id, wanted.variant, device).generator;
   if (!narrow_to([&](const store::Plan& plan) { return plan.generator == generator; })) {
     return {"generator changed",
-            "it was planned by another release, or under a driver that reports other limits; its tunings are kept"};
+            "it was planned under a driver that reports other limits, or by another release; its tunings are kept"};
   }
+  if (narrow_to([&](const store::Plan& plan) { return contains(wanted.usable_variants(), plan.variant); }))
+    return {"failed here", "its stored kernel failed a check under this driver; `export trials.csv` says how"};
   const auto& names = wanted.definition->signature().dimensions;
   const bool has_bucket =
       narrow_to([&](const store::Plan& plan) { return plan.variant.general() == wanted.variant.general(); });
@@ -53,11 +55,29 @@ std::vector<store::Plan> ranked_plans(store::Catalog& catalog, const store::Addr
   return plans;
 }
 
+bool has_failed(store::Catalog& catalog, const opencl::Device& device, const store::Plan& plan,
+                const std::optional<store::Judge>& judge) {
+  bool found = false;
+  catalog.read([&](store::Store& store, bool is_shipped) {
+    for (auto step = plan.steps.begin(); step != plan.steps.end() && !is_shipped && !found; ++step) {
+      const auto trial = store.find<store::Trial>(store::Trial{step->tuning, step->config}.address());
+      found = trial && trial->still_fails(build::provenance_of(device, judge.value_or(trial->provenance.judge)), 0);
+    }
+  });
+  return found;
+}
+
 std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,
                                       bool any_will_do) {
   for (const plan::Variant& variant : wanted.usable_variants()) {
     std::vector<store::Plan> plans =
         ranked_plans(catalog, plan_key(wanted.definition->id(), variant, device).address());
+    // A generated kernel's only plan was stored after any failure that is known, so most starts need not ask.
+    if (plans.size() > 1 || wanted.definition->own_kernel() != nullptr) {
+      std::erase_if(plans, [&](const store::Plan& plan) {
+        return has_failed(catalog, device, plan, build::judge_of(*wanted.definition));
+      });
+    }
     if (plans.empty()) continue;
     if (plans[0].time_ns > 0 && !any_will_do)
       std::erase_if(plans, [](const store::Plan& plan) { return plan.time_ns == 0; });

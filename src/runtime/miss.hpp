@@ -12,6 +12,11 @@ struct Miss {
 /// What the caches have at the address: tuned before untuned, then local before shipped.
 std::vector<store::Plan> ranked_plans(store::Catalog& catalog, const store::Address& address);
 
+/// Whether the writable cache knows that one of the plan's kernels fails on this device. Without a judge, a failure
+/// under any counts.
+bool has_failed(store::Catalog& catalog, const opencl::Device& device, const store::Plan& plan,
+                const std::optional<store::Judge>& judge);
+
 /// The ranked plans of the best stored variant that can serve the case. A tuning is worth a compile, so untuned plans
 /// count beside a tuned one only where `any_will_do`.
 std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,

@@ -7,38 +7,52 @@
 
 namespace fusion_cache::runtime {
 
+void Warmed::require_success() const {
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
 Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::vector<Case>& cases,
-            const tune::Options& options, bool add_general) {
-  catalog.write([&](store::Store& store) {
-    for (const Case& wanted : cases) wanted.record(store);
-  });
+            const tune::Options& options, Layouts layouts) {
   Problems problems;
-  std::vector<Draft> drafts = mapped(cases, [&](const Case& wanted) { return Draft(wanted, device, problems); });
-  for (const Case& wanted : cases) {
-    if (add_general && wanted.variant.dense && wanted.definition->fusion() != nullptr)
-      drafts.emplace_back(Case::of(wanted.definition, wanted.sizes, false), device, problems);
+  std::vector<std::pair<std::size_t, Draft>> drafts;  // each with its case
+  for (std::size_t i = 0; i < cases.size(); ++i) drafts.emplace_back(i, Draft(cases[i], device, problems));
+  for (std::size_t i = 0; i < cases.size() && layouts == Layouts::AlsoGeneral; ++i) {
+    if (cases[i].variant.dense && cases[i].definition->fusion() != nullptr)
+      drafts.emplace_back(i, Draft(Case::of(cases[i].definition, cases[i].sizes, false), device, problems));
   }
   std::vector<tune::Task> tasks;
-  std::set<const tune::Problem*> listed;
+  std::set<const build::Problem*> listed;
   for (std::size_t i = 0; i < drafts.size(); ++i) {
-    for (const tune::Problem* problem : drafts[i].problems()) {
+    for (build::Problem* problem : drafts[i].second.problems()) {
       if (listed.insert(problem).second) tasks.push_back({problem, i < cases.size()});
     }
   }
 
-  Warmed warmed{{}, tune::tune(device, catalog, tasks, options)};
-  const auto is_settled = [&](const tune::Problem* problem) { return warmed.totals.configs.contains(problem->key()); };
-  // One kernel that fails does not cost the others their plans.
-  for (const Draft& draft : drafts) {
-    if (std::ranges::all_of(draft.problems(), is_settled))
-      warmed.plans.push_back(draft.finish(warmed.totals.configs, catalog));
+  Warmed warmed{{}, std::vector<std::exception_ptr>(cases.size()), tune::tune(device, catalog, tasks, options)};
+  for (const auto& [which, draft] : drafts) {
+    std::exception_ptr failure;
+    for (const build::Problem* problem : draft.problems()) {
+      if (!failure && warmed.totals.failures.contains(problem->key()))
+        failure = warmed.totals.failures.at(problem->key());
+    }
+    warmed.plans.push_back(failure ? store::Plan{} : draft.finish(warmed.totals.built, catalog));
+    if (!warmed.failures[which]) warmed.failures[which] = failure;
   }
   catalog.write([&](store::Store& store) {
-    for (const store::Plan& plan : warmed.plans) store.put(plan);
+    for (const store::Plan& plan : warmed.plans) {
+      if (plan.fusion != Hash{}) store.put(plan);
+    }
   });
-  if (warmed.totals.failure) std::rethrow_exception(warmed.totals.failure);
   warmed.plans.resize(cases.size());
   return warmed;
+}
+
+void record_warm(store::Catalog& catalog, const std::vector<Case>& cases) {
+  catalog.write([&](store::Store& store) {
+    for (const Case& wanted : cases) wanted.record_warm(store);
+  });
 }
 
 void claim_names(store::Catalog& catalog, const std::vector<Case>& cases) {

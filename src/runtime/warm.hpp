@@ -6,15 +6,26 @@
 namespace fusion_cache::runtime {
 
 struct Warmed {
-  std::vector<store::Plan> plans;  ///< one for each case
+  // For each case. Its plan is empty where it has a failure.
+  std::vector<store::Plan> plans;
+  std::vector<std::exception_ptr> failures;
   tune::Totals totals;
+
+  /// Throws the first failure, if any.
+  void require_success() const;
 };
 
-/// Tunes, compiles and stores the cases. With `add_general`, each bucket also gets a variant that assumes nothing about
-/// layout, so that any launch in it is a hit.
-Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::vector<Case>& cases,
-            const tune::Options& options, bool add_general = true);
+enum class Layouts : std::uint8_t {
+  AsGiven,
+  AlsoGeneral,  ///< each bucket also gets a variant that assumes nothing, so that any launch in it is a hit
+};
 
+/// Tunes, compiles and stores the cases. One that fails does not cost the others their plans.
+Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::vector<Case>& cases,
+            const tune::Options& options, Layouts layouts = Layouts::AlsoGeneral);
+
+/// Stores the definitions and the requests of a warm, before it starts.
+void record_warm(store::Catalog& catalog, const std::vector<Case>& cases);
 /// Makes these fusions the only holders of their names.
 void claim_names(store::Catalog& catalog, const std::vector<Case>& cases);
 

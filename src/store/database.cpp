@@ -1,14 +1,18 @@
 #include "store/database.hpp"
 
 #include <sqlite3.h>
-#include <unistd.h>
+
+#include <filesystem>
+#include <optional>
 
 #include "base/fail.hpp"
 
 namespace fusion_cache::store {
 namespace {
 
-constexpr int kPatienceSeconds = 10;
+namespace fs = std::filesystem;
+
+fs::path journal_of(const fs::path& file) { return file.string() + "-journal"; }
 
 }  // namespace
 
@@ -34,7 +38,8 @@ Database::Database(std::string path, bool writable) : path_(std::move(path)) {
   // A leading "./" keeps SQLite from reading a name as a URI or as ":memory:".
   const std::string name = path_.empty() ? ":memory:" : path_.starts_with('/') ? path_ : "./" + path_;
   // Even a reader must first roll back what a killed writer left.
-  writable = writable || access((name + "-journal").c_str(), F_OK) == 0;
+  std::error_code ignored;
+  writable = writable || fs::exists(journal_of(fs::canonical(name, ignored)), ignored);
   const int status =
       sqlite3_open_v2(name.c_str(), &connection_,
                       (writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX, nullptr);
@@ -124,6 +129,20 @@ void Database::transaction(const std::function<void()>& work) {
     sqlite3_exec(connection_, "ROLLBACK", nullptr, nullptr, nullptr);
     throw;
   }
+}
+
+void replace_database(const std::string& from, const std::string& to) {
+  std::error_code error;
+  std::optional<Database> old;
+  try {
+    // Taking the lock waits for a live writer, and undoes a dead one's work, so the old file is whole until it goes.
+    if (fs::exists(journal_of(to), error)) old.emplace(to, true).run("BEGIN IMMEDIATE");
+  } catch (const Error&) {
+    old.reset();
+  }
+  fs::remove(journal_of(to), error);
+  if (!error) fs::rename(from, to, error);
+  if (error) fail(ErrorKind::Storage, "cannot write {}: {}", to, error.message());
 }
 
 }  // namespace fusion_cache::store

@@ -24,6 +24,9 @@ class DamagedDatabase : public Error {
 /// One SQLite connection, for one thread at a time. It trusts nothing in the file, and waits for other processes.
 class Database {
  public:
+  /// How long to wait for another process's lock, unless `set_patience` says otherwise.
+  static constexpr int kPatienceSeconds = 10;
+
   using Parameter = std::variant<std::int64_t, std::string_view>;
 
   class Row {
@@ -47,7 +50,6 @@ class Database {
   [[nodiscard]] const std::string& path() const { return path_; }
   /// Tells one of our files whose header is damaged from a stranger's.
   [[nodiscard]] bool has_our_schema() const;
-  /// How long to wait for another process's lock.
   void set_patience(int seconds);
   void run_script(const std::string& sql);
   /// Strings are bound as blobs.
@@ -64,5 +66,8 @@ class Database {
   sqlite3* connection_ = nullptr;
   std::multimap<std::string, sqlite3_stmt*> idle_statements_;
 };
+
+/// Renames a database over another, whose journal would otherwise be rolled back into it.
+void replace_database(const std::string& from, const std::string& to);
 
 }  // namespace fusion_cache::store

@@ -8,6 +8,20 @@ DefinitionRecord superseded(DefinitionRecord record) {
   return record;
 }
 
+std::vector<DefinitionRecord> holders_of(Store& store, const std::string& name) {
+  return store.list_by_key<DefinitionRecord>(DefinitionRecord{{}, name, ""}.address().key);
+}
+
+void put_if_new(Store& store, const DefinitionRecord& record) {
+  const auto stored = store.find<DefinitionRecord>(record.address());
+  if (!stored || stored->body != record.body) store.put(record);
+}
+
+void replace(Store& store, const DefinitionRecord& old, const DefinitionRecord& now) {
+  store.erase<DefinitionRecord>(old.id, old.address().key);
+  store.put(now);
+}
+
 /// Kernels are shared between fusions, so each plan that stays protects its own.
 void remove_plans(Store& store, const std::set<Hash>& fusions) {
   std::map<Address, bool> tuning_stays;
@@ -39,25 +53,49 @@ void remove_plans(Store& store, const std::set<Hash>& fusions) {
 
 bool is_superseded(const std::string& name, const Hash& id) { return name.ends_with(superseded({id, "", ""}).name); }
 
-void record_name(Store& store, const DefinitionRecord& definition) {
-  const bool is_taken =
-      !store.find<DefinitionRecord>(definition.address()) && store.has_key<DefinitionRecord>(definition.address().key);
-  const DefinitionRecord named = is_taken ? superseded(definition) : definition;
-  if (const auto stored = store.find<DefinitionRecord>(named.address()); stored && stored->body == named.body) return;
-  if (!is_taken) store.erase<DefinitionRecord>(definition.id, superseded(definition).address().key);
-  store.put(named);
+void record_warm(Store& store, DefinitionRecord definition) {
+  const auto stored = store.find<DefinitionRecord>(definition.address());
+  definition.is_warmed = stored && stored->is_warmed;
+  if (!stored && !holders_of(store, definition.name).empty()) return put_if_new(store, superseded(definition));
+  store.erase<DefinitionRecord>(definition.id, superseded(definition).address().key);
+  put_if_new(store, definition);
 }
 
 void claim_names(Store& store, const Holders& claimed) {
-  for (DefinitionRecord& record : store.list<DefinitionRecord>()) {
-    const std::string plain = record.name.substr(0, record.name.rfind('@'));
-    const bool returns =
-        is_superseded(record.name, record.id) && claimed.contains(plain) && claimed.at(plain).contains(record.id);
-    const bool yields = claimed.contains(record.name) && !claimed.at(record.name).contains(record.id);
-    if (!returns && !yields) continue;
-    store.erase<DefinitionRecord>(record.id, record.address().key);
-    store.put(returns ? DefinitionRecord{record.id, plain, record.body} : superseded(record));
+  for (const auto& [name, ids] : claimed) {
+    for (const DefinitionRecord& holder : holders_of(store, name)) {
+      if (!ids.contains(holder.id)) replace(store, holder, superseded(holder));
+    }
+    for (const Hash& id : ids) {
+      const DefinitionRecord wanted{id, name, ""};
+      for (const Address& address : {superseded(wanted).address(), wanted.address()}) {
+        const auto stored = store.find<DefinitionRecord>(address);
+        if (stored && (stored->name != name || !stored->is_warmed)) replace(store, *stored, {id, name, stored->body});
+      }
+    }
   }
+}
+
+void record_launch(Store& store, DefinitionRecord definition) {
+  definition.is_warmed = false;
+  const std::vector<DefinitionRecord> holders = holders_of(store, definition.name);
+  if (std::ranges::any_of(holders, &DefinitionRecord::is_warmed)) {
+    if (!store.find<DefinitionRecord>(definition.address()) &&
+        !store.find<DefinitionRecord>(superseded(definition).address()))
+      store.put(superseded(definition));
+    return;
+  }
+  for (const DefinitionRecord& holder : holders) {
+    if (holder.id != definition.id) replace(store, holder, superseded(holder));
+  }
+  store.erase<DefinitionRecord>(definition.id, superseded(definition).address().key);
+  put_if_new(store, definition);
+}
+
+std::optional<Hash> unwarmed_holder(Store& store, const Hash& id, const std::string& name) {
+  if (!store.find<DefinitionRecord>(superseded({id, name, ""}).address())) return std::nullopt;
+  const std::vector<DefinitionRecord> holders = holders_of(store, name);
+  return holders.size() == 1 && !holders[0].is_warmed ? std::optional(holders[0].id) : std::nullopt;
 }
 
 Holders ambiguous_names(Store& store) {

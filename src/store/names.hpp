@@ -11,11 +11,16 @@ namespace fusion_cache::store {
 
 using Holders = std::map<std::string, std::set<Hash>>;
 
-/// Stores the definition, as superseded where another holds its name.
-void record_name(Store& store, const DefinitionRecord& definition);
-
+/// Stores the definition that is about to be warmed, as superseded where another holds its name.
+void record_warm(Store& store, DefinitionRecord definition);
 /// Gives these stored fusions their names, and supersedes the other holders.
 void claim_names(Store& store, const Holders& claimed);
+
+/// Stores the definition that was launched. It takes its name from other launched versions, and changes nothing that a
+/// warm has stored.
+void record_launch(Store& store, DefinitionRecord definition);
+/// Where this fusion is superseded by a version that was only launched, that version.
+std::optional<Hash> unwarmed_holder(Store& store, const Hash& id, const std::string& name);
 
 bool is_superseded(const std::string& name, const Hash& id);
 

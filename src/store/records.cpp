@@ -1,5 +1,7 @@
 #include "store/records.hpp"
 
+#include <cmath>
+
 #include "base/statistics.hpp"
 #include "definition/definition.hpp"
 
@@ -60,6 +62,23 @@ std::string_view name_of(Outcome outcome) {
   return "unknown";
 }
 
+std::string_view Judge::name() const {
+  switch (kind) {
+    case Kind::Evaluator: return "evaluator";
+    case Kind::Default: return "default configuration";
+    case Kind::Given: return "given reference";
+    case Kind::Callback: return "callback";
+    default: return "unknown";
+  }
+}
+
 double Trial::time_ns() const { return median(samples_ns); }
+
+bool Trial::still_fails(const Provenance& here, double deadline) const {
+  if (outcome == Outcome::Wrong && provenance.judge.outranks(here.judge)) return true;
+  if (is_right() || !provenance.has_compiler_of(here)) return false;
+  if (outcome == Outcome::Wrong) return provenance.judge == here.judge;
+  return outcome != Outcome::TimedOut || deadline == deadline_seconds || (deadline > 0 && deadline < deadline_seconds);
+}
 
 }  // namespace fusion_cache::store

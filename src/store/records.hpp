@@ -1,14 +1,19 @@
+// What a cache holds. Each record knows its table, its address and its newest format, and `rank` says which of two with
+// the same address a merge keeps: the lesser. Released files hold these fields and addresses: see docs/cache-format.md
+// before changing any.
+
 #pragma once
 
 // What a cache holds. Each record knows its table and its address, and `rank` says which of two with the same address a
 // merge keeps: the lesser. Released files hold these fields and addresses: see docs/cache-format.md before changing
 // any.
 
-#include <cmath>
+#include <tuple>
 
 #include "base/archive.hpp"
 #include "opencl/machine_code.hpp"
 #include "plan/variant.hpp"
+#include "store/provenance.hpp"
 
 namespace fusion_cache::store {
 
@@ -21,18 +26,24 @@ struct Address {
 /// A fusion or a hand-written kernel, as `definition::Definition` encodes it. One ID may have several names.
 struct DefinitionRecord {
   static constexpr std::string_view kTable = "definitions";
+  static constexpr int kFormat = 2;
   Hash id;
   std::string name;
   std::string body;
+  bool is_warmed = true;  ///< false while only launches have given it its name
 
   [[nodiscard]] Address address() const { return {id, Hash::of(name)}; }
-  [[nodiscard]] static double rank() { return 0; }
-  static void fields(auto& self, auto& archive) { archive(self.id, self.name, self.body); }
+  [[nodiscard]] bool rank() const { return !is_warmed; }
+  static void fields(auto& self, auto& archive) {
+    archive(self.id, self.name, self.body);
+    if (archive.has_format(2)) archive(self.is_warmed);
+  }
 };
 
 /// Sizes that someone warmed or launched. With the definition, they are enough to rebuild all the rest.
 struct Request {
   static constexpr std::string_view kTable = "requests";
+  static constexpr int kFormat = 1;
   Hash fusion;
   plan::Variant variant;
   std::vector<std::int64_t> sizes;
@@ -59,27 +70,34 @@ struct PlanStep {
 /// by the strides of its inputs and outputs.
 struct Plan {
   static constexpr std::string_view kTable = "plans";
+  static constexpr int kFormat = 2;
   Hash fusion;
   plan::Variant variant;
   std::string device;
-  Hash generator;  ///< of its version and of what it knew about the device
+  Hash generator;  ///< of the rule for buckets, and of what the generator knew about the device
   std::vector<PlanStep> steps = {};
   std::vector<std::optional<PlanStep>> rivals = {};  ///< for each step, a call of CLBlast that is faster
   std::vector<ir::Size> temporaries = {};
   std::vector<std::vector<std::uint32_t>> in_place = {};
   double time_ns = 0;  ///< 0 unless every step is tuned
+  std::uint32_t generator_version = 1;
+  Judge judge = {};
 
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
-  [[nodiscard]] double rank() const { return time_ns > 0 ? time_ns : HUGE_VAL; }
+  [[nodiscard]] auto rank() const {
+    return std::tuple(judge.kind != Judge::Kind::Callback, time_ns == 0, -std::int64_t{generator_version}, time_ns);
+  }
   static void fields(auto& self, auto& archive) {
     archive(self.fusion, self.variant, self.device, self.generator, self.steps, self.rivals, self.temporaries,
             self.in_place, self.time_ns);
+    if (archive.has_format(2)) archive(self.generator_version, self.judge);
   }
 };
 
 /// The outcome of a search.
 struct Tuning {
   static constexpr std::string_view kTable = "tunings";
+  static constexpr int kFormat = 2;
   Hash kernel;
   plan::Variant variant;
   std::string device;
@@ -87,7 +105,7 @@ struct Tuning {
 
   std::string name = {};
   std::vector<std::int64_t> sizes = {};
-  std::string driver = {};  ///< under which it was verified
+  Provenance verified = {};
   std::string config = {};
   Hash source = {};
   double time_ns = 0;
@@ -96,17 +114,18 @@ struct Tuning {
   std::string rival_config = {};  ///< CLBlast's best
   DType rival_type = DType::F32;
   double rival_ns = 0;
-  double bytes = 0;      ///< of its inputs and outputs
-  double bandwidth = 0;  ///< of a copy on the device, in bytes a nanosecond
-  double budget_seconds = 0;
+  double bytes = 0;           ///< of its inputs and outputs
+  double bandwidth = 0;       ///< of a copy on the device, in bytes a nanosecond
+  double budget_seconds = 0;  ///< its share of the search's budget
   bool is_exhaustive = false;
 
   [[nodiscard]] Address address() const { return {kernel, hash_of(kernel, variant, device, space_version)}; }
-  [[nodiscard]] double rank() const { return time_ns; }
+  [[nodiscard]] std::pair<bool, double> rank() const { return {verified.judge.kind != Judge::Kind::Callback, time_ns}; }
   static void fields(auto& self, auto& archive) {
-    archive(self.kernel, self.variant, self.device, self.space_version, self.name, self.sizes, self.driver, self.config,
-            self.source, self.time_ns, self.noise, self.default_ns, self.rival_config, self.rival_type, self.rival_ns,
-            self.bytes, self.bandwidth, self.budget_seconds, self.is_exhaustive);
+    archive(self.kernel, self.variant, self.device, self.space_version, self.name, self.sizes, self.verified.driver,
+            self.config, self.source, self.time_ns, self.noise, self.default_ns, self.rival_config, self.rival_type,
+            self.rival_ns, self.bytes, self.bandwidth, self.budget_seconds, self.is_exhaustive);
+    if (archive.has_format(2)) Provenance::later_fields(self.verified, archive);
   }
 };
 
@@ -123,6 +142,7 @@ std::string_view name_of(Outcome outcome);
 
 struct Trial {
   static constexpr std::string_view kTable = "trials";
+  static constexpr int kFormat = 2;
   Hash tuning;
   std::string config;
   std::uint32_t order = 0;
@@ -131,21 +151,29 @@ struct Trial {
   std::vector<double> samples_ns = {};
   double compile_ms = 0;
   std::int64_t ended_ms = 0;  ///< since 1970
-  std::string driver = {};
+  Provenance provenance = {};
+  double deadline_seconds = 0;           ///< as the user gave it; 0 where it was automatic
+  std::vector<std::int64_t> sizes = {};  ///< at which it was timed
 
   [[nodiscard]] bool is_right() const { return outcome == Outcome::Right; }
   [[nodiscard]] double time_ns() const;
+  /// Whether it failed, and would be expected to fail again here, under this deadline.
+  [[nodiscard]] bool still_fails(const Provenance& here, double deadline) const;
   [[nodiscard]] Address address() const { return {tuning, Hash::of(config)}; }
   /// A failure anywhere outweighs a success elsewhere.
   [[nodiscard]] double rank() const { return is_right() ? time_ns() : -1; }
   static void fields(auto& self, auto& archive) {
     archive(self.tuning, self.config, self.order, self.outcome, self.detail, self.samples_ns, self.compile_ms,
-            self.ended_ms, self.driver);
+            self.ended_ms, self.provenance.driver);
+    if (!archive.has_format(2)) return;
+    Provenance::later_fields(self.provenance, archive);
+    archive(self.deadline_seconds, self.sizes);
   }
 };
 
 struct SourceRecord {
   static constexpr std::string_view kTable = "sources";
+  static constexpr int kFormat = 1;
   program::Source source;
 
   [[nodiscard]] Address address() const { return {hash_of(source)}; }
@@ -155,6 +183,7 @@ struct SourceRecord {
 
 struct BinaryRecord {
   static constexpr std::string_view kTable = "binaries";
+  static constexpr int kFormat = 1;
   Hash source;
   opencl::Binary binary;
   // For a program's own source.

@@ -18,8 +18,6 @@ constexpr std::int64_t kApplicationId = 0x46757343;  // "FusC"
 constexpr std::size_t kHashBytes = 16;
 constexpr unsigned long long kLargestEntry = 512U << 20U;
 constexpr int kCompressionLevel = 6;
-/// Each entry says how its fields are laid out, since a shipped file cannot be migrated, nor can SQL rewrite an entry.
-constexpr char kEntryFormat = 1;
 /// A use is noted only this long after the last, so that most starts write nothing.
 constexpr std::int64_t kUseSeconds = 3600;
 
@@ -40,13 +38,14 @@ Hash hash_from(std::string_view bytes) {
   return hash;
 }
 
-std::string seal(std::string_view bytes) {
+/// Each entry says how its fields are laid out, since a shipped file cannot be migrated, nor can SQL rewrite an entry.
+std::string seal(std::string_view bytes, int format) {
   std::string packed(ZSTD_compressBound(bytes.size()), 0);
   const std::size_t size = ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kCompressionLevel);
   if (ZSTD_isError(size) != 0 || bytes.size() > kLargestEntry)
     fail(ErrorKind::Storage, "cannot store an entry of {} bytes", bytes.size());
   packed.resize(size);
-  packed.insert(packed.begin(), kEntryFormat);
+  packed.insert(packed.begin(), static_cast<char>(format));
   return bytes_of(Hash::of(packed)) + packed;
 }
 
@@ -54,9 +53,8 @@ bool has_sound_checksum(std::string_view entry) {
   return entry.size() > kHashBytes && hash_from(entry) == Hash::of(entry.substr(kHashBytes));
 }
 
-/// Such an entry is neither read nor taken for damage.
-bool is_from_newer_release(std::string_view entry) {
-  return entry.size() > kHashBytes && entry[kHashBytes] != kEntryFormat && has_sound_checksum(entry);
+int format_of(std::string_view entry) {
+  return entry.size() > kHashBytes ? static_cast<unsigned char>(entry[kHashBytes]) : 0;
 }
 
 std::optional<std::string> unseal(std::string_view entry) {
@@ -127,29 +125,34 @@ void Store::migrate() {
   });
 }
 
-void Store::scan(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
-                 const std::function<void(const Entry&)>& visit) {
+void Store::scan(std::string_view table, int newest_format, const std::optional<Hash>& owner,
+                 const std::optional<Hash>& key, const std::function<void(const Entry&)>& visit) {
   if (!has_tables_) return;
   const std::string owner_bytes = bytes_of(owner.value_or(Hash{}));
   const std::string key_bytes = bytes_of(key.value_or(Hash{}));
   std::vector<Database::Parameter> values;
   if (owner) values.emplace_back(owner_bytes);
   if (key) values.emplace_back(key_bytes);
-  const std::string_view filter = key ? "WHERE owner = ? AND key = ?" : owner ? "WHERE owner = ?" : "";
+  const std::string_view filter = owner && key ? "WHERE owner = ? AND key = ?"
+                                  : owner      ? "WHERE owner = ?"
+                                  : key        ? "WHERE key = ?"
+                                               : "";
   database_.run(fmt::format("SELECT owner, key, entry, rowid, used FROM {} {} ORDER BY owner, key", table, filter),
                 values, [&](const Database::Row& row) {
-                  if (is_from_newer_release(row.bytes(2))) return;
+                  const int format = format_of(row.bytes(2));
+                  // A newer release's entry is neither read nor taken for damage.
+                  if (format > newest_format && has_sound_checksum(row.bytes(2))) return;
                   // The address that was asked for counts, in case a damaged index leads to another row.
                   const Address address{owner.value_or(hash_from(row.bytes(0))), key.value_or(hash_from(row.bytes(1)))};
                   // An export has no times, and stays as it is.
                   const bool is_due = row.integer(4) > 0 && row.integer(4) < std::time(nullptr) - kUseSeconds;
                   if (key && stamps_time_ && is_due) used_rows_.emplace_back(table, row.integer(3));
-                  visit({address, row.integer(3), unseal(row.bytes(2))});
+                  visit({address, row.integer(3), unseal(row.bytes(2)), format});
                 });
 }
 
-void Store::put_bytes(std::string_view table, const Address& address, std::string_view bytes) {
-  const std::string entry = seal(bytes);
+void Store::put_bytes(std::string_view table, int format, const Address& address, std::string_view bytes) {
+  const std::string entry = seal(bytes, format);
   transaction([&] {
     database_.run(
         fmt::format("INSERT OR REPLACE INTO {} VALUES (?, ?, ?, ?)", table),
@@ -157,10 +160,10 @@ void Store::put_bytes(std::string_view table, const Address& address, std::strin
   });
 }
 
-bool Store::has_rows(std::string_view table, std::string_view column, const Hash& value) {
+bool Store::has_rows(std::string_view table, const Hash& owner) {
   bool found = false;
   if (has_tables_)
-    database_.run(fmt::format("SELECT 1 FROM {} WHERE {} = ? LIMIT 1", table, column), {bytes_of(value)},
+    database_.run(fmt::format("SELECT 1 FROM {} WHERE owner = ? LIMIT 1", table), {bytes_of(owner)},
                   [&](const Database::Row&) { found = true; });
   return found;
 }
@@ -202,8 +205,7 @@ void Store::export_to(const std::string& path, bool with_binaries) {
     Store copy(draft, Access::Write);
     copy.stamps_time_ = false;
     copy.merge(*this, with_binaries);
-    fs::rename(draft, path, error);
-    if (error) fail(ErrorKind::Storage, "cannot write {}: {}", path, error.message());
+    replace_database(draft, path);
   } catch (...) {
     fs::remove(draft, error);
     throw;

@@ -27,7 +27,7 @@ class Store {
 
   template <class Record>
   void put(const Record& record) {
-    put_bytes(Record::kTable, record.address(), encode(record));
+    put_bytes(Record::kTable, Record::kFormat, record.address(), encode(record));
   }
 
   template <class Record>
@@ -37,14 +37,10 @@ class Store {
     return found;
   }
 
-  /// Whether there is an entry, sound or not, with this owner; or with this key.
+  /// Whether there is an entry, sound or not, with this owner.
   template <class Record>
   bool has(const Hash& owner) {
-    return has_rows(Record::kTable, "owner", owner);
-  }
-  template <class Record>
-  bool has_key(const Hash& key) {
-    return has_rows(Record::kTable, "key", key);
+    return has_rows(Record::kTable, owner);
   }
 
   /// The owner's records, or everyone's, in the order of their addresses.
@@ -57,6 +53,13 @@ class Store {
   std::vector<Record> list(const std::optional<Hash>& owner = {}) {
     std::vector<Record> records;
     each<Record>(owner, [&](Record record) { records.push_back(std::move(record)); });
+    return records;
+  }
+
+  template <class Record>
+  std::vector<Record> list_by_key(const Hash& key) {
+    std::vector<Record> records;
+    read<Record>(std::nullopt, key, [&](Record record) { records.push_back(std::move(record)); });
     return records;
   }
 
@@ -96,13 +99,15 @@ class Store {
     Address address;
     std::int64_t row;
     std::optional<std::string> bytes;  ///< nothing where the checksum fails
+    int format;
   };
 
-  void scan(std::string_view table, const std::optional<Hash>& owner, const std::optional<Hash>& key,
+  /// Skips entries of a format after `newest_format`.
+  void scan(std::string_view table, int newest_format, const std::optional<Hash>& owner, const std::optional<Hash>& key,
             const std::function<void(const Entry&)>& visit);
   std::size_t evict(std::string_view table, std::int64_t kept_bytes, std::int64_t max_bytes);
-  void put_bytes(std::string_view table, const Address& address, std::string_view bytes);
-  bool has_rows(std::string_view table, std::string_view column, const Hash& value);
+  void put_bytes(std::string_view table, int format, const Address& address, std::string_view bytes);
+  bool has_rows(std::string_view table, const Hash& owner);
   void erase_rows(std::string_view table, const Hash& owner, const std::optional<Hash>& key);
   /// The file's version, which is 0 for an empty one.
   std::size_t check_version();
@@ -111,7 +116,8 @@ class Store {
   template <class Record>
   static std::optional<Record> opened(const Entry& entry) {
     try {
-      std::optional<Record> record = entry.bytes ? std::optional(decode<Record>(*entry.bytes)) : std::nullopt;
+      std::optional<Record> record =
+          entry.bytes ? std::optional(decode<Record>(*entry.bytes, entry.format)) : std::nullopt;
       if (record && record->address() == entry.address) return record;
     } catch (const Error&) {
       return std::nullopt;
@@ -122,7 +128,7 @@ class Store {
   template <class Record>
   void read(const std::optional<Hash>& owner, const std::optional<Hash>& key,
             const std::function<void(Record)>& visit) {
-    scan(Record::kTable, owner, key, [&](const Entry& entry) {
+    scan(Record::kTable, Record::kFormat, owner, key, [&](const Entry& entry) {
       std::optional<Record> record = opened<Record>(entry);
       record ? visit(std::move(*record)) : static_cast<void>(++damaged_);
     });

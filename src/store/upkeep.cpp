@@ -86,7 +86,7 @@ Store::Report Store::verify(bool removes_damage) {
   if (!report.faults.empty() && removes_damage) throw DamagedDatabase(path() + ": " + report.faults[0]);
   for_each_kind([&]<class Record>(const Record& /*kind*/) {
     std::vector<std::int64_t> damaged;
-    scan(Record::kTable, std::nullopt, std::nullopt, [&](const Entry& entry) {
+    scan(Record::kTable, Record::kFormat, std::nullopt, std::nullopt, [&](const Entry& entry) {
       ++report.entries;
       if (const auto record = opened<Record>(entry); record && is_sound(*record)) return;
       damaged.push_back(entry.row);

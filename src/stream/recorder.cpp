@@ -101,7 +101,7 @@ const Recorder::Plan& Recorder::plan_for(const std::vector<SharedCell>& held) {
   const runtime::Case& wanted = plan.fused.launch;
   const ir::Signature& signature = wanted.definition->signature();
   plan.ready = engine_->prepare(wanted);
-  plan.symbols = tune::Workload::shaped(signature, wanted.sizes).symbols;
+  plan.symbols = verify::TestCase::shaped(signature, wanted.sizes).symbols();
   for (std::size_t output = 0; output < held.size(); ++output) {
     std::vector<std::size_t>& reusable = plan.reusable.emplace_back();
     for (const std::uint32_t input : plan.ready->in_place.at(output)) {
@@ -131,7 +131,7 @@ void Recorder::launch(const std::vector<SharedCell>& held) {
     bindings_.buffers.push_back(outputs.back()->memory.get());
   }
   bindings_.offsets.assign(bindings_.buffers.size(), 0);
-  engine_->launch(*plan.ready, bindings_);
+  engine_->launch(plan.fused.launch, *plan.ready, bindings_);
   for (std::size_t i = 0; i < held.size(); ++i) held[i]->storage = std::move(outputs[i]);
 }
 

@@ -1,7 +1,6 @@
 #include "tune/examiner.hpp"
 
 #include "base/collections.hpp"
-#include "tune/rig.hpp"
 #include "tune/timing.hpp"
 
 namespace fusion_cache::tune {
@@ -10,83 +9,61 @@ namespace {
 using Kind = Command::Kind;
 using store::Outcome;
 
-constexpr double kPatientSeconds = 600;
-constexpr double kBuildSeconds = 180;
+constexpr double kFinalsDeadlineSeconds = 600;
 constexpr std::size_t kFinalists = 3;
 /// Slower than the best by more than this, a trial is no finalist.
 constexpr double kWithinReach = 1.15;
 
-store::Trial failure(const std::string& config, const Reply& reply) {
-  return {{}, config, 0, reply.outcome, reply.detail};
+store::Trial trial_of(const std::string& config, const Reply& reply) {
+  return {.tuning = {}, .config = config, .outcome = reply.outcome, .detail = reply.detail};
+}
+
+build::Pipeline::Options options_for_warm(const opencl::Device& device, store::Catalog& catalog,
+                                          double deadline_seconds) {
+  const auto has_binary = [&](const Hash& source) {
+    return catalog.find<store::SourceRecord>({source}) &&
+           catalog.find<store::BinaryRecord>(
+               store::BinaryRecord::address_of(source, opencl::Compatibility::of(device)[0]));
+  };
+  return {.has_binary = has_binary, .deadline_seconds = deadline_seconds};
 }
 
 }  // namespace
 
+Examiner::Examiner(WorkerPool& pool, const opencl::Device& device, store::Catalog& catalog, double deadline_seconds)
+    : worker_(pool, deadline_seconds),
+      pipeline_(device, catalog, worker_, options_for_warm(device, catalog, deadline_seconds)) {}
+
 double Examiner::measure_bandwidth() {
-  deadline_seconds_ = kPatientSeconds;
-  const Reply reply = measure({Kind::Bandwidth});
+  const Reply reply = worker_.ask({Kind::Bandwidth});
   return reply.is_right() && median(reply.samples_ns.at(0)) > 0 ? 1 / median(reply.samples_ns[0]) : 0;
 }
 
-Reply Examiner::build(const Problem& problem, const std::string& config, std::uint32_t slot) {
-  Command command{.kind = Kind::Build, .slot = slot, .symbols = problem.shape().symbols};
-  try {
-    command.program = problem.program(config);
-  } catch (const Error& error) {
-    return {Outcome::BuildFailed, error.what()};
-  }
-  ++compiles_;
-  return worker_.ask(command, kBuildSeconds, abandoned_);
-}
-
-Reply Examiner::load(const Hash& key, const std::function<Workload()>& workload) {
-  if (worker_.loaded == key) return {};
-  const Command command{.kind = Kind::Load, .workload = workload()};
-  const double deadline = std::exchange(deadline_seconds_, fixed_deadline_ > 0 ? kBuildSeconds : kPatientSeconds);
-  Reply reply = run(command);
-  deadline_seconds_ = deadline;
-  worker_.loaded = reply.is_right() ? key : Hash{};
-  return reply;
-}
-
 Reply Examiner::load(Job& job) {
-  Reply reply = load(job.problem().key(), [&] { return job.workload(); });
-  if (reply.is_right() || (abandoned_ && abandoned_())) return reply;
+  Reply reply = job.suite().load(worker_);
+  if (reply.is_right() || (worker_.is_abandoned && worker_.is_abandoned())) return reply;
   fail(ErrorKind::Tuning, "cannot prepare the data and the reference for {}: {}: {}", job.problem().identity().name,
        name_of(reply.outcome), reply.detail);
 }
 
-Reply Examiner::run(const Command& command) {
-  // On a CPU, the worker is stopped while another measures. A GPU would go on running.
-  if (!device_.target.is_cpu) return measure(command);
-  return worker_.ask(command, deadline_seconds_, abandoned_);
-}
-
-Reply Examiner::measure(const Command& command) {
-  const Worker::Turn turn(worker_);
-  return worker_.ask(command, deadline_seconds_, abandoned_);
-}
-
 std::optional<store::Trial> Examiner::run_trial(Job& job, const Trial& trial, const std::function<bool()>& abandoned) {
-  abandoned_ = abandoned;
-  deadline_seconds_ = fixed_deadline_ > 0 ? fixed_deadline_ : trial.deadline_seconds;
-  Reply reply = build(job.problem(), trial.config, 0);
+  const auto forget = [](Worker* worker) { worker->is_abandoned = {}; };
+  const std::unique_ptr<Worker, decltype(forget)> while_trying(&worker_, forget);
+  worker_.is_abandoned = abandoned;
+  worker_.set_deadline(trial.deadline_seconds);
+  Reply reply = pipeline_.compile(worker_, job.problem(), trial.config, 0);
   const double compile_ms = worker_.last_seconds() * 1e3;
   if (reply.is_right()) reply = load(job);
-  if (reply.is_right()) reply = run({Kind::Check});
+  if (job.suite().is_blind()) return std::nullopt;
+  if (reply.is_right()) reply = worker_.ask({Kind::Check});
   run_seconds_ = reply.is_right() ? worker_.last_seconds() : 0;
-  if (reply.is_right()) reply = measure({.kind = Kind::Time, .cutoff_ns = trial.cutoff_ns});
-  abandoned_ = {};
-  // A candidate that went wrong may have damaged the inputs, the context or the process.
-  if (!reply.is_right() && reply.outcome != Outcome::BuildFailed) worker_.stop();
+  if (reply.is_right()) reply = worker_.ask({.kind = Kind::Time, .cutoff_ns = trial.cutoff_ns});
+  if (!reply.is_right() && reply.outcome != Outcome::BuildFailed) worker_.reset();
   if (reply.outcome == Outcome::TimedOut && abandoned()) return std::nullopt;
-  return store::Trial{{},
-                      trial.config,
-                      0,
-                      reply.outcome,
-                      reply.detail,
-                      reply.is_right() ? reply.samples_ns.at(0) : std::vector<double>(),
-                      compile_ms};
+  store::Trial result = trial_of(trial.config, reply);
+  if (reply.is_right()) result.samples_ns = reply.samples_ns.at(0);
+  result.compile_ms = compile_ms;
+  return result;
 }
 
 std::vector<std::string> Examiner::finalists(const Job& job) {
@@ -101,108 +78,72 @@ std::vector<std::string> Examiner::finalists(const Job& job) {
   for (std::size_t i = 0;
        i < std::min(ranking.size(), kFinalists) && ranking[i].time_ns() < kWithinReach * ranking[0].time_ns(); ++i)
     intern(configs, ranking[i].config);
+  // The winner is also checked against another configuration.
+  if (configs.size() == 1 && ranking.size() > 1 && job.problem().is_generated()) intern(configs, ranking[1].config);
   return configs;
 }
 
-bool Examiner::race(Job& job, const std::vector<std::string>& configs, std::vector<std::vector<double>>& samples) {
+std::optional<std::uint32_t> Examiner::race(Job& job, const std::vector<std::string>& configs) {
   for (std::uint32_t slot = 0; slot < configs.size(); ++slot) {
-    Reply reply = build(job.problem(), configs[slot], slot);
+    Reply reply = pipeline_.compile(worker_, job.problem(), configs[slot], slot);
     if (reply.is_right()) reply = load(job);
-    if (reply.is_right()) reply = run({Kind::Check, slot});
+    if (reply.is_right()) reply = worker_.ask({Kind::Check, slot});
     if (reply.is_right()) continue;
-    job.record(failure(configs[slot], reply));
-    return false;
-  }
-  if (configs.size() == 1) return true;
-  const Reply reply = measure({Kind::Race});
-  if (!reply.is_right()) job.record(failure(configs.back(), reply));
-  samples = reply.samples_ns;
-  return reply.is_right();
-}
-
-Reply Examiner::check_across_bucket(Job& job, std::uint32_t slot) {
-  const Problem& problem = job.problem();
-  const ir::Signature& signature = problem.definition().signature();
-  for (const std::vector<std::int64_t>& sizes : problem.other_sizes()) {
-    if (!Rig::fits(device_, Workload::shaped(signature, sizes))) continue;
-    // Positive values this time, which roots and logarithms do not turn into NaN.
-    Reply reply = load(hash_of(problem.key(), sizes), [&] { return problem.workload(sizes, {0.1}); });
-    // Where the reference itself cannot run, the kernel is not meant for these sizes.
-    if (reply.outcome == Outcome::LaunchFailed || reply.outcome == Outcome::Wrong) continue;
-    if (reply.is_right()) reply = run({Kind::Check, slot});
-    if (!reply.is_right()) return {reply.outcome, fmt::format("with {}: {}", signature.describe(sizes), reply.detail)};
-  }
-  return {};
-}
-
-std::optional<Verdict> Examiner::hold_finals(Job& job) {
-  const Problem& problem = job.problem();
-  const std::vector<std::string> configs = finalists(job);
-  if (configs.empty()) {
-    const store::Trial& failed = *std::ranges::find(job.trials(), problem.default_config(), &store::Trial::config);
-    fail(ErrorKind::Tuning, "no configuration of {} works; the default, {}: {}: {}", problem.identity().name,
-         failed.config, name_of(failed.outcome), failed.detail);
-  }
-  std::vector<std::vector<double>> samples;
-  if (!race(job, configs, samples)) return std::nullopt;
-  std::optional<Verdict> verdict =
-      crown(job, configs, samples.empty() ? 0 : static_cast<std::uint32_t>(winner_of(samples)));
-  // A gain that does not show a second time was luck.
-  const bool was_luck =
-      verdict && verdict->tuning->default_ns > 0 && verdict->tuning->time_ns > verdict->tuning->default_ns;
-  return was_luck ? crown(job, configs, 0) : verdict;
-}
-
-std::optional<Verdict> Examiner::crown(Job& job, const std::vector<std::string>& configs, std::uint32_t slot) {
-  const Problem& problem = job.problem();
-  Reply reply = check_across_bucket(job, slot);
-  if (reply.is_right()) reply = load(job);
-  if (reply.is_right()) reply = run({.kind = Kind::Finish, .slot = slot, .verify = true});
-  const Reply finished = reply;
-  // The stored binary has taken the winner's place, so that is what gets timed last.
-  if (reply.is_right()) reply = measure({Kind::Duel, slot});
-  if (!reply.is_right()) {
-    job.record(failure(configs[slot], reply));
+    job.record(trial_of(configs[slot], reply));
     return std::nullopt;
   }
-  if (!finished.detail.empty()) catalog_.warn(problem.identity().name + ": " + finished.detail);
-  store::Tuning tuning = problem.identity();
-  tuning.time_ns = median(reply.samples_ns.back());
-  tuning.noise = relative_spread(reply.samples_ns.back());
-  tuning.default_ns = configs[0] == problem.default_config() ? median(reply.samples_ns.front()) : 0;
-  return Verdict{configs[slot], problem.program(configs[slot]).source, finished.binaries, tuning};
+  if (configs.size() == 1) return 0;
+  const Reply reply = worker_.ask({Kind::Race});
+  if (reply.is_right()) return winner_of(reply.samples_ns);
+  job.record(trial_of(configs.back(), reply));
+  return std::nullopt;
 }
 
-Verdict Examiner::compile_only(Job& job) {
+std::optional<Examiner::Winner> Examiner::verify_winner(Job& job, const std::vector<std::string>& configs,
+                                                        std::uint32_t slot) {
   const Problem& problem = job.problem();
-  const bool is_stale = job.previous() && job.previous()->driver != device_.driver;
-  // A hand-written kernel has no dry run, and only a run vouches for a cubin or for another driver's winner.
-  const bool verify = (is_stale || device_.is_nvidia() || problem.definition().own_kernel() != nullptr) &&
-                      Rig::fits(device_, problem.shape());
-  std::vector<std::string> configs{problem.default_config()};
-  if (job.previous() && job.previous()->config != configs[0]) configs.insert(configs.begin(), job.previous()->config);
-  Reply reply;
-  for (const std::string& config : configs) {
-    reply = build(problem, config, 0);
-    if (reply.is_right() && verify) reply = load(job);
-    if (reply.is_right()) reply = run({.kind = Kind::Finish, .verify = verify});
-    if (!reply.detail.empty() && (reply.is_right() || config != configs.back()))
-      catalog_.warn(problem.identity().name + ": " + reply.detail);
-    if (!reply.is_right()) continue;
-    Verdict verdict{config, problem.program(config).source, reply.binaries};
-    if (is_stale && config == job.previous()->config) verdict.tuning = job.previous();
-    return verdict;
+  std::optional<std::uint32_t> peer;
+  if (configs.size() > 1 && problem.is_generated()) peer = slot == 0 ? 1 : 0;
+  Reply verified = job.suite().verify(worker_, slot, peer);
+  if (peer && !verified.is_right() && verified.outcome != Outcome::Wrong) {
+    // Either of the two may have crashed, so the winner gets a turn alone.
+    worker_.reset();
+    Reply alone = pipeline_.compile(worker_, problem, configs[slot], 0);
+    if (alone.is_right()) alone = job.suite().verify(worker_, 0);
+    job.record(alone.is_right() ? trial_of(configs[*peer], verified) : trial_of(configs[slot], alone));
+    return std::nullopt;
   }
-  fail(ErrorKind::Tuning, "{} in its default configuration, {}: {}: {}", problem.identity().name, configs.back(),
-       name_of(reply.outcome), reply.detail);
+  // The stored binary has taken the winner's place, so that is what gets timed last.
+  const Reply timed = verified.is_right() ? worker_.ask({Kind::Duel, slot}) : verified;
+  if (!timed.is_right()) {
+    job.record(trial_of(configs[slot], timed));
+    return std::nullopt;
+  }
+  store::Tuning tuning = problem.identity();
+  tuning.time_ns = median(timed.samples_ns.back());
+  tuning.noise = relative_spread(timed.samples_ns.back());
+  tuning.default_ns = configs[0] == problem.default_config() ? median(timed.samples_ns.front()) : 0;
+  return Winner{configs[slot], std::move(verified), std::move(tuning)};
 }
 
-Verdict Examiner::conclude(Job& job) {
-  deadline_seconds_ = kPatientSeconds;
-  if (!job.searches() || job.trials().empty()) return compile_only(job);
-  for (;; worker_.stop()) {
-    if (std::optional<Verdict> verdict = hold_finals(job)) return std::move(*verdict);
+build::Built Examiner::hold_finals(Job& job, const std::function<void(store::Tuning&)>& describe) {
+  const Problem& problem = job.problem();
+  worker_.set_deadline(kFinalsDeadlineSeconds);
+  for (;; worker_.reset()) {
+    const std::vector<std::string> configs = finalists(job);
+    if (configs.empty()) break;
+    const std::optional<std::uint32_t> fastest = race(job, configs);
+    std::optional<Winner> winner = fastest ? verify_winner(job, configs, *fastest) : std::nullopt;
+    // A gain that does not show a second time was luck.
+    if (winner && winner->tuning.default_ns > 0 && winner->tuning.time_ns > winner->tuning.default_ns)
+      winner = verify_winner(job, configs, 0);
+    if (!winner) continue;
+    describe(winner->tuning);
+    return pipeline_.store(problem, winner->config, std::move(winner->verified), winner->tuning);
   }
+  const store::Trial& failed = *std::ranges::find(job.trials(), problem.default_config(), &store::Trial::config);
+  fail(ErrorKind::Tuning, "no configuration of {} works; the default, {}: {}: {}", problem.identity().name,
+       failed.config, name_of(failed.outcome), failed.detail);
 }
 
 }  // namespace fusion_cache::tune

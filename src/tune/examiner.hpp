@@ -1,17 +1,10 @@
 #pragma once
 
+#include "build/pipeline.hpp"
 #include "tune/job.hpp"
 #include "tune/worker_pool.hpp"
 
 namespace fusion_cache::tune {
-
-/// What a job ends with.
-struct Verdict {
-  std::string config;
-  program::Source source;
-  std::vector<opencl::Binary> binaries;
-  std::optional<store::Tuning> tuning = {};  ///< where there is a new or newly verified one
-};
 
 /// Puts candidates through one worker: a trial during the search, and the finals after it.
 class Examiner {
@@ -23,44 +16,38 @@ class Examiner {
   };
 
   /// `deadline_seconds` overrides the jobs' own, unless it is 0.
-  Examiner(WorkerPool& pool, const opencl::Device& device, const store::Catalog& catalog, double deadline_seconds)
-      : worker_(pool), device_(device), catalog_(catalog), fixed_deadline_(deadline_seconds) {}
+  Examiner(WorkerPool& pool, const opencl::Device& device, store::Catalog& catalog, double deadline_seconds);
 
   /// In bytes a nanosecond.
   double measure_bandwidth();
-  /// Nothing where it was `abandoned`. It uses only the job's problem and workload.
+  /// Nothing where it was `abandoned`, or where no data can check it. It uses only the job's problem and suite.
   std::optional<store::Trial> run_trial(Job& job, const Trial& trial, const std::function<bool()>& abandoned);
   /// How long the last trial's first run took.
   [[nodiscard]] double last_run_seconds() const { return run_seconds_; }
-  /// Times the best against the default, checks the winner across its bucket, and makes its machine code.
-  Verdict conclude(Job& job);
 
-  [[nodiscard]] std::size_t compiles() const { return compiles_; }
+  /// Whether some data tells right candidates from wrong ones.
+  bool can_judge(Job& job) { return load(job).is_right() && !job.suite().is_blind(); }
+  /// Times the best against the default, verifies the winner, and stores it with a tuning, which `describe` completes.
+  build::Built hold_finals(Job& job, const std::function<void(store::Tuning&)>& describe);
+  build::Pipeline& pipeline() { return pipeline_; }
 
  private:
-  Reply build(const Problem& problem, const std::string& config, std::uint32_t slot);
-  Reply load(const Hash& key, const std::function<Workload()>& workload);
-  Reply load(Job& job);
-  /// A command that runs kernels without timing them.
-  Reply run(const Command& command);
-  Reply measure(const Command& command);
+  struct Winner {
+    std::string config;
+    Reply verified;
+    store::Tuning tuning;
+  };
 
+  /// Throws where the test cannot be prepared.
+  Reply load(Job& job);
   static std::vector<std::string> finalists(const Job& job);
-  /// False where a finalist failed, which is then recorded.
-  bool race(Job& job, const std::vector<std::string>& configs, std::vector<std::vector<double>>& samples);
-  Reply check_across_bucket(Job& job, std::uint32_t slot);
-  std::optional<Verdict> hold_finals(Job& job);
-  std::optional<Verdict> crown(Job& job, const std::vector<std::string>& configs, std::uint32_t slot);
-  Verdict compile_only(Job& job);
+  /// The slot of the fastest. Nothing where a finalist failed, which is then recorded, as in `verify_winner`.
+  std::optional<std::uint32_t> race(Job& job, const std::vector<std::string>& configs);
+  std::optional<Winner> verify_winner(Job& job, const std::vector<std::string>& configs, std::uint32_t slot);
 
   Worker worker_;
-  const opencl::Device& device_;
-  const store::Catalog& catalog_;
-  double fixed_deadline_;
-  double deadline_seconds_ = 0;
-  std::function<bool()> abandoned_;
+  build::Pipeline pipeline_;
   double run_seconds_ = 0;
-  std::size_t compiles_ = 0;
 };
 
 }  // namespace fusion_cache::tune

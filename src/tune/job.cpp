@@ -1,8 +1,7 @@
 #include "tune/job.hpp"
 
-#include <chrono>
-
 #include "base/collections.hpp"
+#include "build/pipeline.hpp"
 #include "opencl/clblast.hpp"
 
 namespace fusion_cache::tune {
@@ -14,6 +13,7 @@ constexpr double kHopeless = 1.5;
 constexpr double kRealGain = 0.99;
 constexpr std::size_t kSeedsFromElsewhere = 6;
 constexpr std::size_t kRunnersUp = 3;
+constexpr std::size_t kSecondChances = 16;
 constexpr std::size_t kTrialsBeforeRivals = 24;
 
 /// Buckets apart, in doublings. Another device counts as one more.
@@ -33,16 +33,17 @@ std::vector<Trial> fastest_first(std::vector<Trial> trials) {
 
 }  // namespace
 
-Job::Job(const Problem& problem, store::Catalog& catalog, bool searches)
+Job::Job(const Problem& problem, const opencl::Device& device, store::Catalog& catalog, bool searches,
+         double deadline_seconds)
     : problem_(problem),
       catalog_(catalog),
       bytes_(static_cast<double>(problem.shape().bytes())),
-      previous_(problem.stored_tuning(catalog)),
-      trials_(catalog.list<Trial>(problem.key())) {
-  // What failed under another driver gets a new chance.
-  std::erase_if(trials_,
-                [&](const Trial& trial) { return !trial.is_right() && trial.driver != problem.identity().driver; });
+      fixed_deadline_(deadline_seconds),
+      suite_(problem, device, build::Effort::Thorough) {
   if (!searches) return;
+  previous_ = problem.stored_tuning(catalog);
+  trials_ = catalog.list<Trial>(problem.key());
+  const std::vector<std::string> outdated = drop_outdated_trials();
   candidates_ = problem.candidates();
   strategy_ = std::make_unique<search::Strategy>(candidates_.space, problem.key().low, candidates_.prior);
   std::ranges::sort(trials_, {}, &Trial::order);
@@ -62,12 +63,32 @@ Job::Job(const Problem& problem, store::Catalog& catalog, bool searches)
   for (const std::string& rival : candidates_.rivals) {
     if (!contains(configs, rival)) rivals_left_.push_back(rival);
   }
-  suggest_starting_points();
+  suggest_starting_points(outdated);
+}
+
+std::vector<std::string> Job::drop_outdated_trials() {
+  const store::Provenance& here = problem_.provenance();
+  const auto is_current = [&](const Trial& trial) {
+    if (!trial.is_right()) return trial.still_fails(here, fixed_deadline_);
+    // Format 1 kept the sizes only with the tuning, and named no judge. The finals check such a trial again.
+    if (trial.provenance.judge.kind == store::Judge::Kind::Unknown)
+      return !previous_ || previous_->sizes == problem_.identity().sizes;
+    return trial.provenance.judge.satisfies(here.judge) && trial.sizes == problem_.identity().sizes;
+  };
+  std::vector<Trial> outdated;
+  std::ranges::copy_if(trials_, std::back_inserter(outdated), std::not_fn(is_current));
+  if (outdated.empty()) return {};
+  std::erase_if(trials_, std::not_fn(is_current));
+  catalog_.write([&](store::Store& store) {
+    for (const Trial& trial : outdated) store.erase<Trial>(trial.tuning, trial.address().key);
+  });
+  std::ranges::stable_sort(outdated, {}, &Trial::rank);
+  return mapped(outdated, [](const Trial& trial) { return trial.config; });
 }
 
 /// The default, then what did best for this kernel in the nearest buckets and on other devices, then what
-/// the rules of thumb put next.
-void Job::suggest_starting_points() {
+/// the rules of thumb put next, and then what gets a new chance.
+void Job::suggest_starting_points(const std::vector<std::string>& outdated) {
   std::vector<store::Tuning> others = catalog_.list<store::Tuning>(problem_.identity().kernel);
   std::ranges::stable_sort(others, {},
                            [&](const store::Tuning& other) { return distance(other, problem_.identity()); });
@@ -81,20 +102,16 @@ void Job::suggest_starting_points() {
   }
   for (std::size_t point = 1; point < std::min(candidates_.prior.size(), kRunnersUp + 1); ++point)
     intern(configs, candidates_.space.text(point));
+  for (std::size_t i = 0; i < std::min(outdated.size(), kSecondChances); ++i) intern(configs, outdated[i]);
   for (const std::optional<std::size_t>& point : candidates_.space.find(configs)) {
     if (point) strategy_->suggest(*point);
   }
 }
 
-const Workload& Job::workload() {
-  std::call_once(workload_once_, [&] { workload_ = problem_.workload(problem_.identity().sizes, {}); });
-  return workload_;
-}
-
 bool Job::is_rival(const std::string& config) const { return contains(candidates_.rivals, config); }
 
 double Job::priority(double bandwidth) const {
-  if (!searches() || is_exhausted_) return 0;
+  if (!searches() || is_exhausted_ || has_given_up_) return 0;
   // First every default, the largest first.
   if (trials_.empty()) return running_ == 0 ? 1e12 + bytes_ : 1e-9;
   double headroom = 0.5;
@@ -138,11 +155,8 @@ void Job::end_trial(const std::optional<Trial>& trial) {
 
 void Job::record(Trial trial) {
   auto place = std::ranges::find(trials_, trial.config, &Trial::config);
-  trial.tuning = problem_.key();
-  trial.driver = problem_.identity().driver;
-  trial.ended_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   trial.order = place == trials_.end() ? static_cast<std::uint32_t>(trials_.size()) : place->order;
-  catalog_.write([&](store::Store& store) { store.put(trial); });
+  record_trial(catalog_, problem_, trial, fixed_deadline_);
   if (place == trials_.end()) place = trials_.emplace(place);
   *place = std::move(trial);
 }

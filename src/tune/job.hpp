@@ -1,18 +1,20 @@
 #pragma once
 
-#include <mutex>
-
+#include "build/suite.hpp"
 #include "search/strategy.hpp"
 #include "store/catalog.hpp"
-#include "tune/problem.hpp"
 
 namespace fusion_cache::tune {
 
-/// The state of one kernel's search, which resumes from the stored trials. Apart from `workload`, one thread at a time.
+using build::Problem;
+
+/// The state of one kernel's search, which resumes from the stored trials. Apart from `suite`, one thread at a time.
 class Job {
  public:
   /// Without `searches`, the kernel is only compiled, in the configuration that it has.
-  Job(const Problem& problem, store::Catalog& catalog, bool searches);
+  /// `deadline_seconds` is as in `store::Trial`.
+  Job(const Problem& problem, const opencl::Device& device, store::Catalog& catalog, bool searches,
+      double deadline_seconds);
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const std::vector<store::Trial>& trials() const { return trials_; }
@@ -20,8 +22,10 @@ class Job {
   [[nodiscard]] bool searches() const { return strategy_ != nullptr; }
   [[nodiscard]] bool is_exhausted() const { return is_exhausted_ && running_ == 0; }
   [[nodiscard]] bool is_rival(const std::string& config) const;
-  /// Computed at its first use.
-  const Workload& workload();
+  build::Suite& suite() { return suite_; }
+  /// Ends the search, since no candidate can be checked.
+  void give_up() { has_given_up_ = true; }
+  [[nodiscard]] bool has_given_up() const { return has_given_up_; }
 
   /// The worth of one more trial: more where there is more time to gain, and less the longer nothing has improved. 0
   /// where there is nothing to try. `bandwidth` is in bytes a nanosecond.
@@ -42,11 +46,14 @@ class Job {
   void note_run_seconds(double seconds) { run_seconds_ = std::max(run_seconds_, seconds); }
 
  private:
-  void suggest_starting_points();
+  /// Forgets the stored trials that say nothing about this search, and gives their configurations.
+  std::vector<std::string> drop_outdated_trials();
+  void suggest_starting_points(const std::vector<std::string>& outdated);
 
   const Problem& problem_;
   store::Catalog& catalog_;
   double bytes_;
+  double fixed_deadline_;
   std::optional<store::Tuning> previous_;
   std::vector<store::Trial> trials_;
   Problem::Candidates candidates_;
@@ -58,8 +65,8 @@ class Job {
   double best_ns_ = 0;
   std::size_t trials_at_last_gain_ = 0;
   double run_seconds_ = 0;
-  std::once_flag workload_once_;
-  Workload workload_;
+  bool has_given_up_ = false;
+  build::Suite suite_;
 };
 
 }  // namespace fusion_cache::tune

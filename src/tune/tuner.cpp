@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "tune/examiner.hpp"
-#include "tune/rig.hpp"
 
 namespace fusion_cache::tune {
 namespace {
@@ -27,46 +26,44 @@ std::int64_t usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+/// Whether a search with this share of the budget could add to what is stored.
+bool is_worth_searching(const Problem& problem, store::Catalog& catalog, const Options& options, double share_seconds) {
+  const std::optional<store::Tuning> previous = problem.stored_tuning(catalog);
+  if (!previous || options.retune) return true;
+  const store::Provenance& here = problem.provenance();
+  const store::Judge& judge = previous->verified.judge;
+  // The default that would be the reference now may be what the callback rejected.
+  if (judge.outranks(here.judge)) return false;
+  if (judge.kind != store::Judge::Kind::Unknown && judge != here.judge) return true;
+  if (!previous->is_exhaustive && previous->budget_seconds < share_seconds) return true;
+  // Its winner fails here, or a candidate that failed deserves a new chance.
+  return std::ranges::any_of(catalog.list<store::Trial>(problem.key()), [&](const store::Trial& trial) {
+    return !trial.is_right() &&
+           (trial.config == previous->config || !trial.still_fails(here, options.deadline_seconds));
+  });
+}
+
 /// One thread drives each worker: first through trials until the budget is spent, then through the finals.
 class Session {
  public:
   Session(const opencl::Device& device, store::Catalog& catalog, const Options& options)
       : device_(device), catalog_(catalog), options_(options) {}
 
-  void add(const Task& task) {
-    const Problem& problem = *task.problem;
-    std::optional<store::Tuning> previous = problem.stored_tuning(catalog_);
-    const bool is_settled = previous && !options_.retune &&
-                            (previous->is_exhaustive || previous->budget_seconds >= options_.budget_seconds);
-    const bool searches = task.searches && options_.budget_seconds > 0 && !is_settled && fits(problem);
-    if (searches && options_.retune) {
-      catalog_.write([&](store::Store& store) {
-        store.erase<store::Trial>(problem.key());
-        if (!previous) return;
-        // So that an interrupted search is taken up again.
-        previous->budget_seconds = 0;
-        previous->is_exhaustive = false;
-        store.put(*previous);
-      });
+  void add(Problem& problem, bool searches) {
+    searches = searches && fits(problem);
+    if (searches) {
+      if (!options_.retune) problem.adopt_stored_sizes(catalog_);
+      reopen(problem);
+      ++searched_;
     }
-    if (!searches) {
-      const std::string config = previous ? previous->config : problem.default_config();
-      const Hash source = hash_of(problem.program(config).source);
-      if (catalog_.find<store::SourceRecord>({source}) &&
-          catalog_.find<store::BinaryRecord>(
-              store::BinaryRecord::address_of(source, opencl::Compatibility::of(device_)[0]))) {
-        totals_.configs[problem.key()] = config;
-        return;
-      }
-    }
-    jobs_.emplace_back(problem, catalog_, searches);
+    jobs_.emplace_back(problem, device_, catalog_, searches, options_.deadline_seconds);
     largest_workload_ = std::max(largest_workload_, problem.shape().bytes());
   }
 
   Totals run() {
     if (jobs_.empty()) return totals_;
     WorkerPool pool(device_, catalog_.path());
-    const bool searches = std::ranges::any_of(jobs_, &Job::searches);
+    const bool searches = searched_ > 0;
     const std::int64_t room = device_.memory_bytes / 2 / (largest_workload_ + kWorkerOverheadBytes);
     // Starting a worker takes a GPU a good part of a second.
     const auto worth_starting = static_cast<std::int64_t>(std::clamp(options_.budget_seconds / 2, 2.0, 100.0));
@@ -79,11 +76,11 @@ class Session {
       for (std::int64_t i = 0; i < workers; ++i) {
         threads.emplace_back([&, i] {
           Examiner examiner(pool, device_, catalog_, options_.deadline_seconds);
-          if (searches) guarded([&] { search(examiner, i == 0); });
+          if (searches) search(examiner, i == 0);
           search_ended.arrive_and_wait();
-          while (Job* job = next_to_conclude()) guarded([&] { conclude(examiner, *job); });
+          while (Job* job = next_to_conclude()) guarded(*job, [&] { conclude(examiner, *job); });
           const std::lock_guard lock(mutex_);
-          totals_.compiles += examiner.compiles();
+          totals_.compiles += examiner.pipeline().compiles();
         });
       }
     }
@@ -93,19 +90,33 @@ class Session {
 
  private:
   bool fits(const Problem& problem) {
-    if (Rig::fits(device_, problem.shape())) return true;
+    if (build::Suite(problem, device_, build::Effort::Thorough).fits()) return true;
     catalog_.warn(fmt::format("{} is stored untuned, since its tensors take more than half of the device's memory",
                               problem.identity().name));
     return false;
   }
 
-  void guarded(const std::function<void()>& work) {
+  /// So that a search that is interrupted is taken up again.
+  void reopen(const Problem& problem) {
+    std::optional<store::Tuning> previous = problem.stored_tuning(catalog_);
+    if (!previous && !options_.retune) return;
+    catalog_.write([&](store::Store& store) {
+      if (options_.retune) store.erase<store::Trial>(problem.key());
+      if (!previous) return;
+      previous->budget_seconds = 0;
+      previous->is_exhaustive = false;
+      store.put(*previous);
+    });
+  }
+
+  /// One kernel that fails does not stop the others.
+  void guarded(Job& job, const std::function<void()>& work) {
     try {
       work();
     } catch (...) {
       const std::lock_guard lock(mutex_);
-      if (!totals_.failure) totals_.failure = std::current_exception();
-      has_failed_ = true;
+      totals_.failures.emplace(job.problem().key(), std::current_exception());
+      job.give_up();
     }
   }
 
@@ -119,7 +130,7 @@ class Session {
   std::pair<Job*, Examiner::Trial> next_trial(const Job* last) {
     const std::lock_guard lock(mutex_);
     const double seconds_left = options_.budget_seconds - clock_.seconds();
-    while (seconds_left > 0 && !has_failed_) {
+    while (seconds_left > 0) {
       const auto worth = [&](const Job& job) {
         return job.priority(bandwidth_ > 0 ? bandwidth_.load() : HUGE_VAL) * (&job == last ? 1.3 : 1);
       };
@@ -135,46 +146,51 @@ class Session {
     return {};
   }
 
+  void run_trial(Examiner& examiner, Job& job, const Examiner::Trial& trial) {
+    // The default has to be compiled in any case.
+    const bool is_needed = trial.config == job.problem().default_config();
+    const auto abandoned = [&] { return !is_needed && clock_.seconds() > options_.budget_seconds + kGraceSeconds; };
+    const std::optional<store::Trial> result = examiner.run_trial(job, trial, abandoned);
+    const std::lock_guard lock(mutex_);
+    if (job.suite().is_blind()) job.give_up();
+    job.end_trial(result);
+    if (result && !job.is_rival(result->config)) job.note_run_seconds(examiner.last_run_seconds());
+    totals_.trials += result ? 1U : 0U;
+    report(job);
+  }
+
   void search(Examiner& examiner, bool measures_bandwidth) {
-    if (measures_bandwidth) bandwidth_ = examiner.measure_bandwidth();
     for (const Job* last = nullptr;;) {
-      const auto [job, trial] = next_trial(last);
-      if (job == nullptr) return;
-      // The default has to be compiled in any case.
-      const bool is_needed = trial.config == job->problem().default_config();
-      const auto abandoned = [&] {
-        return has_failed_ || (!is_needed && clock_.seconds() > options_.budget_seconds + kGraceSeconds);
-      };
-      const std::optional<store::Trial> result = examiner.run_trial(*job, trial, abandoned);
-      const std::lock_guard lock(mutex_);
-      job->end_trial(result);
-      if (result && !job->is_rival(result->config)) job->note_run_seconds(examiner.last_run_seconds());
-      totals_.trials += result ? 1U : 0U;
-      report(*job);
-      last = job;
+      const std::pair<Job*, Examiner::Trial> next = next_trial(last);
+      if (next.first == nullptr) return;
+      guarded(*next.first, [&] {
+        if (measures_bandwidth && last == nullptr) bandwidth_ = examiner.measure_bandwidth();
+        run_trial(examiner, *next.first, next.second);
+      });
+      last = next.first;
     }
   }
 
   Job* next_to_conclude() {
     const std::lock_guard lock(mutex_);
+    while (concluding_ < jobs_.size() && totals_.failures.contains(jobs_[concluding_].problem().key())) ++concluding_;
     return concluding_ < jobs_.size() ? &jobs_[concluding_++] : nullptr;
   }
 
   void conclude(Examiner& examiner, Job& job) {
-    Verdict verdict = examiner.conclude(job);
-    if (verdict.tuning) {
-      store::Tuning& tuning = *verdict.tuning;
-      tuning.config = verdict.config;
-      tuning.source = hash_of(verdict.source);
-      tuning.driver = device_.driver;
-      if (job.searches() && !job.trials().empty()) describe_search(job, tuning);
+    const Problem& problem = job.problem();
+    if (!job.ranking().empty() && !examiner.can_judge(job)) job.give_up();
+    if (job.has_given_up()) {
+      catalog_.warn(
+          fmt::format("{} is stored untuned: no test data was found that makes its results finite and telling, so no "
+                      "candidate can be checked{}",
+                      problem.identity().name, problem.is_generated() ? "" : "; give its inputs sample values"));
     }
-    catalog_.write([&](store::Store& store) {
-      put_program(store, verdict.source, verdict.binaries);
-      if (verdict.tuning) store.put(*verdict.tuning);
-    });
+    build::Built built = job.trials().empty() || job.has_given_up()
+                             ? examiner.pipeline().build(problem)
+                             : examiner.hold_finals(job, [&](store::Tuning& tuning) { describe_search(job, tuning); });
     const std::lock_guard lock(mutex_);
-    totals_.configs[job.problem().key()] = verdict.config;
+    totals_.built[problem.key()] = {std::move(built.config), built.judge};
     ++stored_;
     report(job);
   }
@@ -183,7 +199,7 @@ class Session {
     tuning.bytes = static_cast<double>(job.problem().shape().bytes());
     tuning.bandwidth = bandwidth_;
     // A search that only reached the default should not stop the next one.
-    tuning.budget_seconds = job.trials().size() > 1 ? options_.budget_seconds : 0;
+    tuning.budget_seconds = job.trials().size() > 1 ? options_.budget_seconds / static_cast<double>(searched_) : 0;
     tuning.is_exhaustive = job.is_exhausted();
     if (const std::vector<store::Trial> rivals = job.ranking(true); !rivals.empty()) {
       tuning.rival_config = rivals[0].config;
@@ -197,11 +213,11 @@ class Session {
   const Options& options_;
   const Stopwatch clock_;
   std::deque<Job> jobs_;
+  std::size_t searched_ = 0;
   std::int64_t largest_workload_ = 0;
   std::atomic<double> bandwidth_ = 0;
-  std::atomic<bool> has_failed_ = false;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // guards the rest, and the jobs while they are searched
   Totals totals_;
   std::size_t concluding_ = 0;
   std::size_t stored_ = 0;
@@ -211,15 +227,37 @@ class Session {
 
 Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks,
             const Options& options) {
-  Session session(device, catalog, options);
-  for (const Task& task : tasks) session.add(task);
-  return session.run();
-}
+  const auto sharers = static_cast<double>(std::ranges::count(tasks, true, &Task::searches));
+  const auto searches = [&](const Task& task) {
+    return task.searches && options.budget_seconds > 0 &&
+           is_worth_searching(*task.problem, catalog, options, options.budget_seconds / sharers);
+  };
+  const Stopwatch clock;
+  Session first(device, catalog, options);
+  std::vector<Task> settled;
+  for (const Task& task : tasks) {
+    const bool is_searched = searches(task);
+    first.add(*task.problem, is_searched);
+    if (!is_searched) settled.push_back(task);
+  }
+  Totals totals = first.run();
 
-void put_program(store::Store& store, const program::Source& source, const std::vector<opencl::Binary>& binaries) {
-  const store::SourceRecord record{source};
-  store.put(record);
-  for (const opencl::Binary& binary : binaries) store.put(store::BinaryRecord{record.address().owner, binary});
+  // A stored winner may have failed its check just now. What is left of the budget goes to finding another.
+  Options remaining = options;
+  remaining.budget_seconds -= clock.seconds();
+  Session second(device, catalog, remaining);
+  for (const Task& task : settled) {
+    if (remaining.budget_seconds <= 0 || !searches(task)) continue;
+    second.add(*task.problem, true);
+    totals.built.erase(task.problem->key());
+    totals.failures.erase(task.problem->key());
+  }
+  Totals more = second.run();
+  totals.compiles += more.compiles;
+  totals.trials += more.trials;
+  totals.built.merge(more.built);
+  totals.failures.merge(more.failures);
+  return totals;
 }
 
 }  // namespace fusion_cache::tune

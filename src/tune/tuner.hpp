@@ -1,7 +1,7 @@
 #pragma once
 
+#include "build/pipeline.hpp"
 #include "store/catalog.hpp"
-#include "tune/problem.hpp"
 
 namespace fusion_cache::tune {
 
@@ -18,29 +18,27 @@ struct Options {
   double budget_seconds = 0;
   /// Forgets the stored trials and winners first.
   bool retune = false;
-  /// For one run of a candidate; 0 derives it from the others' times.
+  /// For the first run of a candidate; 0 derives it from the others' times.
   double deadline_seconds = 0;
   std::function<void(const Progress&)> on_progress = {};
 };
 
 struct Task {
-  const Problem* problem;
+  build::Problem* problem;
   bool searches;
 };
 
 struct Totals {
   std::size_t compiles = 0;
   std::size_t trials = 0;
-  std::map<Hash, std::string> configs = {};  ///< by the problem's key
-  std::exception_ptr failure = {};           ///< the first; some tasks then have no configuration
+  // By the problem's key. Each task is in one of the two.
+  std::map<Hash, build::Built> built = {};
+  std::map<Hash, std::exception_ptr> failures = {};
 };
 
 /// Leaves the machine code of each task's best configuration in the catalog. A kernel is searched unless an earlier
-/// search was exhaustive or had at least this budget.
+/// search, under an equal judge, was exhaustive or gave it at least its share of this budget.
 Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks,
             const Options& options);
-
-/// Stores a program's source and binaries.
-void put_program(store::Store& store, const program::Source& source, const std::vector<opencl::Binary>& binaries);
 
 }  // namespace fusion_cache::tune

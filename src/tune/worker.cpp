@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "base/system.hpp"
-#include "tune/candidate.hpp"
-#include "tune/protocol.hpp"
+#include "tune/messages.hpp"
 #include "tune/timing.hpp"
+#include "verify/random_data.hpp"
 
 namespace fusion_cache::tune {
 namespace {
@@ -29,35 +29,26 @@ constexpr Sampling kRace{5, 41, 0.25};
 /// A kernel this slow is timed well enough by fewer samples.
 constexpr double kSlowSeconds = 1;
 
-class Server {
- public:
-  Reply answer(Command command) {
-    try {
-      if (command.version != kProtocolVersion) fail(ErrorKind::Tuning, "it is from another release of fusion-cache");
-      return obey(command);
-    } catch (const Error& error) {
-      return {command.kind == Kind::Build         ? Outcome::BuildFailed
-              : error.kind() == ErrorKind::Tuning ? Outcome::Wrong
-                                                  : Outcome::LaunchFailed,
-              error.what()};
-    }
+/// `identity` is the device's position, then its name and driver.
+opencl::Device device_called(const std::string& identity) {
+  const std::vector<opencl::Device> devices = opencl::list_devices();
+  const std::size_t position = std::stoul(identity);
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    const opencl::Device& device = devices[(position + i) % devices.size()];
+    if (identity.ends_with(device.name + device.driver)) return device;
   }
+  fail(ErrorKind::Tuning, "it does not see the device");
+}
+
+/// Adds the commands that measure.
+class TimingRunner : public build::LocalRunner {
+ public:
+  using LocalRunner::LocalRunner;
 
  private:
-  Reply obey(Command& command) {
+  Reply obey(const Command& command) override {
     switch (command.kind) {
-      case Kind::Open: open(command.text); break;
       case Kind::Bandwidth: return {Outcome::Right, "", {time_copies()}};
-      case Kind::Load: rig_.emplace(queue_.value(), std::move(command.workload.value())); break;
-      case Kind::Build:
-        while (slots_.size() > command.slot) slots_.pop_back();
-        slots_.emplace_back(queue_.value(), opencl::build_from_source(queue_.value(), command.program.value().source),
-                            command.program.value(), command.symbols);
-        break;
-      case Kind::Check:
-        if (const auto fault = rig_.value().check(slots_.at(command.slot).executable()))
-          return {Outcome::Wrong, *fault};
-        break;
       case Kind::Time: return sample({command.slot}, kTrial, command.cutoff_ns);
       case Kind::Duel: return sample(command.slot == 0 ? Slots{0} : Slots{0, command.slot}, kRace, 0);
       case Kind::Race: {
@@ -65,36 +56,18 @@ class Server {
         std::iota(all.begin(), all.end(), 0);
         return sample(all, kRace, 0);
       }
-      case Kind::Finish: {
-        Candidate& candidate = slots_.at(command.slot);
-        const std::vector<opencl::Binary> binaries = candidate.finish(command.verify ? &rig_.value() : nullptr);
-        return {Outcome::Right, candidate.warning(), {}, binaries};
-      }
+      default: return LocalRunner::obey(command);
     }
-    return {};
-  }
-
-  /// `identity` is the device's position, then its name and driver.
-  void open(const std::string& identity) {
-    const std::vector<opencl::Device> devices = opencl::list_devices();
-    const std::size_t position = std::stoul(identity);
-    for (std::size_t i = 0; i < devices.size(); ++i) {
-      const opencl::Device& device = devices[(position + i) % devices.size()];
-      if (!identity.ends_with(device.name + device.driver)) continue;
-      flusher_.emplace(queue_.emplace(device));
-      return;
-    }
-    fail(ErrorKind::Tuning, "it does not see the device");
   }
 
   /// In nanoseconds for each byte read or written.
   std::vector<double> time_copies() {
-    const opencl::Queue& queue = queue_.value();
+    const opencl::Queue& queue = queue_;
     const std::int64_t bytes =
         std::min(std::int64_t{queue.device().target.is_cpu ? 32 : 256} << 20, queue.device().largest_buffer / 2);
     const opencl::Memory from = queue.allocate(bytes);
     const opencl::Memory to = queue.allocate(bytes);
-    queue.repeat(from.get(), bytes, random_pattern(DType::U8, bytes, 0));
+    queue.repeat(from.get(), bytes, verify::random_pattern(DType::U8, bytes, 0));
     std::vector<double> samples;
     for (int round = 0; round < 4; ++round) {
       opencl::Event done;
@@ -109,6 +82,7 @@ class Server {
 
   Reply sample(const Slots& programs, const Sampling& sampling, double cutoff_ns) {
     Reply reply{Outcome::Right, "", std::vector<std::vector<double>>(programs.size())};
+    if (!flusher_) flusher_.emplace(queue_);
     const Stopwatch total;
     const double seconds = sampling.seconds * static_cast<double>(programs.size());
     for (int round = 0; round < sampling.most; ++round) {
@@ -126,11 +100,24 @@ class Server {
     return reply;
   }
 
-  std::optional<opencl::Queue> queue_;
   std::optional<opencl::CacheFlusher> flusher_;
-  std::optional<Rig> rig_;
-  std::vector<Candidate> slots_;
 };
+
+Reply answer(const std::string& message, std::optional<TimingRunner>& runner) {
+  try {
+    std::uint32_t version = 0;
+    Command command;
+    Reader reader(message);
+    reader(version);
+    if (version != kProtocolVersion) fail(ErrorKind::Tuning, "it is from another release of fusion-cache");
+    reader(command);
+    if (command.kind != Kind::Open) return runner.value().ask(command);
+    runner.emplace(opencl::Queue(device_called(command.text)));
+    return {};
+  } catch (const Error& error) {
+    return {Outcome::LaunchFailed, error.what()};
+  }
+}
 
 }  // namespace
 
@@ -138,9 +125,9 @@ int serve_as_worker() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_dumps{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_dumps);
-  Server server;
+  std::optional<TimingRunner> runner;
   while (const auto message = receive_message(kWorkerSocket)) {
-    if (!send_message(kWorkerSocket, encode(server.answer(decode<Command>(*message))))) break;
+    if (!send_message(kWorkerSocket, encode(answer(*message, runner)))) break;
   }
   return 0;
 }

@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "base/collections.hpp"
 #include "base/installation.hpp"
@@ -18,17 +19,15 @@ namespace fusion_cache::tune {
 namespace {
 
 constexpr double kStartSeconds = 120;
+constexpr double kBuildSeconds = 180;
+constexpr double kLoadSeconds = 600;
 constexpr int kPollMs = 20;
 
 }  // namespace
 
 WorkerPool::WorkerPool(const opencl::Device& device, const std::string& cache)
-    : program_(find_worker_program()), shares_host_(device.target.is_cpu) {
-  const auto ids = mapped(opencl::list_devices(), [](const opencl::Device& listed) { return listed.id; });
-  device_identity_ = fmt::format("{} {}{}", position_of(ids, device.id), device.name, device.driver);
+    : device_(device), shares_host_(device.target.is_cpu) {
   if (!cache.empty()) variables_ = layer_variables(cache);
-  // Thousands of losing candidates should not fill the user's own driver cache.
-  if (environment("CUDA_CACHE_PATH").empty()) variables_["CUDA_CACHE_PATH"] = cuda_cache_.path();
 }
 
 Worker::Turn::Turn(Worker& worker) : worker_(worker), lock_(worker.pool_.turn_) {
@@ -51,10 +50,12 @@ void Worker::Turn::signal_others(int signal) const {
   }
 }
 
-void Worker::start() {
-  if (!pocl_cache_) pocl_cache_.emplace(pool_.shares_host_ ? environment("POCL_CACHE_DIR") : "");
+void Worker::spawn() {
+  std::vector<std::string> arguments{find_worker_program().string(), "--worker"};
+  if (!driver_cache_) driver_cache_.emplace(pool_.shares_host_ ? environment("POCL_CACHE_DIR") : "");
   std::map<std::string, std::string> variables = pool_.variables_;
-  variables["POCL_CACHE_DIR"] = pocl_cache_->path();
+  variables["POCL_CACHE_DIR"] = driver_cache_->path();
+  if (environment("CUDA_CACHE_PATH").empty()) variables["CUDA_CACHE_PATH"] = driver_cache_->path();
   std::vector<std::string> settings = environment_with(variables);
 
   std::array<int, 2> ends{};
@@ -70,7 +71,7 @@ void Worker::start() {
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  std::vector<std::string> arguments{pool_.program_.string(), "--worker"};
+
   pid_t process = 0;
   const int error = posix_spawn(&process, arguments[0].c_str(), &files, &attributes, pointers_to(arguments).data(),
                                 pointers_to(settings).data());
@@ -83,8 +84,22 @@ void Worker::start() {
   }
   process_ = process;
   socket_ = ends[0];
-  const Reply reply = ask({.kind = Command::Kind::Open, .text = pool_.device_identity_}, kStartSeconds);
-  if (!reply.is_right()) fail(ErrorKind::Tuning, "the worker {} did not start: {}", arguments[0], reply.detail);
+}
+
+void Worker::start() {
+  if (process_ != 0) return;
+  const opencl::Device& device = pool_.device_;
+  const auto ids = mapped(opencl::list_devices(), [](const opencl::Device& listed) { return listed.id; });
+  const std::string identity = fmt::format("{} {}{}", position_of(ids, device.id), device.name, device.driver);
+  spawn();
+  // A start is never abandoned, since that would look like a worker that does not work.
+  const auto abandoned = std::exchange(is_abandoned, {});
+  const Reply reply = exchange({.kind = Command::Kind::Open, .text = identity}, kStartSeconds);
+  is_abandoned = abandoned;
+  if (!reply.is_right()) {
+    stop();
+    fail(ErrorKind::Tuning, "the worker {} did not start: {}", find_worker_program().string(), reply.detail);
+  }
   // Only now is it sure to die with us, and so safe to stop.
   const std::lock_guard lock(pool_.members_mutex_);
   pool_.members_.insert(process_);
@@ -106,16 +121,29 @@ std::string Worker::stop() {
   return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
-Reply Worker::ask(const Command& command, double deadline_seconds, const std::function<bool()>& abandoned) {
-  if (process_ == 0) start();
-  const bool was_sent = send_message(socket_, encode(command));
+Reply Worker::ask(const Command& command) {
+  using Kind = Command::Kind;
+  start();
+  if (command.kind == Kind::Build) return exchange(command, kBuildSeconds);
+  // On a CPU, a worker that only checks is stopped while another measures. A GPU would go on running.
+  const bool measures = contains(std::array{Kind::Bandwidth, Kind::Time, Kind::Race, Kind::Duel}, command.kind);
+  std::optional<Turn> turn;
+  if (measures || !pool_.shares_host_) turn.emplace(*this);
+  if (command.kind == Kind::Load || command.kind == Kind::Bandwidth)
+    return exchange(command, fixed_deadline_ > 0 ? kBuildSeconds : kLoadSeconds);
+  return exchange(command, fixed_deadline_ > 0 && command.kind == Kind::Check ? fixed_deadline_
+                                                                              : std::max(deadline_, fixed_deadline_));
+}
+
+Reply Worker::exchange(const Command& command, double deadline_seconds) {
+  const bool was_sent = send_message(socket_, encode(kProtocolVersion, command));
   last_seconds_ = 0;
   for (pollfd waiting{socket_, POLLIN, 0}; was_sent && waiting.revents == 0;) {
     const Stopwatch slice;
     poll(&waiting, 1, kPollMs);
     // A long slice means that we were suspended ourselves.
     if (has_turn_ || !pool_.is_paused_) last_seconds_ += std::min(slice.seconds(), 0.005 * kPollMs);
-    if (waiting.revents == 0 && (last_seconds_ > deadline_seconds || (abandoned && abandoned()))) {
+    if (waiting.revents == 0 && (last_seconds_ > deadline_seconds || (is_abandoned && is_abandoned()))) {
       stop();
       return {store::Outcome::TimedOut, fmt::format("no answer within {}", format_duration(deadline_seconds * 1e9))};
     }

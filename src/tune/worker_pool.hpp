@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/system.hpp"
-#include "tune/protocol.hpp"
+#include "tune/messages.hpp"
 
 namespace fusion_cache::tune {
 
@@ -20,12 +20,9 @@ class WorkerPool {
  private:
   friend class Worker;
 
-  std::filesystem::path program_;
-  std::string device_identity_;
-  bool shares_host_;  // the device is the CPU, so compiling disturbs a measurement
-  TemporaryFolder cuda_cache_;
+  const opencl::Device& device_;
+  const bool shares_host_;  // the device is the CPU, so compiling disturbs a measurement
   std::map<std::string, std::string> variables_;
-
   std::mutex turn_;
   std::mutex members_mutex_;
   std::set<pid_t> members_;
@@ -34,8 +31,26 @@ class WorkerPool {
 
 /// One worker process, started when it is needed and again after it dies. It must stay with one thread, since it is
 /// killed when the thread that started it ends.
-class Worker {
+class Worker : public build::Runner {
  public:
+  /// `fixed_deadline_seconds` is the user's, for a candidate's first run; with 0, `set_deadline` decides that too.
+  explicit Worker(WorkerPool& pool, double fixed_deadline_seconds = 0)
+      : pool_(pool), fixed_deadline_(fixed_deadline_seconds) {}
+  ~Worker() override { stop(); }
+
+  void start() override;
+  /// A worker that dies, passes the deadline or is abandoned gives `Crashed` or `TimedOut`, and loses its state.
+  Reply ask(const Command& command) override;
+  void set_deadline(double seconds) override { deadline_ = seconds; }
+  void reset() override { stop(); }
+
+  /// How long the last command took, not counting pauses.
+  [[nodiscard]] double last_seconds() const { return last_seconds_; }
+
+  /// Is asked while a command runs.
+  std::function<bool()> is_abandoned;
+
+ private:
   /// While it lives, this worker has the device to itself. On a CPU, the others are stopped.
   class Turn {
    public:
@@ -50,26 +65,17 @@ class Worker {
     std::lock_guard<std::mutex> lock_;
   };
 
-  explicit Worker(WorkerPool& pool) : pool_(pool) {}
-  ~Worker() { stop(); }
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-
-  /// A worker that dies, passes the deadline or is `abandoned` gives `Crashed` or `TimedOut`, and loses its state.
-  Reply ask(const Command& command, double deadline_seconds, const std::function<bool()>& abandoned = {});
+  void spawn();
+  Reply exchange(const Command& command, double deadline_seconds);
   /// Gives how the process ended.
   std::string stop();
-  /// How long the last command took, not counting pauses.
-  [[nodiscard]] double last_seconds() const { return last_seconds_; }
-
-  /// Which workload it has loaded.
-  Hash loaded;
-
- private:
-  void start();
 
   WorkerPool& pool_;
-  std::optional<TemporaryFolder> pocl_cache_;  // PoCL may abort when two processes build one program in one folder
+  const double fixed_deadline_;
+  double deadline_ = 0;
+  // Thousands of losing candidates should not fill the user's own driver cache. And PoCL may abort when two processes
+  // build one program in one folder.
+  std::optional<TemporaryFolder> driver_cache_;
   pid_t process_ = 0;
   int socket_ = -1;
   bool has_turn_ = false;

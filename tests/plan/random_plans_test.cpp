@@ -7,7 +7,7 @@
 #include "reference/evaluator.hpp"
 #include "support/plan_interpreter.hpp"
 #include "support/random_graph.hpp"
-#include "tune/workload.hpp"
+#include "verify/random_data.hpp"
 
 namespace fusion_cache::test {
 namespace {
@@ -20,7 +20,7 @@ void check_plan(const Fusion& fusion, const Sizes& sizes) {
   Elements scalars;
   for (const ir::Node& node : std::span(descriptor.nodes).first(descriptor.parameter_count)) {
     const std::int64_t count = element_count(node.shape).evaluate(sizes);
-    const std::string& pattern = bytes.emplace_back(tune::random_pattern(node.type, count, bytes.size()));
+    const std::string& pattern = bytes.emplace_back(verify::random_pattern(node.type, count, bytes.size()));
     Elements& elements = node.op == ir::Op::Scalar ? scalars : inputs.emplace_back();
     for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i)
       elements.push_back(ir::load_element(&pattern[i * size_of(node.type) % pattern.size()], node.type));

@@ -6,7 +6,7 @@
 
 #include "base/collections.hpp"
 #include "support/random_graph.hpp"
-#include "tune/workload.hpp"
+#include "verify/random_data.hpp"
 
 namespace fusion_cache::test {
 namespace {
@@ -142,8 +142,9 @@ TEST_CASE("sampled elements equal those of a full evaluation, and nearly all hav
     const RandomGraph graph = random_graph(seed);
     const auto definition = definition_of(graph.fusion.text());
     const ir::Descriptor& descriptor = definition->fusion()->descriptor;
-    const auto bytes = tabulated(descriptor.parameter_count,
-                                 [&](std::size_t i) { return tune::random_pattern(descriptor.nodes[i].type, 997, i); });
+    const auto bytes = tabulated(descriptor.parameter_count, [&](std::size_t i) {
+      return verify::random_pattern(descriptor.nodes[i].type, 997, i);
+    });
     const auto all = reference::Evaluator(descriptor, graph.sizes, {bytes.begin(), bytes.end()}).all_outputs()[0];
     reference::Evaluator sampler(descriptor, graph.sizes, {bytes.begin(), bytes.end()});
     for (std::size_t i = 0; i < all.size(); i += all.size() / 8 + 1, ++samples) {

@@ -76,13 +76,13 @@ TEST_CASE_FIXTURE(Warmed, "after a driver update, the tuning is verified again a
     binary = {{binary.needs.format, binary.needs.architecture, "old"}, "old", "would crash"};
   });
   store::Tuning tuning = Store(path, Store::Access::Read).list<store::Tuning>().at(0);
-  tuning.driver = "old";
+  tuning.verified.driver = "old";
   Store(path, Store::Access::Write).put(tuning);
   CHECK(why()["detail"].get<std::string>().starts_with("it was built by 'old'"));
   check_rebuilt_once("driver changed");
   const store::Tuning after = Store(path, Store::Access::Read).list<store::Tuning>().at(0);
   CHECK(after.config == tuning.config);
-  CHECK(after.driver == queue().device().driver);
+  CHECK(after.verified.driver == queue().device().driver);
 }
 
 TEST_CASE_FIXTURE(Warmed, "a binary for another architecture never reaches the driver") {
@@ -130,7 +130,7 @@ TEST_CASE_FIXTURE(Warmed, "a damaged database is set aside whole, and a new one 
 }
 
 TEST_CASE_FIXTURE(Warmed, "a newer release's entry is not damage, and an emptied file is") {
-  const std::string entry = "\2 in a later layout";
+  const std::string entry = "\3 in a later layout";
   std::string digits = Hash::of(entry).hex();
   for (const char byte : entry) digits += fmt::format("{:02x}", static_cast<int>(byte));
   sql(fmt::format("INSERT INTO trials VALUES (x'01', x'02', 0, x'{}')", digits));

@@ -34,9 +34,9 @@ pid_t start_writer(const std::string& path, std::size_t writer, std::atomic<std:
   const pid_t process = fork();
   if (process != 0) return process;
   try {
-    store::Catalog catalog(
-        path, {}, [](std::string_view) { _exit(1); }, 0);
-    const store::Catalog::Insistence must_write(catalog);
+    store::Catalog catalog = store::Catalog(
+                                 path, {}, [](std::string_view) { _exit(1); }, 0)
+                                 .strict();
     for (;; std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
       catalog.write([&](Store& store) { store.put(entry(writer, committed)); });
       ++committed;

@@ -5,17 +5,18 @@
 #include "base/random.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "build/problem.hpp"
 #include "codegen/generator.hpp"
 #include "frontend/definitions.hpp"
 #include "plan/partition.hpp"
 #include "reference/evaluator.hpp"
-#include "tune/problem.hpp"
-#include "tune/rig.hpp"
+#include "verify/rig.hpp"
 
 namespace fusion_cache::test {
 namespace {
 
 constexpr char kUntouched = '\x5A';
+constexpr std::int64_t kReferenceWork = 3'000'000;
 
 std::int64_t count_of(const Sizes& shape) {
   std::int64_t count = 1;
@@ -153,7 +154,7 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
   for (std::size_t i = 0; i < descriptor.parameter_count; ++i) {
     const ir::Node& node = descriptor.nodes[i];
     if (i == arguments.size())
-      arguments.push_back(tune::random_pattern(node.type, element_count(node.shape).evaluate(sizes), i));
+      arguments.push_back(verify::random_pattern(node.type, element_count(node.shape).evaluate(sizes), i));
     if (node.op == ir::Op::Tensor) contents.push_back(arguments[i]);
     if (node.op == ir::Op::Scalar)
       scalars.push_back(ir::scalar_from(ir::load_element(arguments[i].data(), node.type), node.type));
@@ -194,8 +195,11 @@ std::set<std::string> check_random_configurations(const Fusion& fusion, const Si
     const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});
     const Sizes own_sizes = mapped(kernel.wiring.dimensions, [&](std::uint32_t dimension) { return sizes[dimension]; });
-    tune::Rig rig(queue(),
-                  tune::Problem::make(own, kernel.variant, own_sizes, queue().device(), "")->workload(own_sizes, {}));
+    const auto problem = build::Problem::make(own, kernel.variant, own_sizes, queue().device(), "");
+    verify::Rig rig(
+        queue(), problem->test_case({.sizes = own_sizes,
+                                     .layout = kernel.variant.dense ? verify::Layout::Word : verify::Layout::Scattered,
+                                     .work = kReferenceWork}));
     for (const program::Target& target : targets()) {
       const codegen::KernelSpec spec(kernel.descriptor, kernel.variant, target);
       std::map<std::string, std::vector<codegen::Config>> by_family;

@@ -3,7 +3,7 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
 #include "reference/evaluator.hpp"
-#include "tune/workload.hpp"
+#include "verify/random_data.hpp"
 
 namespace fusion_cache::test {
 namespace {
@@ -98,7 +98,7 @@ std::vector<std::string> random_contents(const Fusion& fusion, const Sizes& size
   const ir::Descriptor& descriptor = descriptor_of(fusion);
   std::uint64_t seed = 0;
   return mapped(std::span(descriptor.nodes).first(descriptor.parameter_count), [&](const ir::Node& node) {
-    return tune::random_pattern(node.type, element_count(node.shape).evaluate(sizes), seed++, {low, 5});
+    return verify::random_pattern(node.type, element_count(node.shape).evaluate(sizes), seed++, {low, 2, 5});
   });
 }
 

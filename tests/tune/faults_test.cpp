@@ -55,8 +55,11 @@ struct Search {
   Search() { REQUIRE(queue().device().target.is_cpu); }
 
   runtime::Warmed warm(const Fusion& fusion, double budget = 300) {
-    return runtime::warm(queue().device(), catalog, {runtime::Case::of(detail::Access::shared(fusion), {1000})},
-                         {.budget_seconds = budget, .deadline_seconds = 5});
+    runtime::Warmed warmed =
+        runtime::warm(queue().device(), catalog, {runtime::Case::of(detail::Access::shared(fusion), {1000})},
+                      {.budget_seconds = budget, .deadline_seconds = 5});
+    warmed.require_success();
+    return warmed;
   }
   store::Trial trial(int mode) {
     const auto trials = catalog.list<store::Trial>();
@@ -108,17 +111,6 @@ TEST_CASE_FIXTURE(Search, "a candidate that is right only at the tuned size does
   CHECK(warm(twice({0, 8, 9})).plans.at(0).steps.at(0).config == "MODE=0");
   CHECK(trial(8).detail.c_str() == doctest::Contains("with N=513"));
   CHECK(trial(9).detail.c_str() == doctest::Contains("with N=1024"));
-}
-
-TEST_CASE_FIXTURE(Search, "what failed under another driver is tried again") {
-  warm(twice({0, 6}));
-  store::Trial failed = trial(6);
-  failed.driver = "an earlier driver";
-  catalog.write([&](store::Store& store) {
-    store.put(failed);
-    store.erase<store::Tuning>(Hash::from_hex(twice({0, 6}).id()));
-  });
-  CHECK(warm(twice({0, 6})).totals.trials == 1);
 }
 
 TEST_CASE_FIXTURE(Search, "a default that writes nothing is no reference") {

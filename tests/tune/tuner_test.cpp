@@ -4,9 +4,9 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "build/candidate.hpp"
 #include "store/store.hpp"
 #include "support/workspace.hpp"
-#include "tune/candidate.hpp"
 #include "tune/timing.hpp"
 
 namespace fusion_cache::test {
@@ -70,16 +70,16 @@ TEST_CASE("the binary that will be stored is the one that is verified") {
   const auto definition = definition_of("def f(x: f32[64]): return x * 2");
   const auto other = definition_of("def f(x: f32[64]): return x * 3");
   const auto problem_of = [](const definition::SharedDefinition& kernel) {
-    return tune::Problem::make(kernel, kernel->classify({}, true), {}, queue().device(), "f");
+    return build::Problem::make(kernel, kernel->classify({}, true), {}, queue().device(), "f");
   };
   const auto problem = problem_of(definition);
   const program::Program program = problem->program(problem->default_config());
   const opencl::ProgramHandle built = opencl::build_from_source(queue(), program.source);
-  tune::Candidate candidate(queue(), built, program, problem->shape().symbols);
-  tune::Rig right(queue(), problem->workload({}, {}));
+  build::Candidate candidate(queue(), built, program, problem->shape().symbols());
+  verify::Rig right(queue(), problem->test_case({.sizes = {}, .work = 1000}));
   CHECK(candidate.finish(&right).size() == opencl::Compatibility::of(queue().device()).size());
   CHECK(candidate.executable().program() != built.get());
-  tune::Rig wrong(queue(), problem_of(other)->workload({}, {}));
+  verify::Rig wrong(queue(), problem_of(other)->test_case({.sizes = {}, .work = 1000}));
   CHECK_REFUSED(candidate.finish(&wrong), "binary, out0[0] is");
 }
 

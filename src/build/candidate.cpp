@@ -1,9 +1,9 @@
-#include "tune/candidate.hpp"
+#include "build/candidate.hpp"
 
 #include "base/fail.hpp"
 #include "opencl/clblast.hpp"
 
-namespace fusion_cache::tune {
+namespace fusion_cache::build {
 
 Candidate::Candidate(const opencl::Queue& queue, opencl::ProgramHandle built, const program::Program& program,
                      std::span<const std::int64_t> symbols)
@@ -30,7 +30,7 @@ void Candidate::drop_cubin(const std::string& cause) {
   finished_.reset();
 }
 
-std::vector<opencl::Binary> Candidate::finish(Rig* rig) {
+std::vector<opencl::Binary> Candidate::finish(verify::Rig* rig) {
   if (rig != nullptr && awaits_launch_) rig->check(built_);
   opencl::Binary binary = opencl::driver_binary(*queue_, built_.program());
   if (rig == nullptr) {
@@ -48,4 +48,4 @@ std::vector<opencl::Binary> Candidate::finish(Rig* rig) {
   return {binary};
 }
 
-}  // namespace fusion_cache::tune
+}  // namespace fusion_cache::build

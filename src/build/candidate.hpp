@@ -1,8 +1,9 @@
 #pragma once
 
-#include "tune/rig.hpp"
+#include "opencl/machine_code.hpp"
+#include "verify/rig.hpp"
 
-namespace fusion_cache::tune {
+namespace fusion_cache::build {
 
 /// A program on its way to being stored.
 class Candidate {
@@ -16,7 +17,7 @@ class Candidate {
 
   /// The binaries to store. With a rig, the most finished one is loaded and checked: a cubin that fails is left out,
   /// and any other failure is an error. Without one, there is no cubin.
-  std::vector<opencl::Binary> finish(Rig* rig);
+  std::vector<opencl::Binary> finish(verify::Rig* rig);
   /// Why there is no cubin, where there should be.
   [[nodiscard]] const std::string& warning() const { return warning_; }
 
@@ -32,4 +33,4 @@ class Candidate {
   std::string warning_;
 };
 
-}  // namespace fusion_cache::tune
+}  // namespace fusion_cache::build

@@ -31,6 +31,8 @@ class PlainSource {
   /// What a build from source would give for `CL_PROGRAM_BINARIES`; empty where that is not stored.
   [[nodiscard]] std::string driver_binary() const;
 
+  /// Call this once the source has compiled. It finds an obstacle where the driver read a file that we did not.
+  void look_for_unread_files();
   /// Stores a program that was built from the source. A failure is only a warning.
   void store(cl_program program) const;
   /// Stores it again, with the code that the driver has since compiled for these launches.

@@ -1,4 +1,4 @@
-#include "runtime/binaries.hpp"
+#include "runtime/plain_source.hpp"
 
 #include "definition/includes.hpp"
 #include "opencl/cubin.hpp"
@@ -45,6 +45,7 @@ PlainSource::PlainSource(const program::Source& source, const opencl::Context& c
 
 std::optional<LoadedBinary> PlainSource::load() const {
   std::optional<LoadedBinary> loaded = load_binary(context_, *catalog_, key_, true, contained_.options);
+  if (!loaded && catalog_->refresh()) loaded = load_binary(context_, *catalog_, key_, true, contained_.options);
   if (loaded && loaded->record.binary.needs.format == Format::Ptx &&
       loaded->record.binary.made_by != context_.device().driver) {
     loaded->record.binary.made_by = context_.device().driver;
@@ -63,7 +64,18 @@ std::string PlainSource::driver_binary() const {
   return record ? record->binary.bytes : "";
 }
 
-bool PlainSource::is_current() const { return PlainSource(original_, context_, *catalog_).key_ == key_; }
+void PlainSource::look_for_unread_files() {
+  const std::optional<program::Source> probe = definition::with_unread_includes_refused(contained_);
+  try {
+    if (probe) opencl::build_from_source(context_, *probe);
+  } catch (const Error&) {
+    obstacle_ = "includes a file that only the driver finds";
+  }
+}
+
+bool PlainSource::is_current() const {
+  return obstacle_.empty() && PlainSource(original_, context_, *catalog_).key_ == key_;
+}
 
 void PlainSource::warn_on_failure(const std::function<void()>& work) const {
   try {

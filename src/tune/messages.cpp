@@ -1,4 +1,4 @@
-#include "tune/protocol.hpp"
+#include "tune/messages.hpp"
 
 #include <sys/socket.h>
 

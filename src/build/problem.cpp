@@ -1,0 +1,101 @@
+#include "build/problem.hpp"
+
+#include "base/collections.hpp"
+#include "codegen/generator.hpp"
+
+namespace fusion_cache::build {
+namespace {
+
+bool is_prime(std::int64_t number) {
+  for (std::int64_t divisor = 2; divisor * divisor <= number; ++divisor) {
+    if (number % divisor == 0) return false;
+  }
+  return true;
+}
+
+/// A prime number of the range's multiples, near its middle.
+std::int64_t awkward_size(const plan::Range& range) {
+  for (std::int64_t count = (range.low + range.high) / 2 / range.multiple; count * range.multiple >= range.low;
+       --count) {
+    if (is_prime(count)) return count * range.multiple;
+  }
+  return range.high;
+}
+
+}  // namespace
+
+store::Judge judge_of(const definition::Definition& definition) {
+  using Kind = store::Judge::Kind;
+  if (definition.own_kernel() == nullptr) return {Kind::Evaluator};
+  if (definition.reference) return {Kind::Callback};
+  const definition::OwnKernel& kernel = definition.own_kernel()->description;
+  const bool is_given = kernel.reference || std::ranges::any_of(kernel.arguments, [](const auto& argument) {
+                          return !argument.expected.empty();
+                        });
+  return {is_given ? Kind::Given : Kind::Default, kernel.thresholds.empty() ? Hash{} : hash_of(kernel.thresholds)};
+}
+
+store::Provenance provenance_of(const opencl::Device& device, const store::Judge& judge) {
+  return {device.driver, device.driver_version, device.architecture, judge};
+}
+
+std::unique_ptr<Problem> Problem::make(definition::SharedDefinition definition, plan::Variant variant,
+                                       std::vector<std::int64_t> sizes, const opencl::Device& device,
+                                       std::string name) {
+  const bool is_own = definition->own_kernel() != nullptr;
+  store::Tuning identity{.kernel = definition->id(),
+                         .variant = std::move(variant),
+                         .device = device.model,
+                         .space_version = is_own ? 0 : codegen::kSpaceVersion,
+                         .name = std::move(name),
+                         .sizes = std::move(sizes),
+                         .verified = provenance_of(device, judge_of(*definition))};
+  return is_own ? own_problem(std::move(definition), std::move(identity))
+                : generated_problem(std::move(definition), std::move(identity), device.target);
+}
+
+std::optional<store::Tuning> Problem::stored_tuning(store::Catalog& catalog) const {
+  using Kind = store::Judge::Kind;
+  std::optional<store::Tuning> tuning = catalog.find<store::Tuning>(identity_.address());
+  if (!tuning || !knows(tuning->config)) return std::nullopt;
+  // Format 1 names no judge. But only a callback can have found fault with a default that is now its own reference.
+  if (tuning->verified.judge.kind == Kind::Unknown && provenance().judge.kind == Kind::Default) {
+    const auto trial = catalog.find<store::Trial>(store::Trial{key(), default_config()}.address());
+    if (trial && trial->outcome == store::Outcome::Wrong) tuning->verified.judge.kind = Kind::Callback;
+  }
+  return tuning;
+}
+
+bool Problem::covers(const std::vector<std::int64_t>& sizes) const {
+  const auto holds = [](const plan::Range& range, std::int64_t size) {
+    return size >= range.low && size <= range.high && size % range.multiple == 0;
+  };
+  // Sizes that empty a tensor are planned apart.
+  return std::ranges::equal(identity_.variant.dimensions, sizes, holds) && definition_->signature().accepts(sizes) &&
+         definition_->classify(sizes, false).dimensions == identity_.variant.ragged().dimensions;
+}
+
+void Problem::adopt_stored_sizes(store::Catalog& catalog) {
+  if (const auto tuning = catalog.find<store::Tuning>(identity_.address()); tuning && covers(tuning->sizes)) {
+    identity_.sizes = tuning->sizes;
+    identity_.name = tuning->name;
+    return;
+  }
+  for (const store::Trial& trial : catalog.list<store::Trial>(key())) {
+    if (trial.is_right() && covers(trial.sizes)) identity_.sizes = trial.sizes;
+  }
+}
+
+std::vector<std::vector<std::int64_t>> Problem::other_sizes() const {
+  const std::vector<plan::Range>& ranges = identity_.variant.dimensions;
+  const auto least =
+      mapped(ranges, [](const plan::Range& range) { return divide_up(range.low, range.multiple) * range.multiple; });
+  const auto greatest = mapped(ranges, [](const plan::Range& range) { return range.high; });
+  std::vector<std::vector<std::int64_t>> all;
+  for (const auto& sizes : {mapped(ranges, awkward_size), least, greatest}) {
+    if (sizes != identity_.sizes && covers(sizes)) intern(all, sizes);
+  }
+  return all;
+}
+
+}  // namespace fusion_cache::build

@@ -1,0 +1,23 @@
+#pragma once
+
+// What the tuner and a worker process say to each other. Each command gets one reply.
+
+#include "build/runner.hpp"
+
+namespace fusion_cache::tune {
+
+inline constexpr int kWorkerSocket = 3;
+/// Opens each command.
+inline constexpr std::uint32_t kProtocolVersion = 2;
+
+using build::Command;
+using build::Reply;
+
+/// False where the other side has gone.
+bool send_message(int socket, const std::string& message);
+std::optional<std::string> receive_message(int socket);
+
+/// The main function of a worker process.
+int serve_as_worker();
+
+}  // namespace fusion_cache::tune
