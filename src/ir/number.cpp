@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -15,24 +14,8 @@ static_assert(std::endian::native == std::endian::little, "elements are copied a
 namespace fusion_cache {
 namespace {
 
-struct TypeFacts {
-  std::string_view name;
-  std::size_t bytes;
-};
-
-constexpr std::array<TypeFacts, 13> kTypes{{{"bool", 1},
-                                            {"i8", 1},
-                                            {"i16", 2},
-                                            {"i32", 4},
-                                            {"i64", 8},
-                                            {"u8", 1},
-                                            {"u16", 2},
-                                            {"u32", 4},
-                                            {"u64", 8},
-                                            {"f16", 2},
-                                            {"bf16", 2},
-                                            {"f32", 4},
-                                            {"f64", 8}}};
+static_assert(std::ranges::all_of(ir::kTypeTraits,
+                                  [](const ir::TypeTraits& row) { return &ir::traits_of(row.type) == &row; }));
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -64,14 +47,14 @@ std::uint64_t to_half(double value) {
 
 }  // namespace
 
-std::string_view name_of(DType type) { return kTypes.at(static_cast<std::size_t>(type) - 1).name; }
-std::size_t size_of(DType type) { return kTypes.at(static_cast<std::size_t>(type) - 1).bytes; }
+std::string_view name_of(DType type) { return ir::traits_of(type).name; }
+std::size_t size_of(DType type) { return ir::traits_of(type).bytes; }
 
 namespace ir {
 
 std::optional<DType> parse_dtype(std::string_view name) {
-  for (std::size_t i = 0; i < kTypes.size(); ++i) {
-    if (kTypes.at(i).name == name) return static_cast<DType>(i + 1);
+  for (const TypeTraits& row : kTypeTraits) {
+    if (row.name == name) return row.type;
   }
   return std::nullopt;
 }
@@ -92,8 +75,8 @@ Number Number::of_integer(Wide value, DType type) {
 
 double rounded(double value, DType type) {
   switch (type) {
-    case DType::F16: return round_to_format(value, 11, -14, 65504);
-    case DType::BF16: return round_to_format(value, 8, -126, 0x1.FEp127);
+    case DType::F16: return round_to_format(value, 11, -14, traits_of(type).greatest_finite);
+    case DType::BF16: return round_to_format(value, 8, -126, traits_of(type).greatest_finite);
     case DType::F32: return static_cast<float>(value);
     default: return value;
   }

@@ -1,12 +1,21 @@
 #include "ir/typing.hpp"
 
 #include <numeric>
+#include <tuple>
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 
 namespace fusion_cache::ir {
 namespace {
+
+/// The type to suggest where two meet.
+DType wider_of(DType a, DType b) {
+  return std::ranges::max(a, b, {}, [](DType type) {
+    const TypeTraits& traits = traits_of(type);
+    return std::tuple(traits.type_class, traits.bytes, traits.greatest_finite);
+  });
+}
 
 class Inference {
  public:
@@ -85,7 +94,7 @@ class Inference {
       const Node& other = operand(i);
       if (other.type != type && !(other.is_host_scalar && other.type == arithmetic_type(type))) {
         refuse("'{}' got both {} and {}; convert one with cast(x, {})", row_.name, name_of(type), name_of(other.type),
-               name_of(std::max(type, other.type)));
+               name_of(wider_of(type, other.type)));
       }
     }
     if (!row_.takes(type)) {

@@ -12,7 +12,7 @@ using ir::Op;
 bool is_normalisation(Op op) { return op == Op::LayerNorm || op == Op::RmsNorm; }
 
 Estimate clamped_to_finite(Estimate value, DType type) {
-  const double greatest = type == DType::F64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  const double greatest = ir::greatest_finite(type);
   value.value = ir::Number::of_real(std::fmin(std::fmax(value.value.real(), -greatest), greatest));
   return value;
 }
