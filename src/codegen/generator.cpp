@@ -7,15 +7,19 @@
 namespace fusion_cache::codegen {
 namespace {
 
-std::vector<Family> families() {
-  return {map_stream_family(),           map_transpose_family(),  reduce_family(),         product_tiles_family(),
-          product_tensor_cores_family(), product_packed_family(), product_clblast_family()};
+std::vector<Family> families_for(const KernelSpec& spec) {
+  std::vector<Family> families{map_stream_cpu_family(),       map_stream_gpu_family(), map_transpose_cpu_family(),
+                               map_transpose_gpu_family(),    reduce_family(),         product_tiles_family(),
+                               product_tensor_cores_family(), product_packed_family(), product_clblast_family()};
+  std::erase_if(families,
+                [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
+  return families;
 }
 
 std::vector<Config> configs_of(const KernelSpec& spec, bool rivals) {
   std::vector<Config> configs;
-  for (const Family& family : families()) {
-    if (family.kind == spec.domain().kind && family.is_rival == rivals) append(configs, family.space(spec));
+  for (const Family& family : families_for(spec)) {
+    if (family.is_rival == rivals) append(configs, family.space(spec));
   }
   return configs;
 }
@@ -33,7 +37,7 @@ std::vector<Config> search_space(const KernelSpec& spec) {
 
 Program generate(const KernelSpec& spec, const Config& config) {
   ProgramWriter program(spec, config);
-  for (const Family& family : families()) {
+  for (const Family& family : families_for(spec)) {
     if (family.name == config.family) family.write(program, config);
   }
   return program.finish();

@@ -74,14 +74,10 @@ enum Accepts : std::uint8_t {
   kAnyType = kNumbers | kBools,
 };
 
-/// An elementwise operation on one class of types.
-///
-/// `code` is an OpenCL C expression of the operands `$0`, `$1` and `$2`, which are scalars or vectors of the type `$T`.
-/// `$U` is the unsigned type of that size, and `@name` is a function of codegen/functions.cpp.
+/// An elementwise operation on one class of types, as the host computes it.
 template <class T>
 struct Meaning {
   T (*compute)(T, T, T) = nullptr;
-  std::string_view code = {};
 };
 
 /// One row of the table that the parser, printer, type rules, reference, generator and tests all read.

@@ -4,7 +4,8 @@
 
 namespace fusion_cache::program {
 
-/// All that the generator knows about a device.
+/// All that the generator knows about a device. The fields are hashed into stored keys. The generator asks for the
+/// capabilities that follow from them.
 struct Target {
   /// Kernels are serial vector loops, not teams of work-items.
   bool is_cpu = false;
@@ -19,6 +20,28 @@ struct Target {
   bool has_exact_division = false;
   /// The driver finishes compiling at a kernel's first launch, so kernels get a way to be launched without effect.
   bool needs_dry_run = false;
+
+  /// A group is one thread, which loops over its share of the work. Otherwise its work-items run side by side.
+  [[nodiscard]] bool runs_groups_serially() const { return is_cpu; }
+  /// A vector may start at any element, so the last one of an axis can overlap the one before.
+  [[nodiscard]] bool has_unaligned_vectors() const { return is_cpu; }
+  /// `vector_bytes` is the size of a register, which holds widened elements, and not that of a load.
+  [[nodiscard]] bool has_vector_registers() const { return is_cpu; }
+  /// Arithmetic on 64-bit indices is as quick as on 32-bit ones.
+  [[nodiscard]] bool has_fast_wide_indices() const { return is_cpu; }
+  [[nodiscard]] bool has_prefetch() const { return is_cpu; }
+  /// The driver's `exp`, `sin` and their kin are slow or wrong on vectors.
+  [[nodiscard]] bool needs_own_math() const { return is_cpu; }
+  /// `fma` is one instruction, and `native_recip` and `native_exp2` are accurate to about an ULP.
+  [[nodiscard]] bool has_native_math() const { return compute_capability > 0; }
+  /// A load can pass through the caches without displacing anything.
+  [[nodiscard]] bool has_streaming_loads() const { return compute_capability > 0; }
+  /// The work-items of a warp can exchange registers.
+  [[nodiscard]] bool has_shuffles() const { return compute_capability >= 30; }
+  /// One instruction rounds two floats into a word of f16 or bf16.
+  [[nodiscard]] bool has_pair_conversions() const { return compute_capability >= 80; }
+  /// Tensor cores for f16 and bf16, with `cp.async` and `ldmatrix` to feed them.
+  [[nodiscard]] bool has_mma() const { return compute_capability >= 80; }
 
   static void fields(auto& self, auto& archive) {
     archive(self.is_cpu, self.compute_capability, self.compute_units, self.max_group, self.local_bytes,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -11,10 +12,19 @@
 namespace fusion_cache::codegen {
 namespace {
 
+/// Bools and narrow floats lie in memory as unsigned integers of their size.
 std::string c_type(DType type, std::int64_t width) {
-  constexpr auto kNames = std::to_array<std::string_view>({"uchar", "char", "short", "int", "long", "uchar", "ushort",
-                                                           "uint", "ulong", "ushort", "ushort", "float", "double"});
-  return fmt::format("{}{}", kNames.at(static_cast<std::size_t>(type) - 1), width == 1 ? "" : std::to_string(width));
+  struct Names {
+    std::size_t bytes;
+    std::string_view integer;
+    std::string_view real = {};
+  };
+  static constexpr auto kNames =
+      std::to_array<Names>({{1, "char"}, {2, "short"}, {4, "int", "float"}, {8, "long", "double"}});
+  const Names& names = *std::ranges::find(kNames, size_of(type), &Names::bytes);
+  const std::string lanes = width == 1 ? "" : std::to_string(width);
+  if (ir::is_float(type) && !ir::is_narrow_float(type)) return fmt::format("{}{}", names.real, lanes);
+  return fmt::format("{}{}{}", ir::is_signed(type) ? "" : "u", names.integer, lanes);
 }
 
 bool needs_wide_mask(const Vector& vector) { return vector.width > 1 && size_of(vector.type) == 8; }
@@ -44,8 +54,7 @@ std::string Vector::constant(double value) const {
 }
 
 std::string Vector::iota() const {
-  const auto lanes = tabulated(width, [](std::int64_t i) { return std::to_string(i); });
-  return fmt::format("({})({})", name(), join(lanes));
+  return vector_of(name(), width, [](std::int64_t i) { return std::to_string(i); });
 }
 
 std::string Vector::lane(const std::string& vector, std::int64_t which) const {
@@ -66,6 +75,11 @@ std::string Vector::wrap(const std::string& value) const {
   if (!ir::is_integer(type) || size_of(type) >= 4) return value;
   if (ir::is_unsigned(type)) return fmt::format("{} & {}u", grouped(value), static_cast<int>(ir::greatest_value(type)));
   return fmt::format("as_{0}(as_u{0}({1}) << {2}) >> {2}", name(), value, 32 - 8 * size_of(type));
+}
+
+std::string vector_of(const std::string& type, std::int64_t count,
+                      const std::function<std::string(std::int64_t)>& part) {
+  return fmt::format("({})({})", type, join(tabulated(count, part)));
 }
 
 std::string literal(ir::Number value, DType type) {

@@ -2,6 +2,7 @@
 
 // How types, literals and conversions are spelt in OpenCL C.
 
+#include <functional>
 #include <string>
 
 #include "ir/number.hpp"
@@ -37,6 +38,10 @@ struct Vector {
   /// Brings a register back into the range of a narrow integer type.
   [[nodiscard]] std::string wrap(const std::string& value) const;
 };
+
+/// "(float4)(part(0), part(1), ...)". A part is one lane or several.
+std::string vector_of(const std::string& type, std::int64_t count,
+                      const std::function<std::string(std::int64_t)>& part);
 
 std::string literal(ir::Number value, DType type);
 

@@ -4,6 +4,8 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "codegen/emit/memory.hpp"
+#include "codegen/emit/spelling.hpp"
+#include "codegen/isa/cpu.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -19,11 +21,6 @@ std::string names_at(plan::Variables variables, const Site& site) {
     if ((variables & only(static_cast<plan::Variable>(i))) != 0) names += " " + site.bindings.at(i).name;
   }
   return names;
-}
-
-std::string from_lanes(const std::string& type, std::int64_t width,
-                       const std::function<std::string(std::int64_t)>& lane) {
-  return fmt::format("({})({})", type, join(tabulated(width, lane)));
 }
 
 }  // namespace
@@ -59,10 +56,8 @@ std::string Emitter::index(const plan::Index& index, const Site& site, std::int6
 }
 
 void Emitter::prefetch(std::size_t tensor, const plan::Index& address, const Site& site) {
-  const std::string hint = kernel_.functions().define("void", "fetch_early", "const global void* p",
-                                                      R"(#if defined(__x86_64__) || defined(__aarch64__)
-__builtin_prefetch((const void*)(size_t)p, 0, 2);
-#endif)");
+  const std::string hint =
+      kernel_.functions().define("void", "fetch_early", "const global void* p", cpu::prefetch("p"));
   kernel_.line("{}(&{});", hint, element(tensor, address, site));
 }
 
@@ -138,8 +133,7 @@ std::string Emitter::apply(const Value& value, const Vector& type, const Site& s
   if (value.op == ir::Op::Cast) return kernel_.functions().cast(operands[0], operand_type, value.type);
   if (value.op == ir::Op::Where) return type.select(operands[0], operands[1], operands[2]);
   const ir::Operation& row = ir::operation(value.op);
-  const std::string text = kernel_.functions().expand(
-      ir::is_float(operand_type.type) ? row.on_floats.code : row.on_integers.code, operand_type, operands);
+  const std::string text = kernel_.functions().expand(spelling_of(row, operand_type.type), operand_type, operands);
   return row.gives_bool ? operand_type.truth(text) : type.wrap(text);
 }
 
@@ -149,11 +143,12 @@ std::string Emitter::positions(const plan::Index& position, const Vector& type, 
   };
   if (type.width == 1) return in_lane(0);
   if (lanes_.of(position, site).step == 1) return fmt::format("{} + {}", in_lane(0), type.iota());
-  return from_lanes(type.name(), type.width, in_lane);
+  return vector_of(type.name(), type.width, in_lane);
 }
 
 bool Emitter::can_align(const Vector& type, const Lanes& lanes) const {
-  return !kernel_.spec().target.is_cpu && kernel_.spec().variant.dense && is_aligned(type, lanes.alignment);
+  return !kernel_.spec().target.has_unaligned_vectors() && kernel_.spec().variant.dense &&
+         is_aligned(type, lanes.alignment);
 }
 
 std::string Emitter::load(const Value& value, const Vector& type, const Site& site) {
@@ -164,7 +159,7 @@ std::string Emitter::load(const Value& value, const Vector& type, const Site& si
       (type.width == 1 || lanes.step == 1) && can_align(type, lanes))
     return fmt::format("{}(&{})", load_once_function(functions, type), element(0));
   if (type.width == 1) return decode_bits(functions, type, element(0));
-  if (!lanes.step) return decode_bits(functions, type, from_lanes(type.storage_name(), type.width, element));
+  if (!lanes.step) return decode_bits(functions, type, vector_of(type.storage_name(), type.width, element));
   if (lanes.step == 1)
     return fmt::format("{}(&{})", load_function(functions, type, can_align(type, lanes)), element(0));
   const std::string first = element(0);

@@ -14,23 +14,21 @@ bool floats(const Target& /*target*/, DType type) { return ir::is_float(type); }
 bool signed_integers(const Target& /*target*/, DType type) { return ir::is_signed(type); }
 bool unsigned_integers(const Target& /*target*/, DType type) { return ir::is_unsigned(type); }
 bool f32(const Target& /*target*/, DType type) { return register_type(type) == DType::F32; }
-bool f32_on_cpu(const Target& target, DType type) { return target.is_cpu && f32(target, type); }
-bool floats_on_cpu(const Target& target, DType type) { return target.is_cpu && floats(target, type); }
-bool f64_on_cpu(const Target& target, DType type) { return target.is_cpu && type == DType::F64; }
-bool f32_on_nvidia(const Target& target, DType type) { return target.compute_capability > 0 && f32(target, type); }
-bool floats_on_nvidia(const Target& target, DType type) {
-  return target.compute_capability > 0 && floats(target, type);
-}
+bool own_f32(const Target& target, DType type) { return target.needs_own_math() && f32(target, type); }
+bool own_floats(const Target& target, DType type) { return target.needs_own_math() && floats(target, type); }
+bool own_f64(const Target& target, DType type) { return target.needs_own_math() && type == DType::F64; }
+bool native_f32(const Target& target, DType type) { return target.has_native_math() && f32(target, type); }
+bool native_floats(const Target& target, DType type) { return target.has_native_math() && floats(target, type); }
 
 // clang-format off
 // Once one lane holds a huge angle, PoCL reduces all lanes by a method that is wrong for small ones.
-#define PERIODIC(name) {#name, floats_on_cpu, "$T x",         \
+#define PERIODIC(name) {#name, own_floats, "$T x",            \
     "const $T small = fabs(x) < 0x1p23f ? x : ($T)(0);\n"     \
     "if (!any(($I)(small != x))) return " #name "(x);\n"      \
     "return small == x ? " #name "(small) : " #name "(x);"}
 
 // On vectors of doubles, PoCL's fmod may never return, and its pow is wrong for some large bases.
-#define LANE_BY_LANE(name) {#name, f64_on_cpu, "$T x, $T y",                                    \
+#define LANE_BY_LANE(name) {#name, own_f64, "$T x, $T y",                                       \
     "union { $T all; double lanes[vec_step($T)]; } a = {x}, b = {y};\n"                             \
     "for (int i = 0; i < vec_step($T); ++i) a.lanes[i] = " #name "(a.lanes[i], b.lanes[i]);\n"  \
     "return a.all;"}
@@ -38,10 +36,10 @@ bool floats_on_nvidia(const Target& target, DType type) {
 
 /// The first row that serves is taken.
 constexpr auto kFunctions = std::to_array<FunctionTemplate>({
-    {"mad", floats_on_nvidia, "$T x, $T y, $T z", "return fma(x, y, z);"},
+    {"mad", native_floats, "$T x, $T y, $T z", "return fma(x, y, z);"},
     // Unlike fma(), this is never emulated, and stays one vector instruction on a CPU.
     {"mad", floats, "$T x, $T y, $T z", "#pragma OPENCL FP_CONTRACT ON\nreturn x * y + z;"},
-    {"reciprocal", f32_on_nvidia, "$T x", "return native_recip(x);"},
+    {"reciprocal", native_f32, "$T x", "return native_recip(x);"},
     {"reciprocal", floats, "$T x", "return 1 / x;"},
     {"minimum", floats, "$T x, $T y", "return x < y || x != x ? x : y;"},
     {"maximum", floats, "$T x, $T y", "return x > y || x != x ? x : y;"},
@@ -54,7 +52,7 @@ const $T rest = @fmod(x, y);
 const $T quotient = rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0) ? ($T)(1) : ($T)(0));
 return y == 0 ? x / y : quotient == 0 ? copysign(quotient, x / y) : quotient;)"},
 
-    {"exp", f32_on_cpu, "$T x", R"(
+    {"exp", own_f32, "$T x", R"(
 x = x < -104.0f ? ($T)(-104.0f) : x;
 x = x > 89.0f ? ($T)(89.0f) : x;
 // Adding 1.5 * 2^23 leaves the nearest multiple of ln 2 in the low bits.
@@ -68,7 +66,7 @@ p = @mad(p, r * r, r) + 1.0f;
 const $U biased = as_$U(shifted) - (0x4B400000u - 254u);
 const $U first = biased >> 1;
 return p * as_$T(first << 23) * (x == -104.0f ? ($T)(0.0f) : as_$T((biased - first) << 23));)"},
-    {"log", f32_on_cpu, "$T x", R"(
+    {"log", own_f32, "$T x", R"(
 const $I is_tiny = x < FLT_MIN;
 // Split x into 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
 const $U bits = as_$U(is_tiny ? x * 0x1p24f : x) - 0x3F3504F3u;
@@ -79,14 +77,14 @@ p = @mad(@mad(@mad(p, f, -0.166123465f), f, 0.200029746f), f, -0.250014603f);
 p = @mad(@mad(p, f, 0.333333075f), f, -0.499999911f);
 const $T result = @mad(n, 0.693359375f, @mad(p, f * f, n * -2.12194442e-4f) + f);
 return x > 0 && x < INFINITY ? result : x == 0 ? ($T)(-INFINITY) : x < 0 ? ($T)(NAN) : x;)"},
-    {"tanh", f32_on_cpu, "$T x", R"(
+    {"tanh", own_f32, "$T x", R"(
 const $T a = fabs(x);
 const $T s = a * a;
 $T p = @mad(@mad(s, -0.00570645789f, 0.020648947f), s, -0.0537461713f);
 p = @mad(@mad(p, s, 0.133315772f), s, -0.333332896f);
 const $T magnitude = a < 0.625f ? @mad(p * s, a, a) : 1.0f - 2.0f / (@exp(a + a) + 1.0f);
 return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
-    {"erf", f32_on_cpu, "$T x", R"(
+    {"erf", own_f32, "$T x", R"(
 const $T a = fabs(x);
 const $T s = a * a;
 $T near = @mad(@mad(@mad(s, 7.88912294e-5f, -8.02084222e-4f), s, 0.00518953567f), s, -0.0268544443f);
@@ -102,7 +100,7 @@ return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
     LANE_BY_LANE(fmod),
     LANE_BY_LANE(pow),
     // 2^x for x between -100 and 100.
-    {"modest_exp2", f32_on_nvidia, "$T x", "return native_exp2(x);"},
+    {"modest_exp2", native_f32, "$T x", "return native_exp2(x);"},
     {"modest_exp2", f32, "$T x", R"(
 const $T shifted = x + 12582912.0f;
 const $T r = (x - (shifted - 12582912.0f)) * 0.693147182f;
@@ -110,7 +108,7 @@ $T p = @mad(r, 0.00139471341f, 0.00836700015f);
 p = @mad(@mad(@mad(p, r, 0.0416662768f), r, 0.166665405f), r, 0.5f);
 return (@mad(p, r * r, r) + 1.0f) * as_$T((as_$U(shifted) + 127u) << 23);)"},
     // Scaled, since the fast reciprocal flushes a subnormal result.
-    {"sigmoid", f32_on_nvidia, "$T x", "return 0.25f * @reciprocal(@mad(@exp(-x), 0.25f, 0.25f));"},
+    {"sigmoid", native_f32, "$T x", "return 0.25f * @reciprocal(@mad(@exp(-x), 0.25f, 0.25f));"},
     {"sigmoid", floats, "$T x", "return @reciprocal(1 + @exp(-x));"},
     {"gelu", f32, "$T x", R"(
 // p is log2 of the normal distribution's tail beyond t.

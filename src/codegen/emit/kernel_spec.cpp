@@ -1,7 +1,5 @@
 #include "codegen/emit/kernel_spec.hpp"
 
-#include <cmath>
-
 #include "base/fail.hpp"
 
 namespace fusion_cache::codegen {
@@ -15,52 +13,13 @@ plan::Nest lowered(const ir::Descriptor& kernel, bool dense) {
 
 }  // namespace
 
-std::string Config::text() const {
-  std::string text = "family=" + family;
-  for (const auto& [name, value] : values) text += fmt::format(" {}={}", name, value);
-  return text;
-}
-
-std::vector<Config> enumerate(const std::string& family, const std::vector<std::pair<std::string, Choices>>& parameters,
-                              const std::function<std::optional<double>(const Config&)>& judge) {
-  std::vector<Config> configs;
-  Config config{family, {}};
-  const auto choose = [&](const auto& self, std::size_t which) -> void {
-    if (which == parameters.size()) {
-      if (const std::optional<double> penalty = judge(config)) configs.emplace_back(config).penalty = *penalty;
-      return;
-    }
-    std::int64_t& slot = config.values[parameters[which].first];
-    for (const std::int64_t value : parameters[which].second) {
-      slot = value;
-      self(self, which + 1);
-    }
-  };
-  choose(choose, 0);
-  return configs;
-}
-
-Choices powers_of_two(std::int64_t first, std::int64_t last) {
-  Choices values;
-  for (std::int64_t value = first; value <= last; value *= 2) values.push_back(value);
-  return values;
-}
-
-double log2_distance(std::int64_t a, std::int64_t b) { return log2_shortfall(a, b) + log2_shortfall(b, a); }
-
-double log2_shortfall(std::int64_t value, std::int64_t wanted) {
-  return value >= wanted
-             ? 0
-             : std::log2(static_cast<double>(wanted) / static_cast<double>(std::max<std::int64_t>(value, 1)));
-}
-
 KernelSpec::KernelSpec(ir::Descriptor kernel, plan::Variant assumptions, const Target& device)
     : descriptor(std::move(kernel)),
       variant(std::move(assumptions)),
       target(device),
       nest(lowered(descriptor, variant.dense)),
       dense_nest(variant.dense ? nest : lowered(descriptor, true)),
-      index_type(target.is_cpu || !variant.dense ? DType::I64 : DType::U32) {
+      index_type(target.has_fast_wide_indices() || !variant.dense ? DType::I64 : DType::U32) {
   for (const ir::Node& node : descriptor.nodes) {
     // Below 2^31, an unsigned index has room to overshoot by a tile, and a negative one compares as too large.
     if (variant.greatest(element_count(node.shape)) > INT32_MAX) index_type = DType::I64;
@@ -69,7 +28,7 @@ KernelSpec::KernelSpec(ir::Descriptor kernel, plan::Variant assumptions, const T
 }
 
 bool KernelSpec::can_vectorise(const ir::Size& extent, std::int64_t width) const {
-  return divides(width, extent) || (target.is_cpu && variant.least(extent) >= width);
+  return divides(width, extent) || (target.has_unaligned_vectors() && variant.least(extent) >= width);
 }
 
 bool KernelSpec::is_streamed(std::size_t input) const {
@@ -84,7 +43,7 @@ bool KernelSpec::is_streamed(std::size_t input) const {
 }
 
 Choices KernelSpec::once_choices() const {
-  for (std::size_t input = 0; input < nest.input_count && target.compute_capability > 0 && variant.dense; ++input) {
+  for (std::size_t input = 0; input < nest.input_count && target.has_streaming_loads() && variant.dense; ++input) {
     if (is_streamed(input)) return {0, 1};
   }
   return {0};
@@ -103,7 +62,7 @@ std::int64_t KernelSpec::natural_width() const {
   };
   for (std::size_t i = 0; i < descriptor.parameter_count; ++i) consider(descriptor.nodes[i]);
   for (std::size_t i = 0; i < descriptor.outputs.size(); ++i) consider(descriptor.output(i));
-  return std::clamp<std::int64_t>(target.vector_bytes / (target.is_cpu ? widest : bytes), 1, 16);
+  return std::clamp<std::int64_t>(target.vector_bytes / (target.has_vector_registers() ? widest : bytes), 1, 16);
 }
 
 bool is_consecutive(const plan::Index& address, plan::Variable variable) {

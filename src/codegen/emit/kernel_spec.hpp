@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/emit/config.hpp"
 #include "plan/nest.hpp"
 #include "plan/variant.hpp"
 #include "program/program.hpp"
@@ -16,30 +17,6 @@ using program::Launch;
 using program::Program;
 using program::Schedule;
 using program::Target;
-
-/// One point of a kernel's search space.
-struct Config {
-  std::string family;
-  std::map<std::string, std::int64_t, std::less<>> values;
-  /// How far the family's rules of thumb put it from the best. The default has the least.
-  double penalty = 0;
-
-  std::int64_t operator[](std::string_view name) const { return values.find(name)->second; }
-  /// "family=stream group=256 vector=4".
-  [[nodiscard]] std::string text() const;
-};
-
-using Choices = std::vector<std::int64_t>;
-
-/// Each combination of the choices to which `judge` gives a penalty.
-std::vector<Config> enumerate(const std::string& family, const std::vector<std::pair<std::string, Choices>>& parameters,
-                              const std::function<std::optional<double>(const Config&)>& judge);
-
-Choices powers_of_two(std::int64_t first, std::int64_t last);
-/// How many doublings lie between the two.
-double log2_distance(std::int64_t a, std::int64_t b);
-/// How many doublings `value` lacks to reach `wanted`.
-double log2_shortfall(std::int64_t value, std::int64_t wanted);
 
 /// A kernel to generate, and the device that it is for.
 struct KernelSpec {

@@ -46,6 +46,10 @@ KernelWriter::Block::~Block() {
     writer_.known_.erase(writer_.known_order_.back());
 }
 
+void KernelWriter::statement(const std::string& text) {
+  for (const std::string& one : split(text, '\n')) line("{}", one);
+}
+
 KernelWriter::Block KernelWriter::only_if(std::vector<std::string> conditions) {
   std::erase(conditions, "");
   return {*this, conditions.empty() ? "" : fmt::format("if ({})", join(conditions, " && "))};

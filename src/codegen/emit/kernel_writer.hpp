@@ -13,9 +13,11 @@ class ProgramWriter {
   ProgramWriter(const KernelSpec& spec, const Config& config) : spec_(spec), config_(config), functions_(spec.target) {}
 
   [[nodiscard]] const KernelSpec& spec() const { return spec_; }
-  [[nodiscard]] const Config& config() const { return config_; }
   Functions& functions() { return functions_; }
   void use_scratch(const ir::Size& bytes) { schedule_.scratch_bytes = bytes; }
+  /// Whether large inputs should pass through the device's caches without displacing anything.
+  void use_streaming_loads(bool wanted) { uses_streaming_loads_ = wanted; }
+  [[nodiscard]] bool uses_streaming_loads() const { return uses_streaming_loads_; }
   void start_with(Gemm gemm) { schedule_.gemm = std::move(gemm); }
   [[nodiscard]] bool has_scratch() const { return schedule_.scratch_bytes != 0; }
   void add_kernel(const std::string& text, Launch launch);
@@ -27,6 +29,7 @@ class ProgramWriter {
   Functions functions_;
   std::string kernels_;
   Schedule schedule_;
+  bool uses_streaming_loads_ = false;
 };
 
 /// The text of one kernel function: its lines, its blocks and its parameters.
@@ -56,6 +59,8 @@ class KernelWriter {
   void line(fmt::format_string<Args...> format, Args&&... args) {
     body_ += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
   }
+  /// A statement of one or more lines.
+  void statement(const std::string& text);
   template <class... Args>
   [[nodiscard]] Block block(fmt::format_string<Args...> format, Args&&... args) {
     return {*this, fmt::format(format, std::forward<Args>(args)...)};
@@ -83,7 +88,7 @@ class KernelWriter {
   [[nodiscard]] std::string tensor(std::size_t which) const;
   /// Whether the input should pass through the device's caches without displacing anything.
   [[nodiscard]] bool reads_once(std::size_t input) const {
-    return program_.config().values.contains("once") && program_.config()["once"] == 1 && spec().is_streamed(input);
+    return program_.uses_streaming_loads() && spec().is_streamed(input);
   }
 
   /// What was computed stays known until its block closes.

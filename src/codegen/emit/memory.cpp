@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "codegen/isa/ptx.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -16,25 +17,20 @@ std::string function_name(std::string_view verb, const Vector& vector) {
 std::string pointer(const Vector& vector) { return fmt::format("global {}* p", Vector{vector.type}.storage_name()); }
 std::int64_t bytes_of(const Vector& vector) { return vector.width * ir::bytes_of(vector.type); }
 
-/// NVIDIA converts narrow floats two to a word.
 bool converts_pairs(const Functions& functions, const Vector& vector) {
-  return functions.target().compute_capability >= 80 && ir::is_narrow_float(vector.type);
+  return functions.target().has_pair_conversions() && ir::is_narrow_float(vector.type);
 }
 
 std::string unpack_function(Functions& functions, DType type) {
-  return functions.define(
-      "float2", fmt::format("unpack_{}", name_of(type)), "uint word",
-      type == DType::BF16 ? "return (float2)(as_float(word << 16), as_float(word & 0xFFFF0000u));" : R"(float low, high;
-asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }" : "=f"(low), "=f"(high) : "r"(word));
-return (float2)(low, high);)");
+  const std::string body = type == DType::BF16 ? "return (float2)(as_float(word << 16), as_float(word & 0xFFFF0000u));"
+                                               : fmt::format("float low, high;\n{}\nreturn (float2)(low, high);",
+                                                             ptx::cvt_from_f16x2("low", "high", "word"));
+  return functions.define("float2", fmt::format("unpack_{}", name_of(type)), "uint word", body);
 }
 
 std::string pack_function(Functions& functions, DType type) {
-  return functions.define(
-      "uint", fmt::format("pack_{}", name_of(type)), "float low, float high",
-      fmt::format(
-          "uint word;\nasm(\"cvt.rn.{}x2.f32 %0, %1, %2;\" : \"=r\"(word) : \"f\"(high), \"f\"(low));\nreturn word;",
-          name_of(type)));
+  return functions.define("uint", fmt::format("pack_{}", name_of(type)), "float low, float high",
+                          fmt::format("uint word;\n{}\nreturn word;", ptx::cvt_to_pair(type, "word", "low", "high")));
 }
 
 /// Small elements travel as words, since compilers split vectors of them into narrow accesses.
@@ -53,19 +49,10 @@ struct Pieces {
 
 std::string fetch_once_function(Functions& functions, std::int64_t words) {
   const Vector type{DType::U32, words};
-  std::vector<std::string> names;
-  std::vector<std::string> places;
-  std::vector<std::string> outputs;
-  for (std::int64_t i = 0; i < words; ++i) {
-    places.push_back(fmt::format("%{}", i));
-    outputs.push_back(fmt::format("\"=r\"({})", names.emplace_back(1, "abcd"[i])));
-  }
-  return functions.define(type.name(), "fetch_once_" + type.name(), "const global void* p",
-                          fmt::format(R"(uint {0};
-asm volatile("ld.global.cs{1}.b32 {{{2}}}, [%{3}];" : {4} : "l"(p));
-return ({5})({0});)",
-                                      join(names), words == 1 ? "" : fmt::format(".v{}", words), join(places), words,
-                                      join(outputs), type.name()));
+  const auto names = tabulated(words, [](std::int64_t i) { return std::string(1, "abcd"[i]); });
+  return functions.define(
+      type.name(), "fetch_once_" + type.name(), "const global void* p",
+      fmt::format("uint {0};\n{1}\nreturn ({2})({0});", join(names), ptx::ld_global_cs(names, "p"), type.name()));
 }
 
 std::string aligned_load(Functions& functions, const Vector& vector, bool once) {
@@ -83,22 +70,21 @@ std::string aligned_load(Functions& functions, const Vector& vector, bool once) 
     return fetch +
            fmt::format("return {};", decode_bits(functions, vector, fmt::format("as_{}(bits)", vector.storage_name())));
   }
-  parts.clear();
-  for (std::int64_t i = 0; i < words.width; ++i)
-    parts.push_back(fmt::format("{}({})", unpack_function(functions, vector.type), words.lane("bits", i)));
-  return fetch + fmt::format("return ({})({});", vector.name(), join(parts));
+  const auto pair = [&](std::int64_t i) {
+    return fmt::format("{}({})", unpack_function(functions, vector.type), words.lane("bits", i));
+  };
+  return fetch + fmt::format("return {};", vector_of(vector.name(), words.width, pair));
 }
 
 std::string aligned_store(Functions& functions, const Vector& vector) {
   const Vector words = carrier(vector);
   std::string body = fmt::format("const {} bits = ", words.storage_name());
   if (converts_pairs(functions, vector)) {
-    std::vector<std::string> pairs;
-    for (std::int64_t i = 0; i < vector.width; i += 2) {
-      pairs.push_back(fmt::format("{}({}, {})", pack_function(functions, vector.type), vector.lane("x", i),
-                                  vector.lane("x", i + 1)));
-    }
-    body += fmt::format("({})({});", words.storage_name(), join(pairs));
+    const auto pair = [&](std::int64_t i) {
+      return fmt::format("{}({}, {})", pack_function(functions, vector.type), vector.lane("x", 2 * i),
+                         vector.lane("x", 2 * i + 1));
+    };
+    body += vector_of(words.storage_name(), vector.width / 2, pair) + ";";
   } else {
     body += fmt::format("as_{}({});", words.storage_name(), encode_bits(functions, vector, "x"));
   }
@@ -147,10 +133,11 @@ std::string load_once_function(Functions& functions, const Vector& vector) {
 }
 
 std::string strided_load_function(Functions& functions, const Vector& vector) {
-  const auto lanes = tabulated(vector.width, [](std::int64_t i) { return fmt::format("p[{} * step]", i); });
+  const auto lane = [](std::int64_t i) { return fmt::format("p[{} * step]", i); };
+  const std::string contiguous = load_function(functions, vector, false);
   const std::string body =
-      fmt::format("if (step == 1) return {}(p);\nreturn {};", load_function(functions, vector, false),
-                  decode_bits(functions, vector, fmt::format("({})({})", vector.storage_name(), join(lanes))));
+      fmt::format("if (step == 1) return {}(p);\nreturn {};", contiguous,
+                  decode_bits(functions, vector, vector_of(vector.storage_name(), vector.width, lane)));
   return functions.define(vector.name(), function_name("load_strided", vector),
                           fmt::format("const {}, long step", pointer(vector)), body);
 }

@@ -6,18 +6,32 @@
 
 namespace fusion_cache::codegen {
 
+inline bool any_target(const Target& /*target*/) { return true; }
+inline bool serial_groups(const Target& target) { return target.runs_groups_serially(); }
+inline bool parallel_groups(const Target& target) { return !target.runs_groups_serially(); }
+
 struct Family {
   plan::Domain::Kind kind;
+  /// Two families may share a name if no target suits both.
   std::string_view name;
-  /// Every legal configuration; none where the family does not suit the kernel or the device.
+  bool (*suits)(const Target& target);
+  /// Every configuration worth timing; none where the family does not suit the kernel.
   std::vector<Config> (*space)(const KernelSpec& spec);
   void (*write)(ProgramWriter& program, const Config& config);
   /// It calls a library that compiles at its first use, so it competes beside the search and is never the default.
   bool is_rival = false;
 };
 
-Family map_stream_family();
-Family map_transpose_family();
+/// The `write` of a family whose writer takes its own type of configuration.
+template <class Typed, void (*write)(ProgramWriter&, const Typed&)>
+void write_typed(ProgramWriter& program, const Config& config) {
+  write(program, config.as<Typed>());
+}
+
+Family map_stream_cpu_family();
+Family map_stream_gpu_family();
+Family map_transpose_cpu_family();
+Family map_transpose_gpu_family();
 Family reduce_family();
 Family product_tiles_family();
 Family product_tensor_cores_family();

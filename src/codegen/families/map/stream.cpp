@@ -1,11 +1,4 @@
 // Elementwise kernels that walk their output in order.
-//
-//   vector  elements in one load
-//   rows    1 to walk row by row, which keeps division out of the inner loop; 0 to walk all elements as one row
-//   group   work-items in a group (GPU)
-//   unroll  vectors for each work-item (GPU)
-//   once    1 to read large inputs past the cache (NVIDIA)
-//   tasks   the most work-items (CPU)
 
 #include "base/collections.hpp"
 #include "codegen/emit/emitter.hpp"
@@ -17,6 +10,38 @@ namespace {
 using ir::Size;
 using plan::Index;
 using plan::Variable;
+
+struct CpuConfig {
+  static constexpr std::string_view kFamily = "stream";
+
+  bool by_rows = false;     ///< keeps division out of the inner loop; otherwise all elements are one row
+  std::int64_t vector = 1;  ///< elements in one load
+  std::int64_t tasks = 1;   ///< the most work-items
+
+  static void keys(auto& self, const auto& visit) {
+    visit("rows", self.by_rows);
+    visit("vector", self.vector);
+    visit("tasks", self.tasks);
+  }
+};
+
+struct GpuConfig {
+  static constexpr std::string_view kFamily = "stream";
+
+  bool by_rows = false;     ///< keeps division out of the inner loop; otherwise all elements are one row
+  std::int64_t vector = 1;  ///< elements in one load
+  std::int64_t unroll = 1;  ///< vectors for each work-item
+  std::int64_t group = 1;   ///< work-items in a group
+  bool once = false;        ///< large inputs are read past the cache
+
+  static void keys(auto& self, const auto& visit) {
+    visit("rows", self.by_rows);
+    visit("vector", self.vector);
+    visit("unroll", self.unroll);
+    visit("group", self.group);
+    visit("once", self.once);
+  }
+};
 
 struct Walk {
   Size rows;
@@ -60,57 +85,90 @@ Walk walk_of(const KernelSpec& spec, bool by_rows) {
 /// The loads and stores that would go lane by lane.
 double gathers(const KernelSpec& spec, const Walk& walk, std::int64_t width) {
   LaneAnalysis lanes(walk.nest, spec.variant);
-  const bool is_aligned = !spec.target.is_cpu || spec.divides(width, walk.columns);
-  const Site site = Site().with_lanes(Variable::Column, width, "column", is_aligned);
+  const Site site = Site().with_lanes(Variable::Column, width, "column", spec.divides(width, walk.columns));
   return static_cast<double>(
       count_irregular(walk.nest, [&](const Index& index) { return !lanes.of(index, site).step; }));
 }
 
-std::vector<Config> space(const KernelSpec& spec) {
-  const std::array<Walk, 2> walks{walk_of(spec, false), walk_of(spec, true)};
-  const Choices strategies = walks[1].rows == 1 ? Choices{0} : Choices{0, 1};
-  const std::int64_t elements = spec.variant.greatest(spec.domain().rows);
-  const std::int64_t natural = spec.natural_width();
-  if (spec.target.is_cpu) {
-    return enumerate(
-        "stream", {{"rows", strategies}, {"vector", {1, 4, 8, 16}}, {"tasks", {16, 256}}},
-        [&](const Config& c) -> std::optional<double> {
-          const Walk& walk = walks.at(static_cast<std::size_t>(c["rows"]));
-          if (!spec.can_vectorise(walk.columns, c["vector"]) || (c["tasks"] == 16 && cpu_tasks(elements, 256) <= 16))
-            return std::nullopt;
-          return log2_distance(c["vector"], natural) + 1.5 * std::min(1.0, gathers(spec, walk, c["vector"])) +
-                 (c["rows"] == 1 ? 0 : 0.2) + (c["tasks"] == 16 ? 0.1 : 0);
-        });
+/// The two ways to walk a kernel's output.
+struct Walks {
+  explicit Walks(const KernelSpec& spec) : flat(walk_of(spec, false)), in_rows(walk_of(spec, true)) {}
+
+  [[nodiscard]] const Walk& chosen(bool by_rows) const { return by_rows ? in_rows : flat; }
+  [[nodiscard]] Choices choices() const { return in_rows.rows == 1 ? Choices{0} : Choices{0, 1}; }
+
+  Walk flat;
+  Walk in_rows;
+};
+
+struct CpuRules {
+  const KernelSpec& spec;
+  Walks walks{spec};
+  std::int64_t elements = spec.variant.greatest(spec.domain().rows);
+  std::int64_t natural = spec.natural_width();
+
+  [[nodiscard]] bool is_legal(const CpuConfig& c) const {
+    return spec.can_vectorise(walks.chosen(c.by_rows).columns, c.vector);
   }
-  const std::int64_t busy = spec.target.compute_units * 1024;
-  const Choices groups = powers_of_two(std::min<std::int64_t>(64, spec.target.max_group),
-                                       std::min<std::int64_t>(1024, spec.target.max_group));
-  return enumerate("stream",
-                   {{"rows", strategies},
-                    {"vector", powers_of_two(1, 16)},
-                    {"unroll", powers_of_two(1, 8)},
-                    {"group", groups},
-                    {"once", spec.once_choices()}},
-                   [&](const Config& c) -> std::optional<double> {
-                     const Walk& walk = walks.at(static_cast<std::size_t>(c["rows"]));
-                     const std::int64_t each = c["vector"] * c["unroll"];
-                     const std::int64_t row = spec.variant.greatest(walk.columns);
-                     if (each > 32 || (each > 1 && each * c["group"] >= 2 * std::max(row, groups[0] * natural)))
-                       return std::nullopt;
-                     if (c["rows"] == 1 && (!spec.divides(c["vector"], walk.columns) || row * 2 <= c["group"]))
-                       return std::nullopt;
-                     // A small kernel is bound by latency, and each work-item should have little to do.
-                     const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
-                     return log2_distance(c["vector"], spec.variant.dense ? share : 1) +
-                            0.5 * log2_distance(each, share) + 0.2 * log2_distance(c["group"], 256) +
-                            0.3 * static_cast<double>(c["rows"]) + 0.1 * static_cast<double>(c["once"]);
-                   });
+  [[nodiscard]] bool is_sensible(const CpuConfig& c) const { return c.tasks != 16 || cpu_tasks(elements, 256) > 16; }
+  [[nodiscard]] double penalty(const CpuConfig& c) const {
+    return log2_distance(c.vector, natural) + 1.5 * std::min(1.0, gathers(spec, walks.chosen(c.by_rows), c.vector)) +
+           (c.by_rows ? 0 : 0.2) + (c.tasks == 16 ? 0.1 : 0);
+  }
+};
+
+std::vector<Config> cpu_space(const KernelSpec& spec) {
+  const CpuRules rules{spec};
+  return enumerate<CpuConfig>({{&CpuConfig::by_rows, rules.walks.choices()},
+                               {&CpuConfig::vector, {1, 4, 8, 16}},
+                               {&CpuConfig::tasks, {16, 256}}},
+                              rules);
 }
 
-void write_for_cpu(KernelWriter& kernel, const Walk& walk, const Config& config) {
+struct GpuRules {
+  const KernelSpec& spec;
+  Walks walks{spec};
+  std::int64_t elements = spec.variant.greatest(spec.domain().rows);
+  std::int64_t natural = spec.natural_width();
+  std::int64_t least_group = std::min<std::int64_t>(64, spec.target.max_group);
+
+  [[nodiscard]] bool is_legal(const GpuConfig& c) const {
+    return c.group <= spec.target.max_group && (!c.by_rows || spec.divides(c.vector, walks.in_rows.columns));
+  }
+
+  /// Leaves out groups that are mostly idle.
+  [[nodiscard]] bool is_sensible(const GpuConfig& c) const {
+    const std::int64_t each = c.vector * c.unroll;
+    const std::int64_t row = spec.variant.greatest(walks.chosen(c.by_rows).columns);
+    if (each > 32 || (each > 1 && each * c.group >= 2 * std::max(row, least_group * natural))) return false;
+    return !c.by_rows || row * 2 > c.group;
+  }
+
+  [[nodiscard]] double penalty(const GpuConfig& c) const {
+    // A small kernel is bound by latency, and each work-item should have little to do.
+    const std::int64_t busy = spec.target.compute_units * 1024;
+    const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
+    return log2_distance(c.vector, spec.variant.dense ? share : 1) + 0.5 * log2_distance(c.vector * c.unroll, share) +
+           0.2 * log2_distance(c.group, 256) + (c.by_rows ? 0.3 : 0) + (c.once ? 0.1 : 0);
+  }
+};
+
+std::vector<Config> gpu_space(const KernelSpec& spec) {
+  const GpuRules rules{spec};
+  return enumerate<GpuConfig>({{&GpuConfig::by_rows, rules.walks.choices()},
+                               {&GpuConfig::vector, powers_of_two(1, 16)},
+                               {&GpuConfig::unroll, powers_of_two(1, 8)},
+                               {&GpuConfig::group, powers_of_two(rules.least_group, 1024)},
+                               {&GpuConfig::once, spec.once_choices()}},
+                              rules);
+}
+
+void write_for_cpu(ProgramWriter& program, const CpuConfig& config) {
+  KernelWriter kernel(program, "map");
   const KernelSpec& spec = kernel.spec();
-  const std::int64_t width = config["vector"];
-  const std::int64_t tasks = cpu_tasks(spec.variant.greatest(spec.domain().rows), config["tasks"]);
+  const Walk walk = walk_of(spec, config.by_rows);
+  const std::int64_t width = config.vector;
+  const std::int64_t tasks = cpu_tasks(spec.variant.greatest(spec.domain().rows), config.tasks);
   Emitter emitter(kernel, walk.nest);
   kernel.line("// Each work-item takes an equal share of the vectors of all rows.");
   kernel.let_index("vectors", "{}", kernel.size(ceil_divide(walk.columns, width)));
@@ -130,11 +188,14 @@ void write_for_cpu(KernelWriter& kernel, const Walk& walk, const Config& config)
   kernel.finish(tasks, 1);
 }
 
-void write_for_gpu(KernelWriter& kernel, const Walk& walk, const Config& config) {
+void write_for_gpu(ProgramWriter& program, const GpuConfig& config) {
+  program.use_streaming_loads(config.once);
+  KernelWriter kernel(program, "map");
   const KernelSpec& spec = kernel.spec();
-  const std::int64_t width = config["vector"];
-  const std::int64_t stride = width * config["group"];
-  const std::int64_t span = stride * config["unroll"];
+  const Walk walk = walk_of(spec, config.by_rows);
+  const std::int64_t width = config.vector;
+  const std::int64_t stride = width * config.group;
+  const std::int64_t span = stride * config.unroll;
   const Size segments = ceil_divide(walk.columns, span);
   const std::string columns = kernel.size(walk.columns);
   Emitter emitter(kernel, walk.nest);
@@ -162,22 +223,23 @@ void write_for_gpu(KernelWriter& kernel, const Walk& walk, const Config& config)
       !is_whole && (span > stride || step < width)) {
     const auto tail = kernel.block("else");
     kernel.line("#pragma unroll 1");
-    const auto loop = kernel.block("for (int done = 0; done < {}; done += {})", width * config["unroll"], step);
+    const auto loop = kernel.block("for (int done = 0; done < {}; done += {})", width * config.unroll, step);
     const std::string column = kernel.let_index("column", "first + done / {0} * {1} + done % {0}", width, stride);
     kernel.line("if ({} >= {}) break;", column, columns);
     emitter.store(walk.nest.stores, row.with_lanes(Variable::Column, step, column, true));
   }
-  kernel.finish(walk.rows * segments, config["group"]);
-}
-
-void write(ProgramWriter& program, const Config& config) {
-  KernelWriter kernel(program, "map");
-  (program.spec().target.is_cpu ? write_for_cpu : write_for_gpu)(kernel, walk_of(program.spec(), config["rows"] == 1),
-                                                                 config);
+  kernel.finish(walk.rows * segments, config.group);
 }
 
 }  // namespace
 
-Family map_stream_family() { return {plan::Domain::Kind::Map, "stream", space, write}; }
+Family map_stream_cpu_family() {
+  return {plan::Domain::Kind::Map, CpuConfig::kFamily, serial_groups, cpu_space, write_typed<CpuConfig, write_for_cpu>};
+}
+
+Family map_stream_gpu_family() {
+  return {plan::Domain::Kind::Map, GpuConfig::kFamily, parallel_groups, gpu_space,
+          write_typed<GpuConfig, write_for_gpu>};
+}
 
 }  // namespace fusion_cache::codegen

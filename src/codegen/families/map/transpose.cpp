@@ -1,9 +1,5 @@
 // Elementwise kernels that read some inputs across the output's order, in square tiles. A GPU turns each tile around in
 // local memory; a CPU leaves that to its cache.
-//
-//   tile    elements along each side
-//   group   work-items in a group (GPU)
-//   vector  elements in one store (CPU)
 
 #include "base/collections.hpp"
 #include "codegen/emit/emitter.hpp"
@@ -18,6 +14,32 @@ using plan::ValueId;
 using plan::Variable;
 
 constexpr std::int64_t kShortestSide = 16;
+/// Over the family `stream`.
+constexpr double kHeadStart = -2;
+
+struct CpuConfig {
+  static constexpr std::string_view kFamily = "transpose";
+
+  std::int64_t tile = 1;    ///< elements along each side
+  std::int64_t vector = 1;  ///< elements in one store
+
+  static void keys(auto& self, const auto& visit) {
+    visit("tile", self.tile);
+    visit("vector", self.vector);
+  }
+};
+
+struct GpuConfig {
+  static constexpr std::string_view kFamily = "transpose";
+
+  std::int64_t tile = 1;   ///< elements along each side
+  std::int64_t group = 1;  ///< work-items in a group
+
+  static void keys(auto& self, const auto& visit) {
+    visit("tile", self.tile);
+    visit("group", self.group);
+  }
+};
 
 /// The output as `batches` matrices, whose rows are the axis along which the `crossed` loads are contiguous.
 struct Matrices {
@@ -82,29 +104,55 @@ std::vector<ValueId> staged_loads(const plan::Nest& nest, const Matrices& matric
   return loads;
 }
 
-std::vector<Config> space(const KernelSpec& spec) {
+plan::Nest nest_of(const KernelSpec& spec, const Matrices& m) {
+  return *plan::lower(spec.descriptor, spec.variant.dense, m.element);
+}
+
+Size tile_count(const Matrices& m, std::int64_t tile) {
+  return m.batches * ceil_divide(m.rows, tile) * ceil_divide(m.columns, tile);
+}
+
+struct CpuRules {
+  const KernelSpec& spec;
+  Size columns;
+
+  [[nodiscard]] bool is_legal(const CpuConfig& c) const { return spec.can_vectorise(columns, c.vector); }
+  [[nodiscard]] static bool is_sensible(const CpuConfig& /*c*/) { return true; }
+  [[nodiscard]] double penalty(const CpuConfig& c) const {
+    return kHeadStart + 0.3 * log2_distance(c.tile, 64) + log2_distance(c.vector, spec.natural_width());
+  }
+};
+
+std::vector<Config> cpu_space(const KernelSpec& spec) {
   const std::optional<Matrices> matrices = find_matrices(spec);
   if (!matrices) return {};
-  constexpr double kHeadStart = -2;
-  if (spec.target.is_cpu) {
-    return enumerate("transpose", {{"tile", {16, 32, 64, 128}}, {"vector", {4, 8, 16}}},
-                     [&](const Config& c) -> std::optional<double> {
-                       if (!spec.can_vectorise(matrices->columns, c["vector"])) return std::nullopt;
-                       return kHeadStart + 0.3 * log2_distance(c["tile"], 64) +
-                              log2_distance(c["vector"], spec.natural_width());
-                     });
+  return enumerate<CpuConfig>({{&CpuConfig::tile, {16, 32, 64, 128}}, {&CpuConfig::vector, {4, 8, 16}}},
+                              CpuRules{spec, matrices->columns});
+}
+
+struct GpuRules {
+  const Target& target;
+  std::int64_t staged_bytes;  ///< for each element of a tile
+
+  static std::int64_t per_item(const GpuConfig& c) { return c.tile * c.tile / c.group; }
+
+  [[nodiscard]] bool is_legal(const GpuConfig& c) const {
+    return per_item(c) >= 1 && c.group <= target.max_group && c.tile * (c.tile + 1) * staged_bytes < target.local_bytes;
   }
-  const plan::Nest nest = *plan::lower(spec.descriptor, spec.variant.dense, matrices->element);
+  [[nodiscard]] static bool is_sensible(const GpuConfig& c) { return per_item(c) <= 16; }
+  [[nodiscard]] static double penalty(const GpuConfig& c) {
+    return kHeadStart + 0.5 * log2_distance(per_item(c), 8) + 0.3 * log2_distance(c.tile, 64);
+  }
+};
+
+std::vector<Config> gpu_space(const KernelSpec& spec) {
+  const std::optional<Matrices> matrices = find_matrices(spec);
+  if (!matrices) return {};
+  const plan::Nest nest = nest_of(spec, *matrices);
   std::int64_t bytes = 0;
   for (const ValueId id : staged_loads(nest, *matrices)) bytes += ir::bytes_of(register_type(nest.values[id].type));
-  return enumerate("transpose", {{"tile", {16, 32, 64}}, {"group", powers_of_two(64, 1024)}},
-                   [&](const Config& c) -> std::optional<double> {
-                     const std::int64_t each = c["tile"] * c["tile"] / c["group"];
-                     if (each < 1 || each > 16 || c["group"] > spec.target.max_group ||
-                         c["tile"] * (c["tile"] + 1) * bytes >= spec.target.local_bytes)
-                       return std::nullopt;
-                     return kHeadStart + 0.5 * log2_distance(each, 8) + 0.3 * log2_distance(c["tile"], 64);
-                   });
+  return enumerate<GpuConfig>({{&GpuConfig::tile, {16, 32, 64}}, {&GpuConfig::group, powers_of_two(64, 1024)}},
+                              GpuRules{spec.target, bytes});
 }
 
 /// Declares `top` and `left` for the tile numbered `piece`.
@@ -116,19 +164,19 @@ Site locate_tile(KernelWriter& kernel, const Matrices& m, std::int64_t tile) {
   return Site().with(Variable::Batch, kernel.let_index("batch", "piece / {} / {}", across, down));
 }
 
-void write_cpu_tile(KernelWriter& kernel, Emitter& emitter, const Matrices& m, const Config& config) {
-  const Site batch = locate_tile(kernel, m, config["tile"]);
+void write_cpu_tile(KernelWriter& kernel, Emitter& emitter, const Matrices& m, const CpuConfig& config) {
+  const Site batch = locate_tile(kernel, m, config.tile);
   const auto rows =
-      kernel.block("for (long row = top; row < min(top + {}, (long){}); ++row)", config["tile"], kernel.size(m.rows));
+      kernel.block("for (long row = top; row < min(top + {}, (long){}); ++row)", config.tile, kernel.size(m.rows));
   const auto columns = kernel.block("for (long column = left; column < min(left + {}, (long){}); column += {})",
-                                    config["tile"], kernel.size(m.columns), config["vector"]);
+                                    config.tile, kernel.size(m.columns), config.vector);
   const auto [site, first_lane] =
-      overlapped(kernel, batch.with(Variable::Row, "row"), Variable::Column, config["vector"], "column", m.columns);
+      overlapped(kernel, batch.with(Variable::Row, "row"), Variable::Column, config.vector, "column", m.columns);
   emitter.store(emitter.nest().stores, site, first_lane);
 }
 
-void write_gpu_tile(KernelWriter& kernel, Emitter& emitter, const Matrices& m, const Config& config) {
-  const std::int64_t tile = config["tile"];
+void write_gpu_tile(KernelWriter& kernel, Emitter& emitter, const Matrices& m, const GpuConfig& config) {
+  const std::int64_t tile = config.tile;
   const std::vector<ValueId> staged = staged_loads(emitter.nest(), m);
   kernel.let_index("piece", "get_group_id(0)");
   const Site batch = locate_tile(kernel, m, tile);
@@ -138,7 +186,7 @@ void write_gpu_tile(KernelWriter& kernel, Emitter& emitter, const Matrices& m, c
     return kernel.let_index(stem, "min({}, ({}){})", position, kernel.index_type(), kernel.size(extent - 1));
   };
   std::vector<std::string> lines;
-  for (std::int64_t offset = 0; offset < tile; offset += config["group"] / tile)
+  for (std::int64_t offset = 0; offset < tile; offset += config.group / tile)
     lines.push_back(fmt::format("slow + {}", offset));
 
   const Site across = batch.with(Variable::Row, clamped("row", "top + fast", m.rows));
@@ -170,27 +218,38 @@ void write_gpu_tile(KernelWriter& kernel, Emitter& emitter, const Matrices& m, c
   }
 }
 
-void write(ProgramWriter& program, const Config& config) {
+void write_for_cpu(ProgramWriter& program, const CpuConfig& config) {
   const KernelSpec& spec = program.spec();
   const Matrices m = *find_matrices(spec);
-  const plan::Nest nest = *plan::lower(spec.descriptor, spec.variant.dense, m.element);
-  const Size tiles = m.batches * ceil_divide(m.rows, config["tile"]) * ceil_divide(m.columns, config["tile"]);
+  const plan::Nest nest = nest_of(spec, m);
   KernelWriter kernel(program, "map");
   Emitter emitter(kernel, nest);
-  if (!spec.target.is_cpu) {
-    write_gpu_tile(kernel, emitter, m, config);
-    return kernel.finish(tiles, config["group"]);
-  }
   const std::int64_t tasks = cpu_tasks(spec.variant.greatest(spec.domain().rows), 256);
   {
-    const auto pieces = loop_over_share(kernel, "piece", tiles, tasks);
+    const auto pieces = loop_over_share(kernel, "piece", tile_count(m, config.tile), tasks);
     write_cpu_tile(kernel, emitter, m, config);
   }
   kernel.finish(tasks, 1);
 }
 
+void write_for_gpu(ProgramWriter& program, const GpuConfig& config) {
+  const Matrices m = *find_matrices(program.spec());
+  const plan::Nest nest = nest_of(program.spec(), m);
+  KernelWriter kernel(program, "map");
+  Emitter emitter(kernel, nest);
+  write_gpu_tile(kernel, emitter, m, config);
+  kernel.finish(tile_count(m, config.tile), config.group);
+}
+
 }  // namespace
 
-Family map_transpose_family() { return {plan::Domain::Kind::Map, "transpose", space, write}; }
+Family map_transpose_cpu_family() {
+  return {plan::Domain::Kind::Map, CpuConfig::kFamily, serial_groups, cpu_space, write_typed<CpuConfig, write_for_cpu>};
+}
+
+Family map_transpose_gpu_family() {
+  return {plan::Domain::Kind::Map, GpuConfig::kFamily, parallel_groups, gpu_space,
+          write_typed<GpuConfig, write_for_gpu>};
+}
 
 }  // namespace fusion_cache::codegen

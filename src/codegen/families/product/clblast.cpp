@@ -1,6 +1,9 @@
 // CLBlast's product of two plain matrices, followed by a generated epilogue. The configuration's values are the
 // parameters of its Xgemm kernel; without any, CLBlast chooses.
 
+#include <array>
+
+#include "base/collections.hpp"
 #include "codegen/families/families.hpp"
 #include "codegen/families/product/product.hpp"
 
@@ -24,34 +27,47 @@ std::optional<Gemm::Matrix> matrix_of(const KernelSpec& spec, const Factor& fact
 }
 
 /// A group of `threads_m` by `threads_n` computes a tile, in vectors of `vector_m` and `vector_n`.
-Config xgemm(std::int64_t tile_m, std::int64_t tile_n, std::int64_t tile_k, std::int64_t threads_m,
-             std::int64_t threads_n, std::int64_t vector_m, std::int64_t vector_n) {
-  const std::int64_t shares = threads_m * threads_n > 1 ? 1 : 0;
-  return {"clblast",
-          {{"GEMMK", 0},
-           {"KREG", 1},
-           {"KWG", tile_k},
-           {"KWI", 2},
-           {"MDIMA", threads_m},
-           {"MDIMC", threads_m},
-           {"MWG", tile_m},
-           {"NDIMB", threads_n},
-           {"NDIMC", threads_n},
-           {"NWG", tile_n},
-           {"SA", shares},
-           {"SB", shares},
-           {"STRM", shares},
-           {"STRN", shares},
-           {"VWM", vector_m},
-           {"VWN", vector_n}}};
-}
+struct Xgemm {
+  static constexpr std::string_view kFamily = "clblast";
+
+  std::int64_t tile_m;
+  std::int64_t tile_n;
+  std::int64_t tile_k;
+  std::int64_t threads_m = 1;
+  std::int64_t threads_n = 1;
+  std::int64_t vector_m;
+  std::int64_t vector_n;
+
+  /// CLBlast reads these from the text, so they are never converted back.
+  static void keys(const Xgemm& self, const auto& visit) {
+    visit("GEMMK", 0);
+    visit("KREG", 1);
+    visit("KWI", 2);
+    visit("MWG", self.tile_m);
+    visit("NWG", self.tile_n);
+    visit("KWG", self.tile_k);
+    for (const char* key : {"MDIMA", "MDIMC"}) visit(key, self.threads_m);
+    for (const char* key : {"NDIMB", "NDIMC"}) visit(key, self.threads_n);
+    // Local memory and strided access pay only where work-items share a tile.
+    for (const char* key : {"SA", "SB", "STRM", "STRN"}) visit(key, self.threads_m * self.threads_n > 1 ? 1 : 0);
+    visit("VWM", self.vector_m);
+    visit("VWN", self.vector_n);
+  }
+};
+
+// Each costs seconds to compile, so there are few.
+constexpr std::array kForCpus{Xgemm{.tile_m = 32, .tile_n = 8, .tile_k = 32, .vector_m = 16, .vector_n = 8},
+                              Xgemm{.tile_m = 64, .tile_n = 4, .tile_k = 32, .vector_m = 16, .vector_n = 4}};
+constexpr std::array kForGpus{
+    Xgemm{.tile_m = 128, .tile_n = 128, .tile_k = 16, .threads_m = 16, .threads_n = 16, .vector_m = 4, .vector_n = 4},
+    Xgemm{.tile_m = 128, .tile_n = 64, .tile_k = 16, .threads_m = 16, .threads_n = 8, .vector_m = 4, .vector_n = 4}};
 
 std::vector<Config> space(const KernelSpec& spec) {
   const auto [a, b] = Factor::both(spec);
   if (!spec.variant.dense || !matrix_of(spec, a) || !matrix_of(spec, b)) return {};
-  // Each costs seconds to compile, so there are few.
-  if (spec.target.is_cpu) return {xgemm(32, 8, 32, 1, 1, 16, 8), xgemm(64, 4, 32, 1, 1, 16, 4), {"clblast", {}}};
-  return {xgemm(128, 128, 16, 16, 16, 4, 4), xgemm(128, 64, 16, 16, 8, 4, 4), {"clblast", {}}};
+  std::vector<Config> configs = mapped(spec.target.runs_groups_serially() ? kForCpus : kForGpus, Config::of<Xgemm>);
+  configs.push_back({std::string(Xgemm::kFamily), {}});
+  return configs;
 }
 
 void write(ProgramWriter& program, const Config& config) {
@@ -69,6 +85,8 @@ void write(ProgramWriter& program, const Config& config) {
 
 }  // namespace
 
-Family product_clblast_family() { return {plan::Domain::Kind::Product, "clblast", space, write, true}; }
+Family product_clblast_family() {
+  return {plan::Domain::Kind::Product, Xgemm::kFamily, any_target, space, write, /*is_rival=*/true};
+}
 
 }  // namespace fusion_cache::codegen

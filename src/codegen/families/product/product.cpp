@@ -51,34 +51,34 @@ void write_epilogue(Emitter& emitter, const Site& site, const std::string& sums,
   emitter.store(emitter.nest().stores, site, first_lane);
 }
 
-TiledProduct::TiledProduct(ProgramWriter& program, const Config& config)
+TiledProduct::TiledProduct(ProgramWriter& program, const Tiling& tiling)
     : program_(program),
       domain_(program.spec().domain()),
-      config_(config),
+      tiling_(tiling),
       kernel_(program, "product"),
       emitter_(kernel_, program.spec().nest) {
-  const std::string down = kernel_.size(ceil_divide(domain_.rows, config["tile_m"]));
-  const std::string across = kernel_.size(ceil_divide(domain_.columns, config["tile_n"]));
+  const std::string down = kernel_.size(ceil_divide(domain_.rows, tiling.tile_m));
+  const std::string across = kernel_.size(ceil_divide(domain_.columns, tiling.tile_n));
   const std::string index = kernel_.index_type();
   kernel_.let_index("item", "get_local_id(0)");
   kernel_.let_index("tile", "({})get_group_id(0) % ({} * {})", index, down, across);
   kernel_.let_index("layer", "({})get_group_id(0) / ({} * {})", index, down, across);
   kernel_.let_index("band", "tile / ({0} * {1}) * {0}", kBandOfTiles, across);
   kernel_.let_index("height", "min({} - band, ({}){})", down, index, kBandOfTiles);
-  kernel_.let_index("top", "(band + (tile - band * {}) % height) * {}", across, config["tile_m"]);
-  kernel_.let_index("left", "(tile - band * {}) / height * {}", across, config["tile_n"]);
-  batch_ = Site().with(Variable::Batch, kernel_.let_index("batch", "layer / {}", config["parts"]));
-  if (config["parts"] == 1) {
+  kernel_.let_index("top", "(band + (tile - band * {}) % height) * {}", across, tiling.tile_m);
+  kernel_.let_index("left", "(tile - band * {}) / height * {}", across, tiling.tile_n);
+  batch_ = Site().with(Variable::Batch, kernel_.let_index("batch", "layer / {}", tiling.parts));
+  if (tiling.parts == 1) {
     kernel_.let_index("depth_begin", "0");
     kernel_.let_index("depth_end", "{}", kernel_.size(domain_.depth));
     return;
   }
-  const Size length = ceil_divide(domain_.depth, config["parts"] * config["tile_k"]) * config["tile_k"];
-  kernel_.let_index("part", "layer % {}", config["parts"]);
+  const Size length = ceil_divide(domain_.depth, tiling.parts * tiling.tile_k) * tiling.tile_k;
+  kernel_.let_index("part", "layer % {}", tiling.parts);
   kernel_.let_index("depth_begin", "part * {}", kernel_.size(length));
   kernel_.let_index("depth_end", "min(depth_begin + {}, ({}){})", kernel_.size(length), index,
                     kernel_.size(domain_.depth));
-  program.use_scratch(domain_.batches * domain_.rows * domain_.columns * config["parts"] *
+  program.use_scratch(domain_.batches * domain_.rows * domain_.columns * tiling.parts *
                       ir::bytes_of(sum_type(program.spec())));
 }
 
@@ -86,14 +86,14 @@ std::pair<Site, std::string> TiledProduct::factor_site(const Factor& factor, con
                                                        const std::string& depth, std::int64_t width) {
   const KernelSpec& spec = kernel_.spec();
   std::string position = factor.origin + " + " + outer;
-  if (!spec.divides(config_[factor.outer == Variable::Row ? "tile_m" : "tile_n"], factor.extent)) {
+  if (!spec.divides(factor.outer == Variable::Row ? tiling_.tile_m : tiling_.tile_n, factor.extent)) {
     position = fmt::format("min({}, ({}){})", position, kernel_.index_type(),
                            kernel_.size(factor.extent - (factor.along_depth ? 1 : width)));
   }
   position = kernel_.let_index(factor.outer == Variable::Row ? "row" : "column", "{}", position);
   std::string k = kernel_.let_index("k", "{}", depth);
   std::string counts;
-  if (config_["parts"] > 1 || !spec.divides(config_["tile_k"], domain_.depth)) {
+  if (tiling_.parts > 1 || !spec.divides(tiling_.tile_k, domain_.depth)) {
     counts = kernel_.let({DType::Bool}, "counts", k + " < depth_end");
     k = kernel_.let_index("k", "{} ? {} : 0", counts, k);
   }
@@ -109,9 +109,9 @@ void TiledProduct::store(const std::string& row, const std::string& column, std:
   const auto bound = [&](Variable variable, std::int64_t tile, const Size& extent) {
     return spec.divides(tile, extent) ? "" : site[variable].name + " < " + kernel_.size(extent);
   };
-  const auto inside = kernel_.only_if({bound(Variable::Row, config_["tile_m"], domain_.rows),
-                                       bound(Variable::Column, config_["tile_n"], domain_.columns)});
-  if (config_["parts"] > 1) return kernel_.line("{} = {};", partial(kernel_, "part", site), sums);
+  const auto inside = kernel_.only_if(
+      {bound(Variable::Row, tiling_.tile_m, domain_.rows), bound(Variable::Column, tiling_.tile_n, domain_.columns)});
+  if (tiling_.parts > 1) return kernel_.line("{} = {};", partial(kernel_, "part", site), sums);
   write_epilogue(emitter_, site, kernel_.let({sum_type(spec), width}, "sums", sums));
 }
 
@@ -142,30 +142,37 @@ void write_merge_of_parts(ProgramWriter& program, std::int64_t parts) {
 }
 
 void TiledProduct::finish(std::int64_t group_size) {
-  const Size tiles = ceil_divide(domain_.rows, config_["tile_m"]) * ceil_divide(domain_.columns, config_["tile_n"]);
-  kernel_.finish(domain_.batches * tiles * config_["parts"], group_size);
-  if (config_["parts"] > 1) write_merge_of_parts(program_, config_["parts"]);
+  const Size tiles = ceil_divide(domain_.rows, tiling_.tile_m) * ceil_divide(domain_.columns, tiling_.tile_n);
+  kernel_.finish(domain_.batches * tiles * tiling_.parts, group_size);
+  if (tiling_.parts > 1) write_merge_of_parts(program_, tiling_.parts);
 }
 
-std::optional<double> tiling_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size) {
-  const plan::Domain& domain = spec.domain();
-  const std::int64_t rows = spec.variant.greatest(domain.rows);
-  const std::int64_t columns = spec.variant.greatest(domain.columns);
-  const std::int64_t depth = spec.variant.greatest(domain.depth);
-  const std::int64_t parts = config["parts"];
-  const std::int64_t down = divide_up(rows, config["tile_m"]);
-  const std::int64_t across = divide_up(columns, config["tile_n"]);
-  const std::int64_t groups = spec.variant.greatest(domain.batches) * down * across * parts;
-  const std::int64_t units = spec.target.compute_units;
-  if (group_size > spec.target.max_group || config["tile_m"] >= 2 * std::max<std::int64_t>(rows, 16) ||
-      config["tile_n"] >= 2 * std::max<std::int64_t>(columns, 32))
-    return std::nullopt;
-  if (parts > 1 && (depth / parts < 4 * config["tile_k"] || groups > 12 * units)) return std::nullopt;
-  const double padding =
-      log2_distance(down * config["tile_m"], rows) + log2_distance(across * config["tile_n"], columns);
-  const double last_wave = log2_distance(divide_up(groups, units) * units, groups);
-  return 3 * (padding + last_wave) + log2_shortfall(groups * group_size, units * 256) +
-         (parts > 1 ? 0.8 + 0.2 * log2_distance(parts, 1) + 0.5 * log2_shortfall(depth / parts, 256) : 0);
+TilingRules::TilingRules(const KernelSpec& spec)
+    : batches_(spec.variant.greatest(spec.domain().batches)),
+      rows_(spec.variant.greatest(spec.domain().rows)),
+      columns_(spec.variant.greatest(spec.domain().columns)),
+      depth_(spec.variant.greatest(spec.domain().depth)),
+      units_(spec.target.compute_units) {}
+
+std::int64_t TilingRules::groups_of(const Tiling& tiling) const {
+  return batches_ * divide_up(rows_, tiling.tile_m) * divide_up(columns_, tiling.tile_n) * tiling.parts;
+}
+
+bool TilingRules::is_sensible(const Tiling& tiling) const {
+  if (tiling.tile_m >= 2 * std::max<std::int64_t>(rows_, 16) ||
+      tiling.tile_n >= 2 * std::max<std::int64_t>(columns_, 32))
+    return false;
+  return tiling.parts == 1 || (depth_ / tiling.parts >= 4 * tiling.tile_k && groups_of(tiling) <= 12 * units_);
+}
+
+double TilingRules::penalty(const Tiling& tiling, std::int64_t group_size) const {
+  const std::int64_t parts = tiling.parts;
+  const std::int64_t groups = groups_of(tiling);
+  const double padding = log2_distance(divide_up(rows_, tiling.tile_m) * tiling.tile_m, rows_) +
+                         log2_distance(divide_up(columns_, tiling.tile_n) * tiling.tile_n, columns_);
+  const double last_wave = log2_distance(divide_up(groups, units_) * units_, groups);
+  return 3 * (padding + last_wave) + log2_shortfall(groups * group_size, units_ * 256) +
+         (parts > 1 ? 0.8 + 0.2 * log2_distance(parts, 1) + 0.5 * log2_shortfall(depth_ / parts, 256) : 0);
 }
 
 }  // namespace fusion_cache::codegen

@@ -25,12 +25,26 @@ struct Factor {
 /// The type in which the product is summed.
 DType sum_type(const KernelSpec& spec);
 
+/// The part of a configuration that says how groups share a product.
+struct Tiling {
+  std::int64_t tile_m = 1;  ///< the result's rows for a group
+  std::int64_t tile_n = 1;  ///< and its columns
+  std::int64_t tile_k = 1;  ///< the depth of a slab
+  std::int64_t parts = 1;   ///< pieces of the depth that are summed apart
+
+  static void keys(auto& self, const auto& visit) {
+    visit("tile_m", self.tile_m);
+    visit("tile_n", self.tile_n);
+    visit("tile_k", self.tile_k);
+    visit("parts", self.parts);
+  }
+};
+
 /// A GPU kernel in which a group computes a tile of the result, over all of the depth or over one part of it.
 class TiledProduct {
  public:
-  /// Reads the configuration's `tile_m`, `tile_n`, `tile_k` and `parts`, and declares `top`, `left`, `depth_begin` and
-  /// `depth_end`.
-  TiledProduct(ProgramWriter& program, const Config& config);
+  /// Declares `top`, `left`, `depth_begin` and `depth_end`.
+  TiledProduct(ProgramWriter& program, const Tiling& tiling);
 
   KernelWriter& kernel() { return kernel_; }
   Emitter& emitter() { return emitter_; }
@@ -46,7 +60,7 @@ class TiledProduct {
  private:
   ProgramWriter& program_;
   const plan::Domain& domain_;
-  const Config& config_;
+  Tiling tiling_;
   KernelWriter kernel_;
   Emitter emitter_;
   Site batch_;
@@ -55,8 +69,25 @@ class TiledProduct {
 /// The kernel that adds up the products in scratch memory, and applies the epilogue.
 void write_merge_of_parts(ProgramWriter& program, std::int64_t parts);
 
-/// The penalty for tiles that are mostly padding, or too few to fill the device. Nothing where the split is pointless.
-std::optional<double> tiling_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size);
+/// What the rules of the tiled families share.
+class TilingRules {
+ public:
+  explicit TilingRules(const KernelSpec& spec);
+
+  /// Leaves out tiles far larger than the result, and pointless splits of the depth.
+  [[nodiscard]] bool is_sensible(const Tiling& tiling) const;
+  /// For tiles that are mostly padding, or too few to fill the device.
+  [[nodiscard]] double penalty(const Tiling& tiling, std::int64_t group_size) const;
+
+ private:
+  [[nodiscard]] std::int64_t groups_of(const Tiling& tiling) const;
+
+  std::int64_t batches_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::int64_t depth_;
+  std::int64_t units_;
+};
 
 /// Stores the kernel's outputs, given the product's `sums` at the site.
 void write_epilogue(Emitter& emitter, const Site& site, const std::string& sums, const std::string& first_lane = "");

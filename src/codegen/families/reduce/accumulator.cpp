@@ -1,7 +1,8 @@
 #include "codegen/families/reduce/accumulator.hpp"
 
 #include <cmath>
-#include <limits>
+
+#include "codegen/emit/spelling.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -10,10 +11,6 @@ using ir::Op;
 using plan::Value;
 using plan::ValueId;
 using State = Accumulator::State;
-
-double greatest_finite(DType type) {
-  return type == DType::F64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
-}
 
 /// The x of exp(x - peak(x)).
 std::optional<ValueId> exponentiated(const plan::Nest& nest, const Value& term) {
@@ -67,7 +64,7 @@ Accumulator::Accumulator(const KernelSpec& spec, ValueId reduction, bool streami
 
 State Accumulator::empty(std::int64_t width) const {
   const Vector type{fields_[0], width};
-  const std::string lowest = type.constant(-greatest_finite(type.type));
+  const std::string lowest = type.constant(-ir::greatest_finite(type.type));
   if (form_ == Form::Exponentials) return {type.constant(0), lowest};
   switch (op_) {
     case Op::Prod:
@@ -87,7 +84,7 @@ State Accumulator::combine(KernelWriter& kernel, const Vector& type, const std::
   const std::map<Op, std::string_view> operations{{Op::Sum, "+"},       {Op::Prod, "*"}, {Op::Min, "minimum"},
                                                   {Op::Max, "maximum"}, {Op::Any, "|"},  {Op::All, "&"}};
   const ir::Operation& row = *ir::find_operation(operations.at(op_), 2);
-  return {kernel.functions().expand(ir::is_float(type.type) ? row.on_floats.code : row.on_integers.code, type, {a, b})};
+  return {kernel.functions().expand(spelling_of(row, type.type), type, {a, b})};
 }
 
 /// NaN beats any number, and the earlier position wins a tie.
@@ -146,7 +143,7 @@ State Accumulator::merge(KernelWriter& kernel, std::int64_t width, const State& 
 
 std::string Accumulator::result(std::int64_t width, const State& state) const {
   const Vector type{fields_[0], width};
-  const std::string greatest = type.constant(greatest_finite(type.type));
+  const std::string greatest = type.constant(ir::greatest_finite(type.type));
   if (form_ == Form::Exponentials) return fmt::format("{0} > {1} ? {0} * {2} : {2}", state[1], greatest, state[0]);
   if (op_ == Op::Peak) return fmt::format("{0} > {1} ? {1} : {0}", state[0], greatest);
   return needs_position() ? fmt::format("convert_{}({})", type.of(DType::I64).name(), state[1]) : state[0];

@@ -14,8 +14,8 @@ using plan::Variable;
 /// Where the parts of a split row leave their states: an array in scratch memory for each field.
 class Partials {
  public:
-  Partials(const std::vector<Pass>& passes, const ReduceShape& shape, const Size& rows)
-      : shape_(shape), padded_rows_(ceil_divide(rows, shape.block_rows()) * shape.block_rows()) {
+  Partials(const std::vector<Pass>& passes, const ReduceConfig& config, const Size& rows)
+      : config_(config), padded_rows_(ceil_divide(rows, config.block_rows()) * config.block_rows()) {
     for (const Pass& pass : passes) {
       for (const Accumulator& accumulator : pass.accumulators) {
         first_array_[accumulator.reduction()] = arrays_;
@@ -28,8 +28,8 @@ class Partials {
 
   [[nodiscard]] Accumulator::State of(KernelWriter& kernel, const Running& running, const std::string& part) const {
     const std::string element =
-        shape_.across ? fmt::format("({} * {} + slot) / {}", part, kernel.size(padded_rows_), shape_.vector)
-                      : fmt::format("slot * {}L + {}", shape_.parts, part);
+        config_.across ? fmt::format("({} * {} + slot) / {}", part, kernel.size(padded_rows_), config_.vector)
+                       : fmt::format("slot * {}L + {}", config_.parts, part);
     Accumulator::State fields;
     for (std::int64_t array = first_array_.at(running.accumulator().reduction());
          fields.size() < running.state().size(); ++array) {
@@ -40,9 +40,9 @@ class Partials {
   }
 
  private:
-  [[nodiscard]] Size array_bytes() const { return padded_rows_ * shape_.parts * 8; }
+  [[nodiscard]] Size array_bytes() const { return padded_rows_ * config_.parts * 8; }
 
-  const ReduceShape& shape_;
+  const ReduceConfig& config_;
   Size padded_rows_;
   std::map<ValueId, std::int64_t> first_array_;
   std::int64_t arrays_ = 0;
@@ -51,25 +51,25 @@ class Partials {
 /// One launch. Unsplit, it makes all passes; split, it merges the earlier passes' parts and makes at most one.
 class Stage {
  public:
-  Stage(ProgramWriter& program, const ReduceShape& shape, const std::vector<Pass>& passes, const Partials& partials,
+  Stage(ProgramWriter& program, const ReduceConfig& config, const std::vector<Pass>& passes, const Partials& partials,
         const std::string& name)
       : spec_(program.spec()),
         domain_(spec_.domain()),
-        shape_(shape),
+        config_(config),
         passes_(passes),
         partials_(partials),
         kernel_(program, name),
         emitter_(kernel_, spec_.nest),
-        blocks_(ceil_divide(domain_.rows, shape.block_rows())) {}
+        blocks_(ceil_divide(domain_.rows, config.block_rows())) {}
 
   void write(std::size_t first_pass, std::size_t end_pass, bool is_last) {
-    const std::int64_t parts = first_pass < end_pass ? shape_.parts : 1;
-    if (!spec_.target.is_cpu) {
+    const std::int64_t parts = first_pass < end_pass ? config_.parts : 1;
+    if (!spec_.target.runs_groups_serially()) {
       kernel_.let_index("piece", "get_group_id(0)");
       write_piece(first_pass, end_pass, is_last);
-      return kernel_.finish(blocks_ * parts, shape_.teams.size * shape_.teams.count);
+      return kernel_.finish(blocks_ * parts, config_.group_size());
     }
-    const Size work = domain_.rows * (first_pass < end_pass ? domain_.columns : shape_.parts);
+    const Size work = domain_.rows * (first_pass < end_pass ? domain_.columns : config_.parts);
     const std::int64_t tasks =
         cpu_tasks(spec_.variant.greatest(work), std::min<std::int64_t>(256, spec_.variant.greatest(blocks_ * parts)));
     {
@@ -96,53 +96,53 @@ class Stage {
     std::vector<plan::Store> stores = spec_.nest.stores;
     std::erase_if(stores, [](const plan::Store& store) { return !store.per_row; });
     if (!is_last || stores.empty()) return;
-    const auto once = kernel_.only_if({is_first_member(), shape_.parts > 1 ? "part == 0" : "", row_.is_inside});
+    const auto once = kernel_.only_if({is_first_member(), config_.parts > 1 ? "part == 0" : "", row_.is_inside});
     emitter_.store(stores, row_.site, row_.first_lane);
   }
 
-  [[nodiscard]] std::string is_first_member() const { return shape_.teams.size > 1 ? "member == 0" : ""; }
+  [[nodiscard]] std::string is_first_member() const { return config_.team_size > 1 ? "member == 0" : ""; }
 
   /// Work-items past the last row repeat it, since all must reach the barriers, and store nothing.
   void locate() {
-    const Teams& teams = shape_.teams;
+    const Teams teams = config_.teams();
     kernel_.let_index("member", "get_local_id(0) {} {}", teams.interleaved ? '/' : '%',
                       teams.interleaved ? teams.count : teams.size);
     kernel_.let_index("team", "get_local_id(0) {} {}", teams.interleaved ? '%' : '/',
                       teams.interleaved ? teams.count : teams.size);
     std::string block = "piece";
-    if (shape_.parts > 1) {
+    if (config_.parts > 1) {
       kernel_.let_index("part", "piece / {}", kernel_.size(blocks_));
       block = kernel_.let_index("block", "piece % {}", kernel_.size(blocks_));
     }
-    std::string row = kernel_.let_index("slot", "({} * {} + team) * {}", block, teams.count, shape_.row_lanes());
-    if (spec_.target.is_cpu && shape_.across) {
-      const auto [site, first_lane] = overlapped(kernel_, {}, Variable::Row, shape_.vector, row, domain_.rows);
+    std::string row = kernel_.let_index("slot", "({} * {} + team) * {}", block, teams.count, config_.row_lanes());
+    if (spec_.target.has_unaligned_vectors() && config_.across) {
+      const auto [site, first_lane] = overlapped(kernel_, {}, Variable::Row, config_.vector, row, domain_.rows);
       row_ = {site, "", first_lane};
       return;
     }
-    if (!spec_.divides(shape_.block_rows(), domain_.rows)) {
+    if (!spec_.divides(config_.block_rows(), domain_.rows)) {
       row_.is_inside = kernel_.let({DType::Bool}, "has_row", "slot < " + kernel_.size(domain_.rows));
-      row = kernel_.let_index("row", "has_row ? slot : {}", kernel_.size(domain_.rows - shape_.row_lanes()));
+      row = kernel_.let_index("row", "has_row ? slot : {}", kernel_.size(domain_.rows - config_.row_lanes()));
     }
     row_.site =
-        shape_.across ? Site().with_lanes(Variable::Row, shape_.vector, row, true) : Site().with(Variable::Row, row);
+        config_.across ? Site().with_lanes(Variable::Row, config_.vector, row, true) : Site().with(Variable::Row, row);
   }
 
   void conclude(const Running& running) {
     const ValueId id = running.accumulator().reduction();
-    const Vector type{spec_.nest.values[id].type, shape_.row_lanes()};
+    const Vector type{spec_.nest.values[id].type, config_.row_lanes()};
     emitter_.define(id, row_.site,
                     kernel_.let(type, "result", running.accumulator().result(type.width, running.state())));
   }
 
   void merge_parts(const Accumulator& accumulator) {
-    Running running(kernel_, accumulator, shape_.row_lanes());
+    Running running(kernel_, accumulator, config_.row_lanes());
     {
       const auto loop =
-          kernel_.block("for (long other = member; other < {}; other += {})", shape_.parts, shape_.teams.size);
+          kernel_.block("for (long other = member; other < {}; other += {})", config_.parts, config_.team_size);
       running.merge(partials_.of(kernel_, running, "other"));
     }
-    running.merge_team(shape_.teams);
+    running.merge_team(config_.teams());
     conclude(running);
   }
 
@@ -154,9 +154,9 @@ class Stage {
       result.is_inside = kernel_.let({DType::Bool}, "inside", column + " < " + end);
       column = kernel_.let_index("column", "{} ? {} : {}", result.is_inside, column, safe);
     }
-    if (shape_.across) return {row_.site.with(Variable::Column, column), result.is_inside};
+    if (config_.across) return {row_.site.with(Variable::Column, column), result.is_inside};
     const auto [site, first_lane] =
-        overlapped(kernel_, row_.site, Variable::Column, shape_.vector, column, domain_.columns);
+        overlapped(kernel_, row_.site, Variable::Column, config_.vector, column, domain_.columns);
     return {site, result.is_inside, first_lane};
   }
 
@@ -172,7 +172,7 @@ class Stage {
         if (one.accumulator().needs_position()) {
           position =
               one.type(1).splat(fmt::format("({}){}", Vector{one.type(1).type}.name(), site[Variable::Column].name));
-          if (shape_.column_lanes() > 1) position += " + " + one.type(1).iota();
+          if (config_.column_lanes() > 1) position += " + " + one.type(1).iota();
         }
         one.absorb(emitter_.full_value(one.accumulator().input(), site), position, condition, !first_lane.empty());
       }
@@ -197,44 +197,45 @@ class Stage {
   }
 
   void walk_held(std::size_t number, std::vector<Running>& running) {
-    const bool is_cpu = spec_.target.is_cpu;
-    const std::int64_t steps = divide_up(spec_.variant.greatest(domain_.columns), shape_.stride());
+    const bool is_serial = spec_.target.runs_groups_serially();
+    const std::int64_t steps = divide_up(spec_.variant.greatest(domain_.columns), config_.stride());
     const std::string columns = kernel_.size(domain_.columns);
-    const Site typical = shape_.across ? row_.site
-                                       : row_.site.with_lanes(Variable::Column, shape_.vector, "",
-                                                              spec_.divides(shape_.vector, domain_.columns));
+    const Site typical = config_.across ? row_.site
+                                        : row_.site.with_lanes(Variable::Column, config_.vector, "",
+                                                               spec_.divides(config_.vector, domain_.columns));
     for (const ValueId id : passes_[number].held) {
       kernel_.line("{} held{}[{}];", Vector{spec_.nest.values[id].type, emitter_.lanes().width_of(id, typical)}.name(),
                    id, steps);
     }
-    const auto loop = is_cpu ? kernel_.block("for (long step = 0; step * {} < {}; ++step)", shape_.stride(), columns)
-                             : kernel_.unrolled("step", steps);
-    const bool is_whole = is_cpu || domain_.columns == steps * shape_.stride();
+    const auto loop = is_serial
+                          ? kernel_.block("for (long step = 0; step * {} < {}; ++step)", config_.stride(), columns)
+                          : kernel_.unrolled("step", steps);
+    const bool is_whole = is_serial || domain_.columns == steps * config_.stride();
     const Visit here =
-        visit(kernel_.let_index("column", "step * {} + member * {}", shape_.stride(), shape_.column_lanes()),
+        visit(kernel_.let_index("column", "step * {} + member * {}", config_.stride(), config_.column_lanes()),
               is_whole ? "" : columns, "0");
     for (std::size_t earlier = 0; earlier < number; ++earlier) {
       for (const ValueId id : passes_[earlier].held) emitter_.define(id, here.site, fmt::format("held{}[step]", id));
     }
-    if (is_cpu && number == 1 && !shape_.across) prefetch(here.site);
+    if (spec_.target.has_prefetch() && number == 1 && !config_.across) prefetch(here.site);
     write_visits(passes_[number], running, {here});
   }
 
   void walk_streaming(const Pass& pass, std::vector<Running>& running) {
-    const std::int64_t leap = shape_.stride() * shape_.unroll;
-    std::string begin = fmt::format("member * {}", shape_.column_lanes());
+    const std::int64_t leap = config_.stride() * config_.unroll;
+    std::string begin = fmt::format("member * {}", config_.column_lanes());
     std::string end = kernel_.size(domain_.columns);
-    if (shape_.parts > 1) {
-      const std::string length = kernel_.size(ceil_divide(domain_.columns, shape_.parts * leap) * leap);
+    if (config_.parts > 1) {
+      const std::string length = kernel_.size(ceil_divide(domain_.columns, config_.parts * leap) * leap);
       begin += " + part * " + length;
       end = kernel_.let_index("end", "min((part + 1) * {}, ({}){})", length, kernel_.index_type(), end);
     }
-    if (!spec_.target.is_cpu) kernel_.line("#pragma unroll 1");
+    if (!spec_.target.runs_groups_serially()) kernel_.line("#pragma unroll 1");
     const auto loop =
         kernel_.block("for ({0} first = {1}; first < {2}; first += {3})", kernel_.index_type(), begin, end, leap);
     const bool is_whole = domain_.columns.divided_exactly(leap).has_value();
     std::vector<Visit> visits{visit("first", "", "")};
-    for (std::int64_t offset = shape_.stride(); offset < leap; offset += shape_.stride()) {
+    for (std::int64_t offset = config_.stride(); offset < leap; offset += config_.stride()) {
       visits.push_back(visit(kernel_.let_index("column", "first + {}", offset), is_whole ? "" : end, "first"));
     }
     write_visits(pass, running, visits);
@@ -245,12 +246,12 @@ class Stage {
     kernel_.line("// Pass {} of {}.", number + 1, passes_.size());
     emitter_.hoist(pass.roots(), row_.site);
     std::vector<Running> running =
-        mapped(pass.accumulators, [&](const Accumulator& a) { return Running(kernel_, a, shape_.vector); });
-    shape_.hold ? walk_held(number, running) : walk_streaming(pass, running);
+        mapped(pass.accumulators, [&](const Accumulator& a) { return Running(kernel_, a, config_.vector); });
+    config_.hold ? walk_held(number, running) : walk_streaming(pass, running);
     for (Running& one : running) {
-      if (!shape_.across) one.merge_lanes();
-      one.merge_team(shape_.teams);
-      if (shape_.parts == 1) {
+      if (!config_.across) one.merge_lanes();
+      one.merge_team(config_.teams());
+      if (config_.parts == 1) {
         conclude(one);
         continue;
       }
@@ -262,7 +263,7 @@ class Stage {
 
   const KernelSpec& spec_;
   const plan::Domain& domain_;
-  const ReduceShape& shape_;
+  const ReduceConfig& config_;
   const std::vector<Pass>& passes_;
   const Partials& partials_;
   KernelWriter kernel_;
@@ -271,23 +272,26 @@ class Stage {
   Visit row_{};
 };
 
-void write(ProgramWriter& program, const Config& config) {
-  const ReduceShape shape(config);
-  const std::vector<Pass> passes = schedule_passes(program.spec(), shape.hold);
-  const Partials partials(passes, shape, program.spec().domain().rows);
-  if (shape.parts == 1) return Stage(program, shape, passes, partials, "reduce").write(0, passes.size(), true);
+void write(ProgramWriter& program, const ReduceConfig& config) {
+  program.use_streaming_loads(config.once);
+  const std::vector<Pass> passes = schedule_passes(program.spec(), config.hold);
+  const Partials partials(passes, config, program.spec().domain().rows);
+  if (config.parts == 1) return Stage(program, config, passes, partials, "reduce").write(0, passes.size(), true);
 
   program.use_scratch(partials.bytes());
   for (std::size_t pass = 0; pass < passes.size(); ++pass) {
-    Stage(program, shape, passes, partials, fmt::format("reduce_pass{}", pass + 1))
+    Stage(program, config, passes, partials, fmt::format("reduce_pass{}", pass + 1))
         .write(pass, pass + 1, passes[pass].accumulators.empty());
   }
   if (!passes.back().accumulators.empty())
-    Stage(program, shape, passes, partials, "reduce_merge").write(passes.size(), passes.size(), true);
+    Stage(program, config, passes, partials, "reduce_merge").write(passes.size(), passes.size(), true);
 }
 
 }  // namespace
 
-Family reduce_family() { return {plan::Domain::Kind::Reduce, "reduce", reduce_space, write}; }
+Family reduce_family() {
+  return {plan::Domain::Kind::Reduce, ReduceConfig::kFamily, any_target, reduce_space,
+          write_typed<ReduceConfig, write>};
+}
 
 }  // namespace fusion_cache::codegen

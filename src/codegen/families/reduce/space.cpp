@@ -19,7 +19,7 @@ struct Demands {
       ++passes;
       std::int64_t words = 0;
       for (const plan::ValueId id : pass.held) words += ir::bytes_of(register_type(spec.nest.values[id].type)) / 4;
-      held_words = spec.target.is_cpu ? held_words + words : std::max(held_words, words);
+      held_words = spec.target.runs_groups_serially() ? held_words + words : std::max(held_words, words);
       for (const Accumulator& accumulator : pass.accumulators) {
         for (const DType field : accumulator.fields()) state_bytes += ir::bytes_of(register_type(field));
       }
@@ -45,13 +45,15 @@ Choices directions(const plan::Nest& nest) {
   return {0, 1};
 }
 
-class Judge {
+/// What holds for any device.
+class Rules {
  public:
-  explicit Judge(const KernelSpec& spec)
+  Rules(const KernelSpec& spec, std::int64_t most_held_words)
       : spec_(spec),
         rows_(spec.variant.greatest(spec.domain().rows)),
         columns_(spec.variant.greatest(spec.domain().columns)),
         natural_(spec.natural_width()),
+        most_held_words_(most_held_words),
         demands_{Demands(spec, false), Demands(spec, true)} {
     for (const plan::Value& value : spec.dense_nest.values) {
       if (value.kind != plan::Value::Kind::Load || value.variables != (only(Variable::Row) | only(Variable::Column)))
@@ -61,97 +63,136 @@ class Judge {
     }
   }
 
-  std::optional<double> operator()(const Config& config) const {
-    const ReduceShape shape(config);
-    const Demands& demands = demands_.at(shape.hold ? 1 : 0);
-    const std::int64_t steps = divide_up(columns_, shape.stride() * shape.parts);
-    if (!is_legal(shape, demands, steps) || !is_sensible(shape, steps)) return std::nullopt;
-    double penalty = shape.across == (lean_ > 0) ? 0 : 4;
-    if (!shape.hold && demands_[1].held_words > 0) penalty += demands.passes > 1 ? 2 : 0.5;
-    const bool only_reads = std::ranges::all_of(spec_.nest.stores, &plan::Store::per_row);
-    if ((config["once"] == 1) != (only_reads && demands.passes == 1)) penalty += 0.04;
-    return penalty + (spec_.target.is_cpu ? on_cpu(shape, steps) : on_gpu(shape, steps));
-  }
-
- private:
-  [[nodiscard]] bool is_legal(const ReduceShape& shape, const Demands& demands, std::int64_t steps) const {
+  [[nodiscard]] bool is_legal(const ReduceConfig& config) const {
     const Target& target = spec_.target;
-    if (steps > kLongestChain && shape.parts < kMostParts) return false;
-    if (shape.teams.size * shape.teams.count > target.max_group) return false;
-    if (shape.teams.local_states(target) * shape.row_lanes() * demands.state_bytes >= target.local_bytes - 256)
+    const Demands& demands = demands_of(config);
+    const std::int64_t steps = steps_of(config);
+    if ((steps > kLongestChain && config.parts < kMostParts) || config.group_size() > target.max_group) return false;
+    if (config.teams().local_states(target) * config.row_lanes() * demands.state_bytes >= target.local_bytes - 256)
       return false;
-    if (shape.hold &&
-        (shape.parts > 1 || shape.unroll > 1 || demands.held_words == 0 ||
-         steps * shape.vector * demands.held_words > (target.is_cpu ? kHeldWordsOnCpu : kHeldWordsOnGpu))) {
+    if (config.hold && (config.parts > 1 || config.unroll > 1 || demands.held_words == 0 ||
+                        steps * config.vector * demands.held_words > most_held_words_)) {
       return false;
     }
-    return spec_.can_vectorise(shape.across ? spec_.domain().rows : spec_.domain().columns, shape.vector);
+    return spec_.can_vectorise(config.across ? spec_.domain().rows : spec_.domain().columns, config.vector);
   }
 
-  /// Leaves out what only adds idle work-items.
-  [[nodiscard]] bool is_sensible(const ReduceShape& shape, std::int64_t steps) const {
-    const std::int64_t group = shape.teams.size * shape.teams.count;
-    if (shape.parts > 1 && steps < (spec_.target.is_cpu ? 16 : 2)) return false;
-    const std::int64_t other_groups = divide_up(rows_, shape.block_rows()) * shape.parts / 2;
-    if (shape.parts > 1 && !spec_.target.is_cpu && steps < kLongestChain / 2 &&
-        other_groups > 32 * spec_.target.compute_units)
-      return false;
-    if (spec_.target.is_cpu) return true;
-    const std::int64_t least_group = std::min<std::int64_t>(64, spec_.target.max_group);
-    if (group < least_group || shape.unroll >= 2 * steps || shape.unroll * shape.vector > 32) return false;
-    if (shape.teams.size > 1 && shape.stride() >= 2 * columns_) return false;
-    return shape.teams.count == 1 || group == least_group || shape.block_rows() < 2 * rows_;
+ protected:
+  /// The loads of one work-item in one pass.
+  [[nodiscard]] std::int64_t steps_of(const ReduceConfig& config) const {
+    return divide_up(columns_, config.stride() * config.parts);
   }
 
-  [[nodiscard]] double on_cpu(const ReduceShape& shape, std::int64_t steps) const {
-    const std::int64_t wanted_pieces = cpu_tasks(rows_ * std::min(columns_, INT64_MAX / rows_) / 16, 16);
-    // Across rows, each step lands on another page. Few steps keep those pages in the cache for the next vector.
-    const double scattering = shape.across && rows_ > 64 ? 0.3 * log2_shortfall(64, steps) : 0;
-    return log2_distance(shape.vector, natural_) +
-           log2_shortfall(divide_up(rows_, shape.block_rows()) * shape.parts, wanted_pieces) + scattering +
-           0.1 * log2_distance(shape.parts, 1);
-  }
-
-  [[nodiscard]] double on_gpu(const ReduceShape& shape, std::int64_t steps) const {
-    const std::int64_t group = shape.teams.size * shape.teams.count;
-    const std::int64_t groups = divide_up(rows_, shape.block_rows()) * shape.parts;
-    const std::int64_t width = spec_.variant.dense ? std::min<std::int64_t>(natural_, 8) : 1;
-    const std::int64_t in_flight = (shape.hold ? steps : std::min(shape.unroll, steps)) * shape.vector;
-    const std::int64_t contiguous = shape.across ? shape.block_rows() : shape.stride();
-    // A small kernel is bound by latency, and only needs each work-item to have little to do.
-    const std::int64_t busy =
-        std::min(spec_.target.compute_units * 1024, rows_ * divide_up(columns_, 4 * natural_) / 2);
-    return log2_distance(shape.vector, width) + 0.5 * log2_distance(in_flight, 4 * natural_) +
-           0.2 * log2_distance(group, 256) + log2_shortfall(groups * group, busy) +
-           log2_shortfall(groups, std::min(spec_.target.compute_units * 2, busy / 1024)) +
-           log2_shortfall(contiguous, std::min(8 * natural_, (shape.across ? rows_ : columns_ / 4))) +
-           0.1 * log2_shortfall(32, steps) + (shape.parts > 1 ? 1.2 + 0.05 * log2_distance(shape.parts, 1) : 0) +
-           0.05 * log2_shortfall(32, shape.teams.size);
+  /// For walking against the order of memory, and for reading it again.
+  [[nodiscard]] double traffic_penalty(const ReduceConfig& config) const {
+    const std::int64_t passes = demands_of(config).passes;
+    double penalty = config.across == (lean_ > 0) ? 0 : 4;
+    if (!config.hold && demands_[1].held_words > 0) penalty += passes > 1 ? 2 : 0.5;
+    const bool only_reads = std::ranges::all_of(spec_.nest.stores, &plan::Store::per_row);
+    if (config.once != (only_reads && passes == 1)) penalty += 0.04;
+    return penalty;
   }
 
   const KernelSpec& spec_;
   std::int64_t rows_;
   std::int64_t columns_;
   std::int64_t natural_;
+
+ private:
+  [[nodiscard]] const Demands& demands_of(const ReduceConfig& config) const { return demands_.at(config.hold ? 1 : 0); }
+
+  std::int64_t most_held_words_;
   std::array<Demands, 2> demands_;
   int lean_ = 0;  // towards vectors across rows
 };
 
+class CpuRules : public Rules {
+ public:
+  explicit CpuRules(const KernelSpec& spec) : Rules(spec, kHeldWordsOnCpu) {}
+
+  [[nodiscard]] bool is_sensible(const ReduceConfig& config) const {
+    return config.parts == 1 || steps_of(config) >= 16;
+  }
+  [[nodiscard]] double penalty(const ReduceConfig& config) const {
+    return traffic_penalty(config) + work_penalty(config, steps_of(config));
+  }
+
+ private:
+  [[nodiscard]] double work_penalty(const ReduceConfig& config, std::int64_t steps) const {
+    const std::int64_t wanted_pieces = cpu_tasks(rows_ * std::min(columns_, INT64_MAX / rows_) / 16, 16);
+    // Across rows, each step lands on another page. Few steps keep those pages in the cache for the next vector.
+    const double scattering = config.across && rows_ > 64 ? 0.3 * log2_shortfall(64, steps) : 0;
+    return log2_distance(config.vector, natural_) +
+           log2_shortfall(divide_up(rows_, config.block_rows()) * config.parts, wanted_pieces) + scattering +
+           0.1 * log2_distance(config.parts, 1);
+  }
+};
+
+class GpuRules : public Rules {
+ public:
+  explicit GpuRules(const KernelSpec& spec) : Rules(spec, kHeldWordsOnGpu) {}
+
+  /// Leaves out what only adds idle work-items.
+  [[nodiscard]] bool is_sensible(const ReduceConfig& config) const {
+    const std::int64_t steps = steps_of(config);
+    const std::int64_t group = config.group_size();
+    const std::int64_t other_groups = divide_up(rows_, config.block_rows()) * config.parts / 2;
+    if (config.parts > 1 &&
+        (steps < 2 || (steps < kLongestChain / 2 && other_groups > 32 * spec_.target.compute_units)))
+      return false;
+    const std::int64_t least_group = std::min<std::int64_t>(64, spec_.target.max_group);
+    if (group < least_group || config.unroll >= 2 * steps || config.unroll * config.vector > 32) return false;
+    if (config.team_size > 1 && config.stride() >= 2 * columns_) return false;
+    return config.team_count == 1 || group == least_group || config.block_rows() < 2 * rows_;
+  }
+
+  [[nodiscard]] double penalty(const ReduceConfig& config) const {
+    return traffic_penalty(config) + work_penalty(config, steps_of(config));
+  }
+
+ private:
+  [[nodiscard]] double work_penalty(const ReduceConfig& config, std::int64_t steps) const {
+    const std::int64_t group = config.group_size();
+    const std::int64_t groups = divide_up(rows_, config.block_rows()) * config.parts;
+    const std::int64_t width = spec_.variant.dense ? std::min<std::int64_t>(natural_, 8) : 1;
+    const std::int64_t in_flight = (config.hold ? steps : std::min(config.unroll, steps)) * config.vector;
+    const std::int64_t contiguous = config.across ? config.block_rows() : config.stride();
+    // A small kernel is bound by latency, and only needs each work-item to have little to do.
+    const std::int64_t busy =
+        std::min(spec_.target.compute_units * 1024, rows_ * divide_up(columns_, 4 * natural_) / 2);
+    return log2_distance(config.vector, width) + 0.5 * log2_distance(in_flight, 4 * natural_) +
+           0.2 * log2_distance(group, 256) + log2_shortfall(groups * group, busy) +
+           log2_shortfall(groups, std::min(spec_.target.compute_units * 2, busy / 1024)) +
+           log2_shortfall(contiguous, std::min(8 * natural_, (config.across ? rows_ : columns_ / 4))) +
+           0.1 * log2_shortfall(32, steps) + (config.parts > 1 ? 1.2 + 0.05 * log2_distance(config.parts, 1) : 0) +
+           0.05 * log2_shortfall(32, config.team_size);
+  }
+};
+
+std::vector<Config> cpu_space(const KernelSpec& spec) {
+  return enumerate<ReduceConfig>({{&ReduceConfig::across, directions(spec.dense_nest)},
+                                  {&ReduceConfig::hold, {0, 1}},
+                                  {&ReduceConfig::vector, {1, 4, 8, 16}},
+                                  {&ReduceConfig::parts, powers_of_two(1, kMostParts)}},
+                                 CpuRules(spec));
+}
+
+std::vector<Config> gpu_space(const KernelSpec& spec) {
+  return enumerate<ReduceConfig>({{&ReduceConfig::across, directions(spec.dense_nest)},
+                                  {&ReduceConfig::hold, {0, 1}},
+                                  {&ReduceConfig::vector, powers_of_two(1, 16)},
+                                  {&ReduceConfig::team_size, powers_of_two(1, 1024)},
+                                  {&ReduceConfig::team_count, powers_of_two(1, 256)},
+                                  {&ReduceConfig::unroll, powers_of_two(1, 8)},
+                                  {&ReduceConfig::parts, powers_of_two(1, kMostParts)},
+                                  {&ReduceConfig::once, spec.once_choices()}},
+                                 GpuRules(spec));
+}
+
 }  // namespace
 
 std::vector<Config> reduce_space(const KernelSpec& spec) {
-  const bool is_cpu = spec.target.is_cpu;
-  const auto on_gpu = [&](std::int64_t most) { return powers_of_two(1, is_cpu ? 1 : most); };
-  return enumerate("reduce",
-                   {{"across", directions(spec.dense_nest)},
-                    {"hold", {0, 1}},
-                    {"vector", is_cpu ? Choices{1, 4, 8, 16} : powers_of_two(1, 16)},
-                    {"team", on_gpu(1024)},
-                    {"teams", on_gpu(256)},
-                    {"unroll", on_gpu(8)},
-                    {"parts", powers_of_two(1, kMostParts)},
-                    {"once", spec.once_choices()}},
-                   Judge(spec));
+  return spec.target.runs_groups_serially() ? cpu_space(spec) : gpu_space(spec);
 }
 
 }  // namespace fusion_cache::codegen

@@ -1,19 +1,18 @@
 #include "codegen/families/reduce/team.hpp"
 
 #include "base/collections.hpp"
+#include "codegen/isa/ptx.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
 
+using ptx::kWarp;
 using State = Accumulator::State;
-
-constexpr std::int64_t kWarp = 32;
 
 /// The name of a function that swaps a value with the work-item whose number differs by the bits of a mask.
 std::string exchange_function(Functions& functions, const Vector& type) {
-  std::string body = R"(uint other;
-asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(as_uint(x)), "r"(mask));
-return as_$T(other);)";
+  std::string body =
+      fmt::format("uint other;\n{}\nreturn as_$T(other);", ptx::shfl_bfly("other", "as_uint(x)", "mask"));
   if (type.width > 1) {
     body = fmt::format("return ($T)({0}(x.lo, mask), {0}(x.hi, mask));",
                        exchange_function(functions, {type.type, type.width / 2}));
@@ -31,7 +30,7 @@ State suffixed(const State& state, const std::string& suffix) {
 }  // namespace
 
 std::int64_t Teams::in_one_warp(const Target& target) const {
-  if (target.compute_capability < 30 || size * count % kWarp != 0) return 1;
+  if (!target.has_shuffles() || size * count % kWarp != 0) return 1;
   return std::clamp<std::int64_t>(interleaved ? kWarp / count : kWarp, 1, size);
 }
 

@@ -1,0 +1,72 @@
+#include "codegen/isa/ptx.hpp"
+
+#include <fmt/core.h>
+
+#include <span>
+
+#include "base/collections.hpp"
+#include "base/text.hpp"
+
+namespace fusion_cache::codegen::ptx {
+namespace {
+
+/// `"r"(a), "r"(b)`.
+std::string bound(std::string_view constraint, std::span<const std::string> operands) {
+  return join(
+      mapped(operands, [&](const std::string& operand) { return fmt::format("\"{}\"({})", constraint, operand); }));
+}
+
+}  // namespace
+
+std::string ld_global_cs(const std::vector<std::string>& words, const std::string& pointer) {
+  const std::size_t count = words.size();
+  const auto places = tabulated(count, [](std::size_t i) { return fmt::format("%{}", i); });
+  return fmt::format(R"(asm volatile("ld.global.cs{}.b32 {{{}}}, [%{}];" : {} : "l"({}));)",
+                     count == 1 ? "" : fmt::format(".v{}", count), join(places), count, bound("=r", words), pointer);
+}
+
+std::string shfl_bfly(const std::string& result, const std::string& word, const std::string& mask) {
+  return fmt::format(R"(asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"({}) : "r"({}), "r"({}));)", result,
+                     word, mask);
+}
+
+std::string cvt_from_f16x2(const std::string& low, const std::string& high, const std::string& word) {
+  return R"(asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }")" +
+         fmt::format(R"( : "=f"({}), "=f"({}) : "r"({}));)", low, high, word);
+}
+
+std::string cvt_to_pair(DType type, const std::string& word, const std::string& low, const std::string& high) {
+  return fmt::format(R"(asm("cvt.rn.{}x2.f32 %0, %1, %2;" : "=r"({}) : "f"({}), "f"({}));)", name_of(type), word, high,
+                     low);
+}
+
+std::string cp_async_16(const std::string& local_address, const std::string& source, const std::string& source_bytes) {
+  return fmt::format(R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+    :: "r"({}), "l"({}), "r"({}) : "memory");)",
+                     local_address, source, source_bytes);
+}
+
+std::string cp_async_commit_group() { return R"(asm volatile("cp.async.commit_group;" ::: "memory");)"; }
+
+std::string cp_async_wait_group(std::int64_t still_in_flight) {
+  return fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", still_in_flight);
+}
+
+std::string ldmatrix_x4(const Registers<4>& fragment, const std::string& local_address, Layout layout) {
+  return fmt::format(R"(asm volatile("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{%0, %1, %2, %3}}, [%4];"
+    : {} : "r"({}) : "memory");)",
+                     layout == Layout::Transposed ? ".trans" : "", bound("=r", fragment), local_address);
+}
+
+std::string mma_m16n8k16(DType type, const Registers<4>& sums, const Registers<4>& a, const Registers<2>& b) {
+  return fmt::format(R"(asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1};"
+    : {2}
+    : {3},
+      {4});)",
+                     name_of(type), "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}", bound("+f", sums),
+                     bound("r", a), bound("r", b));
+}
+
+std::string bar_warp_sync() { return R"(asm volatile("bar.warp.sync -1;" ::: "memory");)"; }
+
+}  // namespace fusion_cache::codegen::ptx

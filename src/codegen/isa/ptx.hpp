@@ -1,0 +1,54 @@
+#pragma once
+
+// NVIDIA's instructions, each as an OpenCL C statement of one or more lines. Operands are expressions, and results are
+// variables. `Target` says which of them a device has.
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "fusion_cache/types.hpp"
+
+namespace fusion_cache::codegen::ptx {
+
+inline constexpr std::int64_t kWarp = 32;
+
+template <std::size_t count>
+using Registers = std::array<std::string, count>;
+
+// With `has_streaming_loads`.
+
+/// Loads one, two or four words that the caches should drop first.
+std::string ld_global_cs(const std::vector<std::string>& words, const std::string& pointer);
+
+// With `has_shuffles`.
+
+/// Gives the `word` of the lane whose number differs by the bits of `mask`. The whole warp must take part.
+std::string shfl_bfly(const std::string& result, const std::string& word, const std::string& mask);
+
+// With `has_pair_conversions`.
+
+/// Widens the two halves of a word.
+std::string cvt_from_f16x2(const std::string& low, const std::string& high, const std::string& word);
+/// Rounds two floats to `type`, which is f16 or bf16, and packs them.
+std::string cvt_to_pair(DType type, const std::string& word, const std::string& low, const std::string& high);
+
+// With `has_mma`. An address in local memory is a `uint`.
+
+/// Starts to copy 16 bytes to local memory, of which those past `source_bytes` are zeros.
+std::string cp_async_16(const std::string& local_address, const std::string& source, const std::string& source_bytes);
+/// Makes a group of the copies that were started since the last one.
+std::string cp_async_commit_group();
+std::string cp_async_wait_group(std::int64_t still_in_flight);
+
+enum class Layout : std::uint8_t { AsStored, Transposed };
+
+/// Reads four 8 x 8 matrices of 16-bit elements. Each lane gives the address of one row.
+std::string ldmatrix_x4(const Registers<4>& fragment, const std::string& local_address, Layout layout);
+/// Adds the product of a 16 x 16 and a 16 x 8 matrix of `type` to sums in f32.
+std::string mma_m16n8k16(DType type, const Registers<4>& sums, const Registers<4>& a, const Registers<2>& b);
+/// A barrier for one warp, which also orders its accesses to memory.
+std::string bar_warp_sync();
+
+}  // namespace fusion_cache::codegen::ptx
