@@ -122,6 +122,15 @@ class PullBack {
     return term.view(op, attributes);
   }
 
+  /// On a tape, the result is a parameter, and the planner cannot see what it was made from.
+  [[nodiscard]] bool is_result_stored() const { return graph_[r_.id()].is_parameter(); }
+
+  [[nodiscard]] Term softmax_of_operand() const {
+    std::vector<std::int64_t> attributes = node_.integers;
+    attributes[0] = 0;
+    return x_.view(Op::Softmax, attributes);
+  }
+
   [[nodiscard]] Term reduction() const {
     const Shape shape = x_.shape();
     Shape kept = shape;
@@ -132,7 +141,8 @@ class PullBack {
       case Op::Sum: return g.stretched(shape);
       case Op::Mean: return (g / count).stretched(shape);
       case Op::Var: return (x_ - over_same_axes(Op::Mean, x_)) * (2 * g / count);
-      case Op::LogSumExp: return g * f("exp", x_ - r_.reshaped(kept));
+      // Beside a large peak, a stored result has lost the logarithm of the sum.
+      case Op::LogSumExp: return g * (is_result_stored() ? softmax_of_operand() : f("exp", x_ - r_.reshaped(kept)));
       case Op::Prod: {
         const Term is_zero = equal(x_, 0);
         const Term zeros = over_same_axes(Op::Sum, is_zero);
@@ -149,7 +159,9 @@ class PullBack {
 
   [[nodiscard]] Term softmax() const {
     if (node_.op == Op::Softmax) return r_ * (g_ - over_same_axes(Op::Sum, g_ * r_));
-    return g_ - f("exp", r_) * over_same_axes(Op::Sum, g_);
+    // `exp` would magnify the rounding of a stored narrow float.
+    const bool is_rounded = is_result_stored() && is_narrow_float(r_.type());
+    return g_ - (is_rounded ? softmax_of_operand() : f("exp", r_)) * over_same_axes(Op::Sum, g_);
   }
 
   [[nodiscard]] Term normalisation(std::size_t which) const {

@@ -84,6 +84,8 @@ constexpr auto kOperations = std::to_array<Operation>({
     {Op::ArgMax,      "argmax",       Category::Reduction, 1, kAnyType},
     {Op::LogSumExp,   "logsumexp",    Category::Reduction, 1, kFloats},
     {Op::Peak,        "peak",         Category::Reduction, 1, kFloats, {}, {}, 1, false, true},
+    {Op::ExpRest,     "exp_rest",     Category::Reduction, 1, kFloats, {}, {}, 1, false, true},
+    {Op::BoundedMean, "bounded_mean", Category::Reduction, 1, kFloats, {}, {}, 1, false, true},
 
     {Op::Softmax,     "softmax",      Category::RowFunction, 1, kFloats},
     {Op::LogSoftmax,  "log_softmax",  Category::RowFunction, 1, kFloats},

@@ -35,7 +35,9 @@ enum class Op : std::uint16_t {
   ArgMin = 48,
   ArgMax = 49,
   LogSumExp = 50,
-  Peak = 51,  ///< The planner's: the greatest value, NaN aside, clamped to the finite range.
+  Peak = 51,         ///< The planner's: the greatest value, NaN aside, clamped to the finite range.
+  ExpRest = 52,      ///< The planner's: sum(exp(x)) - 1, where the 1 cancels the term of an x of 0 exactly.
+  BoundedMean = 53,  ///< The planner's: a mean that rounding never takes beyond the least or the greatest value.
 
   Softmax = 60,
   LogSoftmax = 61,

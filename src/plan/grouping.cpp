@@ -72,6 +72,17 @@ bool Grouping::try_joining(NodeId anchor, std::size_t group) {
   return true;
 }
 
+std::optional<std::size_t> Grouping::group_of_twin(NodeId anchor) {
+  const ir::Node& node = descriptor_.nodes[anchor];
+  if (!ir::is_reduction(node.op)) return std::nullopt;
+  const auto is_bounded = [&](NodeId id) { return descriptor_.nodes[id].op == ir::Op::BoundedMean; };
+  std::vector<NodeId>& earlier = reductions_of_[{node.operands[0], part_of(node.integers, 1, node.integers.size())}];
+  const auto twin = std::ranges::find_if(earlier, [&](NodeId id) { return is_bounded(id) || is_bounded(anchor); });
+  const auto group = twin == earlier.end() ? std::nullopt : std::optional(group_of_[*twin]);
+  earlier.push_back(anchor);
+  return group;
+}
+
 /// An anchor may join the last group that it depends on, or any later one, without making a cycle.
 void Grouping::place(NodeId anchor) {
   const std::vector<NodeId> reads = reach({anchor}, {anchor}).reads;
@@ -81,6 +92,7 @@ void Grouping::place(NodeId anchor) {
   }
   const auto is_product = [&](NodeId id) { return descriptor_.nodes[id].op == ir::Op::Product; };
   if (!is_product(anchor)) {
+    if (const auto twin = group_of_twin(anchor); twin && twin >= producer && try_joining(anchor, *twin)) return;
     if (producer && try_joining(anchor, *producer)) return;
     const std::size_t first =
         std::max(producer ? *producer + 1 : 0, groups_.size() - std::min(groups_.size(), kNeighboursTried));

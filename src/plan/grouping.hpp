@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <optional>
+
 #include "ir/graph.hpp"
 #include "plan/variant.hpp"
 
@@ -33,12 +36,17 @@ class Grouping {
   };
 
   [[nodiscard]] Reach reach(const std::vector<ir::NodeId>& members, const std::vector<ir::NodeId>& outputs) const;
+  /// Notes a reduction, and gives the group of an earlier one over the same rows, where one of the two is a
+  /// `BoundedMean`. That repeats a sum's additions, which must not cost a kernel however far back the sum is.
+  std::optional<std::size_t> group_of_twin(ir::NodeId anchor);
   void place(ir::NodeId anchor);
   bool try_joining(ir::NodeId anchor, std::size_t group);
 
   const ir::Descriptor& descriptor_;
   std::vector<bool> is_anchor_;
   std::vector<std::size_t> group_of_;
+  // By operand and axes.
+  std::map<std::pair<ir::NodeId, std::vector<std::int64_t>>, std::vector<ir::NodeId>> reductions_of_;
   std::vector<Group> groups_;
 };
 

@@ -29,26 +29,22 @@ NodeId mean_square(FoldingGraph& graph, NodeId x, const Attributes& attributes) 
 }
 
 NodeId centred(FoldingGraph& graph, NodeId x, const Attributes& kept) {
-  return graph.apply(Op::Subtract, {x, mean(graph, x, kept)});
+  return graph.apply(Op::Subtract, {x, reduce(graph, Op::BoundedMean, x, kept)});
 }
 
 NodeId below_peak(FoldingGraph& graph, NodeId x, const Attributes& kept) {
   return graph.apply(Op::Subtract, {x, reduce(graph, Op::Peak, x, kept)});
 }
 
-/// log(sum(exp(x - peak))).
+/// log(sum(exp(x - peak))). Adding the peak's own 1 to the sum would round small terms away.
 NodeId log_total(FoldingGraph& graph, NodeId x, const Attributes& kept) {
-  return graph.apply(Op::Log, {reduce(graph, Op::Sum, graph.apply(Op::Exp, {below_peak(graph, x, kept)}), kept)});
+  return graph.call("log1p", {reduce(graph, Op::ExpRest, below_peak(graph, x, kept), kept)});
 }
 
 NodeId softmax(FoldingGraph& graph, NodeId x, const Attributes& kept) {
   const NodeId weight = graph.apply(Op::Exp, {below_peak(graph, x, kept)});
   const NodeId total = reduce(graph, Op::Sum, weight, kept);
   return graph.apply(Op::Multiply, {weight, graph.apply(Op::Divide, {graph.number(1, graph.type_of(x)), total})});
-}
-
-NodeId log_softmax(FoldingGraph& graph, NodeId x, const Attributes& kept) {
-  return graph.apply(Op::Subtract, {below_peak(graph, x, kept), log_total(graph, x, kept)});
 }
 
 NodeId normalisation(FoldingGraph& graph, Op op, const std::vector<NodeId>& operands) {
@@ -68,7 +64,9 @@ NodeId reduce(FoldingGraph& graph, Op op, NodeId x, const Attributes& attributes
   if (count != 0 && count != 1) return result;
   const DType type = graph.type_of(result);
   const ir::Shape shape = graph.shape_of(result);
-  if (count == 0) return graph.filled(op == Op::Prod || op == Op::All ? 1 : 0, type, shape);
+  if (op == Op::BoundedMean) return mean(graph, x, attributes);
+  if (count == 0) return graph.filled(op == Op::Prod || op == Op::All ? 1 : op == Op::ExpRest ? -1 : 0, type, shape);
+  if (op == Op::ExpRest) x = graph.apply(Op::Subtract, {graph.apply(Op::Exp, {x}), graph.number(1, type)});
   if (op == Op::ArgMin || op == Op::ArgMax) return graph.filled(0, type, shape);
   if (op == Op::Peak) {
     const double greatest = ir::greatest_finite(type);
@@ -95,10 +93,15 @@ NodeId expand_reduction(FoldingGraph& graph, const Node& node, NodeId x, const i
   return reduce(graph, op, graph.converted(x, ir::arithmetic_type(node.type)), attributes);
 }
 
+NodeId log_softmax(FoldingGraph& graph, NodeId x, const Attributes& attributes) {
+  const Attributes kept = keeping_axes(attributes);
+  return graph.apply(Op::Subtract, {below_peak(graph, x, kept), log_total(graph, x, kept)});
+}
+
 NodeId expand_row_function(FoldingGraph& graph, const Node& node, const std::vector<NodeId>& operands) {
   switch (node.op) {
     case Op::Softmax: return softmax(graph, operands[0], keeping_axes(node.integers));
-    case Op::LogSoftmax: return log_softmax(graph, operands[0], keeping_axes(node.integers));
+    case Op::LogSoftmax: return log_softmax(graph, operands[0], node.integers);
     default: return normalisation(graph, node.op, operands);
   }
 }

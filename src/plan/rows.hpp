@@ -16,6 +16,8 @@ ir::NodeId reduce(FoldingGraph& graph, ir::Op op, ir::NodeId x, const Attributes
 /// Any reduction of the language, of `x`, whose result has this `shape`.
 ir::NodeId expand_reduction(FoldingGraph& graph, const ir::Node& node, ir::NodeId x, const ir::Shape& shape);
 
+ir::NodeId log_softmax(FoldingGraph& graph, ir::NodeId x, const Attributes& attributes);
+
 /// Softmax, the normalisations and their kin.
 ir::NodeId expand_row_function(FoldingGraph& graph, const ir::Node& node, const std::vector<ir::NodeId>& operands);
 

@@ -2,6 +2,7 @@
 
 #include "base/collections.hpp"
 #include "plan/folding.hpp"
+#include "plan/idioms.hpp"
 #include "plan/rows.hpp"
 
 namespace fusion_cache::plan {
@@ -22,13 +23,14 @@ constexpr std::int64_t kFewColumns = 4;
 
 class Simplifier {
  public:
-  Simplifier(const ir::Descriptor& fusion, const Variant& variant) : fusion_(fusion), variant_(variant) {
+  Simplifier(const ir::Descriptor& fusion, const Variant& variant)
+      : fusion_(fusion), variant_(variant), is_centring_(find_centring_means(fusion)) {
     for (const Range& range : variant.dimensions)
       symbols_.push_back(range.is_exact() ? Size(range.low) : Size::symbol(symbols_.size()));
   }
 
   ir::Graph::Finished run() {
-    for (const Node& node : fusion_.nodes) rewritten_.push_back(rewrite(node));
+    for (NodeId id = 0; id < fusion_.nodes.size(); ++id) rewritten_.push_back(rewrite(id));
     return graph_.finish(mapped(fusion_.outputs, [&](NodeId id) {
       const NodeId value = graph_.converted(rewritten_[id], fusion_.nodes[id].type);
       // An output needs a node of its own, for a kernel to compute.
@@ -37,7 +39,8 @@ class Simplifier {
   }
 
  private:
-  NodeId rewrite(const Node& node) {
+  NodeId rewrite(NodeId original) {
+    const Node& node = fusion_.nodes[original];
     const Shape shape = substitute(node.shape, symbols_);
     const Shape sizes = substitute(node.sizes, symbols_);
     if (node.is_parameter()) return graph_.add({node.op, node.type, {}, {}, sizes});
@@ -51,7 +54,9 @@ class Simplifier {
       case Category::View:
         return node.op == Op::Concat ? concat(operands, node.axis())
                                      : graph_.add(node.op, operands, node.integers, sizes);
-      case Category::Reduction: return expand_reduction(graph_, node, graph_.wide(operands[0]), shape);
+      case Category::Reduction:
+        if (is_centring_[original]) return reduce(graph_, Op::BoundedMean, graph_.wide(operands[0]), node.integers);
+        return expand_reduction(graph_, node, graph_.wide(operands[0]), shape);
       case Category::RowFunction: return expand_row_function(graph_, node, widened());
       case Category::Product:
         return product(graph_.converted(operands[0], node.type), graph_.converted(operands[1], node.type), shape);
@@ -60,7 +65,24 @@ class Simplifier {
     if (node.op == Op::Cast)
       return graph_.type_of(operands[0]) == node.type ? operands[0]
                                                       : graph_.converted(graph_.wide(operands[0]), node.type);
+    if (const std::optional<NodeId> found = written_log_softmax(node)) return graph_.broadcast_to(*found, shape);
     return graph_.apply(node.op, widened());
+  }
+
+  /// `x - logsumexp(x)`, or the other way round. Beside a large peak, `logsumexp` alone loses the logarithm of the sum.
+  std::optional<NodeId> written_log_softmax(const Node& node) {
+    if (node.op != Op::Subtract) return std::nullopt;
+    for (const std::size_t side : {0U, 1U}) {
+      const std::optional<NodeId> found = aligned_logsumexp(fusion_, node.operands[1 - side]);
+      if (!found) continue;
+      const Node& total = fusion_.nodes[*found];
+      const NodeId x = graph_.wide(rewritten_[node.operands[side]]);
+      if (x != graph_.wide(rewritten_[total.operands[0]])) continue;
+      const NodeId result = log_softmax(graph_, x, total.integers);
+      // Unlike a negation, this gives +0 where the two are equal.
+      return side == 0 ? result : graph_.apply(Op::Subtract, {graph_.number(0, graph_.type_of(x)), result});
+    }
+    return std::nullopt;
   }
 
   NodeId concat(std::vector<NodeId> parts, std::size_t axis) {
@@ -104,6 +126,7 @@ class Simplifier {
 
   const ir::Descriptor& fusion_;
   const Variant& variant_;
+  std::vector<bool> is_centring_;
   Shape symbols_;
   FoldingGraph graph_;
   std::vector<NodeId> rewritten_;

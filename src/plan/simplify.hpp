@@ -8,8 +8,10 @@ namespace fusion_cache::plan {
 /// A fusion in the few operations that kernels know, for one variant. It has the same parameters and results, and:
 ///  - dimensions that the variant fixes are constants, and no empty tensor is read;
 ///  - arithmetic on narrow floats is in f32, with a cast wherever the language rounds;
-///  - softmax, mean and their kin are composed of sums, and `@` is a `Product` of matrices or a sum;
-///  - constants are folded. No algebra is applied that could change a bit of a result.
+///  - softmax, mean and their kin are composed of plain reductions (rows.hpp), and `@` is a `Product` of matrices or a
+///  sum;
+///  - the formulas of idioms.hpp take forms that keep their digits;
+///  - constants are folded. No other algebra is applied that could change a bit of a result.
 ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant);
 
 }  // namespace fusion_cache::plan

@@ -13,10 +13,6 @@ constexpr double kUnknown = std::numeric_limits<double>::infinity();
 /// The most that OpenCL allows for a built-in function.
 constexpr double kFunctionUlps = 16;
 
-double epsilon(DType type) { return type == DType::F64 ? 0x1p-52 : 0x1p-23; }
-/// A device may flush smaller results to zero.
-double least_normal(DType type) { return type == DType::F64 ? 0x1p-1022 : 0x1p-126; }
-
 double distance(double a, double b) {
   if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
   return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : kUnknown;

@@ -16,6 +16,11 @@ struct Estimate {
   static void fields(auto& self, auto& archive) { archive(self.value, self.error); }
 };
 
+/// Of the arithmetic on a float type.
+constexpr double epsilon(DType type) { return type == DType::F64 ? 0x1p-52 : 0x1p-23; }
+/// A device may flush smaller results to zero.
+constexpr double least_normal(DType type) { return type == DType::F64 ? 0x1p-1022 : 0x1p-126; }
+
 /// An elementwise operation other than `Cast` and `Where` on operands of `type`.
 Estimate apply(ir::Op op, DType type, const Estimate& a, const Estimate& b = {}, const Estimate& c = {});
 Estimate cast(const Estimate& value, DType from, DType to);

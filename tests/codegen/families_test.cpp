@@ -45,6 +45,12 @@ TEST_CASE("rows that take several passes are right, held or streamed") {
   check("def f(x: f32[M, N]): return x / sum(abs(x)), logsumexp(x)", {30, 52}, 3);
 }
 
+TEST_CASE("bounded means and sums beside a peak are right, along rows and across them") {
+  const std::string rows = "def f(x: f32[M, N]): i, j = arange(M)[:, None], arange(N); ";
+  check(rows + "h = where(i == 1, 3.3, x); return h - mean(h, 1, keepdims=True), var(h, 1)", {4, 203}, 3);
+  check(rows + "return log_softmax(where(i == j, 18, x), axis=0)", {45, 36}, 3);
+}
+
 TEST_CASE("plain reductions are right along any axes") {
   check("def f(x: f32[M, N]): return x * 2, sum(x * x, axis=0)", {300, 21}, 3);
   check("def f(x: f32[B, 5, 24]): return mean(x, axis=[0, 2]), var(x, axis=[0, 2])", {40});

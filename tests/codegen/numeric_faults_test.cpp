@@ -6,6 +6,7 @@
 #include <clocale>
 #include <cmath>
 #include <locale>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "codegen/generator.hpp"
@@ -183,6 +184,109 @@ TEST_CASE("masks, NaN, ties and large means are right under any configuration") 
   check("softmax(where(j >= N - i * i * i * i, x, -inf))");
   check("logsumexp(where(j == i * 300, where(i % 2 == 0, inf, nan), x), axis=1), var(x + 1e4, axis=1)");
   check("argmax(where(j % 700 == i * 400, nan, round(x)), axis=1), min(where(j == i * 400, nan, x), axis=1)");
+}
+
+TEST_CASE("a constant row centres to exactly zero") {
+  for (const auto& [type, huge] : {std::pair("f16", 6e4), {"bf16", -3e38}, {"f32", 3e38}, {"f64", -1e308}}) {
+    for (const std::int64_t count : {1, 771, 100'003}) {
+      INFO(fmt::format("{}[{}]", type, count));
+      Numbers rows;
+      for (const double value : {3.3, -1234.567, huge})
+        rows.resize(rows.size() + static_cast<std::size_t>(count), value);
+      const auto y = compute(
+          fmt::format("def f(x: {}[3, N]): return layer_norm(x, 1, 0, eps=1e-12), var(x, 1), x - mean(x, 1)[:, None]",
+                      type),
+          {{{3, count}, rows}});
+      for (const Numbers& result : y) CHECK(std::ranges::count(result, 0.0) == std::ssize(result));
+    }
+  }
+}
+
+TEST_CASE("a constant row centres to zero however that is written, and in gradients") {
+  for (const std::string step :
+       {"y = mean(x, 0) - x", "y = x + -mean(x, 0)", "y = x - mean(x)", "y = transpose(x) - mean(x, 0)[:, None]",
+        "y = cast(x, f64) - cast(mean(x, 0), f64)", "y, = grad(var(x, 0), 1.0, [x])",
+        "y, = grad(layer_norm(transpose(x), 3.3, 0, eps=1e-12), 1.0, [x])"}) {
+    INFO(step);
+    const Numbers y = compute("def f(x: f32[N, 5]): " + step + "; return y", {{{771, 5}, {3.3}}})[0];
+    CHECK(std::ranges::count(y, 0.0) == std::ssize(y));
+  }
+}
+
+TEST_CASE("a mean that centres keeps NaN, infinities and an overflow") {
+  const auto y =
+      compute("def f(x: f32[M, 3]): return mean(x, 1), var(x, 1)",
+              {{{6, 3}, {1, kNan, 1, kInf, kInf, kInf, 1, -kInf, 1, kInf, 0, -kInf, 3e38, 3e38, 1e38, 1, 2, 6}}});
+  CHECK(identical(y[0], {kNan, kInf, -kInf, kNan, kInf, 3}));
+}
+
+TEST_CASE("a likely class keeps its small log-probability") {
+  for (const auto& [type, gap, digits] :
+       {std::tuple("f16", 8.0, 1e-3), {"bf16", 18, 1e-2}, {"f32", 18, 1e-5}, {"f64", 50, 1e-12}}) {
+    for (const std::size_t count : {2U, 1000U}) {
+      INFO(fmt::format("{}[{}]", type, count));
+      Numbers row(count, -gap);
+      row[count / 2] = 0;
+      const auto y = compute(fmt::format("def f(x: {}[N]): return log_softmax(x + 7), logsumexp(x), x + 7 - "
+                                         "logsumexp(x + 7), logsumexp(x + 7) - (x + 7)",
+                                         type),
+                             {{{std::ssize(row)}, row}});
+      const double loss = std::log1p(static_cast<double>(count - 1) * std::exp(-gap));
+      for (const double found : {-y[0][count / 2], y[1][0], -y[2][count / 2], y[3][count / 2]})
+        CHECK(found / loss == doctest::Approx(1).epsilon(digits));
+    }
+  }
+}
+
+TEST_CASE("logsumexp is right for infinities, NaN, ties, and rows of one element or none") {
+  const Fusion fusion = fusion_of("def f(x: f32[M, N]): return logsumexp(x, 1), log_softmax(x)");
+  const auto pairs = compute(fusion, {{{5, 2}, {-kInf, -kInf, kInf, kInf, 1, kInf, kNan, kInf, -kInf, -FLT_MAX}}});
+  CHECK(identical(pairs[0], {-kInf, kInf, kInf, kNan, -FLT_MAX}));
+  CHECK(identical(pairs[1], {kNan, kNan, kNan, kNan, -kInf, kNan, kNan, kNan, -kInf, 0}));
+  const auto ties = compute(fusion, {{{2, 2}, {-FLT_MAX, -FLT_MAX, 5, 5}}});
+  for (const double value : ties[1]) CHECK(value == doctest::Approx(-std::log(2.0)));
+  const auto singles = compute(fusion, {{{4, 1}, {-kInf, kInf, kNan, 3}}});
+  CHECK(identical(singles[0], {-kInf, kInf, kNan, 3}));
+  CHECK(identical(singles[1], {kNan, kNan, kNan, 0}));
+  CHECK(compute(fusion, {{{2, 0}, {0}}})[0] == Numbers{-kInf, -kInf});
+}
+
+TEST_CASE("the gradient of logsumexp is a softmax, however large the row") {
+  for (const char* type : {"bf16", "f32", "f64"}) {
+    for (const char* axes : {"axis=1", "axis=0, keepdims=True"}) {
+      const std::string text =
+          fmt::format("def f(x: {}[N, N]): dx, = grad(logsumexp(x, {}), 1.0, [x]); return dx", type, axes);
+      INFO(text);
+      for (const double value : {-1e9, 3e7, 1e30}) {
+        const auto y = compute(text, {{{4, 4}, {value}}});
+        for (const double found : y[0]) CHECK(found == doctest::Approx(0.25));
+      }
+    }
+  }
+}
+
+TEST_CASE("a logsumexp that meets other rows than its own is subtracted as it stands") {
+  check_against_reference(
+      fusion_of(
+          "def f(x: f32[N, N]): return x - logsumexp(x, 1), x - logsumexp(x, 0)[:, None], x - logsumexp(x * 2, 0)"),
+      {5});
+}
+
+TEST_CASE("constant rows and likely classes are right under any configuration") {
+  // The reference allows no error in these zeros, and only a relative one in these logarithms.
+  for (const char* type : {"f32", "f64"}) {
+    const auto check = [&](const std::string& steps, const Sizes& sizes) {
+      const std::string text = fmt::format("def f(x: {}[M, N]): i, j = arange(M)[:, None], arange(N); {}", type, steps);
+      CHECK(check_random_configurations(fusion_of(text), sizes, 3).contains("reduce"));
+    };
+    check("h = where(i == 0, 3.3, where(i == 1, -3e38, x)); return layer_norm(h, 1, 0, eps=1e-12), var(h, 1)",
+          {3, 1501});
+    check("h = where(j < 9, 3.3, x); return h - mean(h, 0), var(h, 0)", {700, 20});
+    check("return log_softmax(where(j == i * 300, 45, where(i == 4, -inf, x)))", {6, 1501});
+    check(
+        "dx, = grad(logsumexp(where(j < 9, -1e9, x), 0), 1.0, [x]); return dx, logsumexp(where(i == j, 0, x - 45), 0)",
+        {700, 20});
+  }
 }
 
 TEST_CASE("a product into memory full of NaN is finite") {

@@ -57,11 +57,15 @@ TEST_CASE("the planner's own operations keep their IDs, which key the tunings") 
   for (const ir::Operation& row : ir::operations()) {
     if (row.internal) internal.push_back(row.op);
   }
-  REQUIRE(internal == std::vector{ir::Op::Peak, ir::Op::Product});
+  REQUIRE(internal == std::vector{ir::Op::Peak, ir::Op::ExpRest, ir::Op::BoundedMean, ir::Op::Product});
   ir::Graph graph;
   const ir::NodeId x = graph.tensor(DType::F32, {4, 4});
   CHECK(graph.finish({graph.add(ir::Op::Peak, {x}, {0, 1})}).descriptor.id().hex() ==
         "4608791cda53ad7eb832c0290c5dfcd7");
+  CHECK(graph.finish({graph.add(ir::Op::ExpRest, {x}, {0, 1})}).descriptor.id().hex() ==
+        "eeac0617889fe7c3981056962e702fba");
+  CHECK(graph.finish({graph.add(ir::Op::BoundedMean, {x}, {0, 1})}).descriptor.id().hex() ==
+        "5a2cd3d1f7b7576bede57a040095d271");
   CHECK(graph.finish({graph.add(ir::Op::Product, {x, x})}).descriptor.id().hex() == "c6ddc8e9c3c3e0e16869ae29f4789402");
 }
 

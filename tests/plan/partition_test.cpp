@@ -2,8 +2,10 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "codegen/families/reduce/passes.hpp"
 #include "definition/coverage.hpp"
 #include "frontend/definitions.hpp"
+#include "plan/nest.hpp"
 #include "support/random_graph.hpp"
 
 namespace fusion_cache::test {
@@ -48,6 +50,29 @@ TEST_CASE("normalisations and softmaxes are one kernel with what surrounds them"
                                 {"masked_softmax", 1},
                                 {"causal_softmax", 1},
                                 {"embed", 1}});
+}
+
+TEST_CASE("only a mean that centres its operand is bounded, and its variance takes the same pass") {
+  const auto count = [](const std::string& result, ir::Op op) {
+    const plan::Partition cut = plan_of("def f(x: f32[M, N], y: f32[M, N]): return " + result, {8, 100});
+    REQUIRE(cut.kernels.size() == 1);
+    const plan::Nest nest = plan::lower(cut.kernels[0].descriptor, true).value();
+    return std::ranges::count(nest.values, op, &plan::Value::op);
+  };
+  CHECK(count("mean(x, 1), x - y, y - mean(x, 1)[:, None], x + mean(x, 1)[:, None]", ir::Op::BoundedMean) == 0);
+  CHECK(count("mean(x, 1), layer_norm(x, 1, 0), var(x, 1)", ir::Op::BoundedMean) == 1);
+  CHECK(count("mean(x, 1), layer_norm(x, 1, 0), var(x, 1)", ir::Op::Sum) == 1);
+
+  const plan::Kernel kernel = plan_of("def f(x: f32[M, N]): return var(x, 1)", {8, 100}).kernels.at(0);
+  CHECK(codegen::schedule_passes({kernel.descriptor, kernel.variant, {}}, /*hold=*/false).size() == 1);
+}
+
+TEST_CASE("a logsumexp or a sum costs no kernel beside an earlier softmax or variance of its rows") {
+  const auto kernels = [](const std::string& result) {
+    return plan_of("def f(x: f32[N, N]): return " + result, {64}).kernels.size();
+  };
+  CHECK(kernels("softmax(x) @ x @ x @ x @ x, logsumexp(x, 1, keepdims=True)") == 5);
+  CHECK(kernels("layer_norm(x, 1, 0) @ x @ x @ x @ x, sum(x, 1, keepdims=True)") == 5);
 }
 
 TEST_CASE("elementwise work and views need no kernel of their own") {
@@ -100,6 +125,8 @@ TEST_CASE("an output may be an input only where each element is read for its own
   };
   CHECK(may_overwrite("x + 1"));
   CHECK(may_overwrite("softmax(x)"));
+  CHECK(may_overwrite("log_softmax(x)"));
+  CHECK(may_overwrite("layer_norm(x, 1, 0)"));
   CHECK_FALSE(may_overwrite("transpose(x)"));
   CHECK_FALSE(may_overwrite("x + x[0]"));
   CHECK_FALSE(may_overwrite("x[::-1]"));

@@ -43,6 +43,17 @@ TEST_CASE("views pick the elements that NumPy does") {
   CHECK(of_matrix("take(m, arange(-5, 8, 4), axis=1)") == Numbers{1, 3, 3, 3, 4, 6, 6, 6});
 }
 
+TEST_CASE("a constant row's deviations and a likely class's logarithm leave no room for cancellation") {
+  const Estimate normalised = estimates("layer_norm(x, 1, 0, eps=1e-12)", DType::F32, Numbers(768, 3.3))[0];
+  CHECK(normalised.value.real() == 0);
+  CHECK(normalised.error < 1e-30);
+  for (const char* result : {"-log_softmax(x)", "logsumexp(x)"}) {
+    const Estimate loss = estimates(result, DType::F32, {0, -18})[0];
+    CHECK(loss.value.real() * 1e8 == doctest::Approx(1.522997963));
+    CHECK(loss.error < 1e-12);
+  }
+}
+
 TEST_CASE("every slice of a short axis picks what Python's does, whether its size is named or constant") {
   const std::vector<std::optional<int>> bounds{std::nullopt, -6, -4, -2, -1, 0, 1, 3, 4, 6};
   const auto text = [](std::optional<int> bound) { return bound ? std::to_string(*bound) : ""; };

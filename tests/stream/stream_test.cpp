@@ -203,6 +203,23 @@ TEST_CASE_FIXTURE(Fresh,
   CHECK_REFUSED(another.grad(call(cube, {x}).at(0), {x}), "cube was called without a backward");
 }
 
+TEST_CASE("a tape's gradients of logsumexp and log_softmax do not rest on their stored results") {
+  const Fresh fresh;
+  const Tensor x = fresh.stream.tensor({2, 4}, Floats{-1e9F, -1e9F, -1e9F, -1e9F, 3e7F, 3e7F, 3e7F, 3e7F});
+  Tape tape;
+  const Tensor total = logsumexp(x, {-1});
+  CHECK(total.read<float>() == Floats{-1e9F, 3e7F + 2});
+  for (const float flow : tape.grad(sum(total), {x})[0].read<float>()) CHECK(flow == doctest::Approx(0.25));
+
+  // In bf16, -log(4096) is off by 0.005, and so would each of these zeros be.
+  const Tensor narrow = cast(fresh.ones({4096}), DType::BF16);
+  Tape another;
+  const Tensor logarithms = log_softmax(narrow);
+  CHECK(cast(logarithms, DType::F32).read<float>()[0] == doctest::Approx(-8.318).epsilon(1e-3));
+  const Tensor flows = another.grad(sum(logarithms), {narrow})[0];
+  CHECK(max(abs(cast(flows, DType::F32))).read<float>()[0] < 1e-6);
+}
+
 TEST_CASE("a network learns Fashion-MNIST in flat memory, and its second run compiles nothing") {
   Workspace here;
   const auto first = here.run({"example-train", "3"}).json();

@@ -113,7 +113,26 @@ class KernelRun {
     return convert(ir::compute(ir::operation(value.op), from, x[0], x[1], x[2]), value.type, value.type);
   }
 
+  double compound_reduction(const Value& value, const Point& point) {
+    auto row = tabulated(size(nest_.domain.columns), [&](std::int64_t column) {
+      return at(value.operands[0], moved(point, Variable::Column, column)).real();
+    });
+    if (std::ranges::any_of(row, [](double x) { return std::isnan(x); })) return NAN;
+    std::ranges::sort(row);
+    double sum = 0;
+    if (value.op == Op::BoundedMean) {
+      for (const double x : row) sum += x;
+      sum = ir::rounded(sum, value.type);
+      if (std::isinf(sum) && row.front() != row.back()) return sum;
+      return std::clamp(sum / static_cast<double>(row.size()), row.front(), row.back());
+    }
+    for (const double x : row) sum += x == 0 ? 0 : std::exp(x);
+    return sum + static_cast<double>(std::ranges::count(row, 0.0) - 1);
+  }
+
   Number reduce(const Value& value, DType type, const Point& point) {
+    if (value.op == Op::BoundedMean || value.op == Op::ExpRest)
+      return Number::of_real(ir::rounded(compound_reduction(value, point), type));
     static const std::map<Op, std::string_view> kSteps{
         {Op::Sum, "+"},        {Op::Prod, "*"},         {Op::Any, "|"},
         {Op::All, "&"},        {Op::Min, "minimum"},    {Op::Max, "maximum"},

@@ -43,6 +43,11 @@ constexpr auto kFunctions = std::to_array<FunctionTemplate>({
     {"reciprocal", floats, "$T x", "return 1 / x;"},
     {"minimum", floats, "$T x, $T y", "return x < y || x != x ? x : y;"},
     {"maximum", floats, "$T x, $T y", "return x > y || x != x ? x : y;"},
+    // These pass over a NaN in y, and are one instruction on either kind of device.
+    {"lesser", own_floats, "$T x, $T y", "return y < x ? y : x;"},
+    {"lesser", floats, "$T x, $T y", "return fmin(x, y);"},
+    {"greater", own_floats, "$T x, $T y", "return y > x ? y : x;"},
+    {"greater", floats, "$T x, $T y", "return fmax(x, y);"},
     {"signum", floats, "$T x", "return x > 0 ? ($T)(1) : x < 0 ? ($T)(-1) : x + 0;"},
     {"floor_remainder", floats, "$T x, $T y", R"(
 const $T rest = @fmod(x, y);

@@ -7,10 +7,13 @@ namespace fusion_cache::codegen {
 /// The running state of one reduction: a few fields, and how to add an element or another state to them.
 class Accumulator {
  public:
-  /// Besides the plain reductions, two sums that would otherwise have to wait for a pass of their own.
+  /// The last three are sums that would otherwise have to wait for a pass of their own.
   enum class Form : std::uint8_t {
     Plain,
+    BoundedMean,   ///< the sum, the least and the greatest
+    Rest,          ///< `ExpRest`: the sum of exp(x) where x is not 0, and how often it is
     Exponentials,  ///< of exp(x - peak(x)), rescaled whenever the peak rises
+    RescaledRest,  ///< the same without the peak's own term: `ExpRest` of x - peak(x)
     Deviations,    ///< of (x - mean(x))^2, by Welford's method
   };
 
@@ -31,7 +34,7 @@ class Accumulator {
   State absorb(KernelWriter& kernel, std::int64_t width, const State& state, const std::string& x,
                const std::string& position) const;
   State merge(KernelWriter& kernel, std::int64_t width, const State& a, const State& b) const;
-  [[nodiscard]] std::string result(std::int64_t width, const State& state) const;
+  std::string result(KernelWriter& kernel, std::int64_t width, const State& state) const;
 
  private:
   State combine(KernelWriter& kernel, const Vector& type, const std::string& a, const std::string& b) const;

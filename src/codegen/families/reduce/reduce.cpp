@@ -132,7 +132,7 @@ class Stage {
     const ValueId id = running.accumulator().reduction();
     const Vector type{spec_.nest.values[id].type, config_.row_lanes()};
     emitter_.define(id, row_.site,
-                    kernel_.let(type, "result", running.accumulator().result(type.width, running.state())));
+                    kernel_.let(type, "result", running.accumulator().result(kernel_, type.width, running.state())));
   }
 
   void merge_parts(const Accumulator& accumulator) {
