@@ -6,8 +6,8 @@ namespace fusion_cache::cli {
 int id_command(const Arguments& arguments) {
   Json fusions = Json::array();
   for (const definition::SharedDefinition& definition : select_definitions(arguments.files, arguments)) {
-    if (!arguments.json) fmt::print("{}  {}\n", definition->id().hex(), definition->signature().name);
-    fusions.push_back({{"name", definition->signature().name}, {"id", definition->id().hex()}});
+    if (!arguments.json) fmt::print("{}  {}\n", definition->id().hex(), definition->title());
+    fusions.push_back({{"name", definition->title()}, {"id", definition->id().hex()}});
   }
   if (arguments.json) print_json({{"fusions", fusions}});
   return 0;

@@ -69,9 +69,9 @@ class Runner {
     }
     const double time_ns = median(times);
     const auto bytes = static_cast<double>(verify::TestCase::shaped(signature, wanted.sizes).bytes());
-    table_.add({signature.name, signature.describe(wanted.sizes), std::to_string(kernels), duration_or_dash(time_ns),
+    table_.add({fusion.name(), signature.describe(wanted.sizes), std::to_string(kernels), duration_or_dash(time_ns),
                 time_ns > 0 ? format_bytes(bytes / time_ns * 1e9) + "/s" : "-"});
-    results_.push_back({{"name", signature.name},
+    results_.push_back({{"name", fusion.name()},
                         {"id", fusion.id()},
                         {"sizes", sizes_json(signature.dimensions, wanted.sizes)},
                         {"kernels", kernels},

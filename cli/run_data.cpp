@@ -5,6 +5,7 @@
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "definition/stand_in.hpp"
 #include "frontend/npy.hpp"
 #include "models.hpp"
 #include "output.hpp"
@@ -67,18 +68,19 @@ runtime::Case read_inputs(const definition::SharedDefinition& definition, const 
   std::vector<std::optional<std::span<const std::int64_t>>> shapes(names.size());
   for (const auto& [name, path] : assignments("--input", arguments.inputs)) {
     const std::size_t which = position_of(names, name);
-    if (which == names.size()) refuse("--input: {} has no input '{}'; it has {}", signature.name, name, join(names));
+    if (which == names.size())
+      refuse("--input: {} has no input '{}'; it has {}", definition->title(), name, join(names));
     shapes[which] = (arrays[name] = read_input(path, signature.tensor(which))).shape;
   }
   for (const ir::TensorType& input : signature.inputs) {
     if (!arrays.contains(input.name) && !definition->weights.contains(input.name))
-      refuse("{0} also needs its input '{1}'; pass --input {1}=FILE.npy", signature.name, input.name);
+      refuse("{0} also needs its input '{1}'; pass --input {1}=FILE.npy", definition->title(), input.name);
   }
   const std::map<std::string, std::int64_t> given = given_dimensions(arguments, {definition});
   auto sizes =
       mapped(signature.dimensions, [&](const std::string& name) { return given.contains(name) ? given.at(name) : -1; });
-  signature.bind(shapes, sizes);
-  return runtime::Case::of(definition, sizes);
+  const definition::Sized chosen = resolve(definition, shapes, std::move(sizes));
+  return runtime::Case::of(chosen.definition, chosen.sizes);
 }
 
 std::vector<Scalar> scalars_for(const ir::Signature& signature, const Arguments& arguments) {

@@ -56,10 +56,9 @@ std::vector<SharedDefinition> select_definitions(const std::vector<std::string>&
     if (found.empty()) refuse("{} defines no fusion; a fusion is a function whose parameters have types", file);
     append(definitions, found);
   }
-  check_only(arguments,
-             mapped(definitions, [](const SharedDefinition& definition) { return definition->signature().name; }));
+  check_only(arguments, mapped(definitions, [](const SharedDefinition& definition) { return definition->title(); }));
   std::erase_if(definitions, [&](const SharedDefinition& definition) {
-    return !arguments.only.empty() && !contains(arguments.only, definition->signature().name);
+    return !arguments.only.empty() && !contains(arguments.only, definition->title());
   });
   return definitions;
 }
@@ -108,16 +107,25 @@ std::vector<runtime::Case> select_cases(const std::vector<SharedDefinition>& def
       continue;
     }
     if (lines.empty()) lines.emplace_back(names.size());
-    std::set<plan::Variant> seen;
+    std::set<std::pair<Hash, plan::Variant>> seen;
     for (definition::WarmLine& line : lines) {
       for (std::size_t i = 0; i < names.size(); ++i) {
         if (given.contains(names[i])) line[i] = {{given.at(names[i]), given.at(names[i])}};
       }
-      for (const std::vector<std::int64_t>& sizes : sizes_covering(*definition, line)) {
-        if (const auto wanted = runtime::Case::of(definition, sizes); seen.insert(wanted.variant).second)
-          cases.push_back(wanted);
+      for (const auto& [chosen, sizes] : launches_covering(definition, line)) {
+        const auto wanted = runtime::Case::of(chosen, sizes);
+        if (seen.emplace(chosen->id(), wanted.variant).second) cases.push_back(wanted);
       }
     }
+  }
+  return cases;
+}
+
+std::vector<runtime::Case> cases_to_warm(const Arguments& arguments) {
+  const std::vector<SharedDefinition> definitions = select_definitions(arguments.files, arguments);
+  std::vector<runtime::Case> cases = select_cases(definitions, arguments);
+  for (const SharedDefinition& definition : definitions) {
+    if (const auto& other = definition->with_names) cases.push_back(runtime::Case::of(other->definition, other->sizes));
   }
   return cases;
 }

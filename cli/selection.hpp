@@ -30,5 +30,7 @@ std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
 /// One case for each variant that the warm lines and `--dim` reach.
 std::vector<runtime::Case> select_cases(const std::vector<definition::SharedDefinition>& definitions,
                                         const Arguments& arguments);
+/// Those of the files, and what a program would launch in their place.
+std::vector<runtime::Case> cases_to_warm(const Arguments& arguments);
 
 }  // namespace fusion_cache::cli

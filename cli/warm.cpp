@@ -86,7 +86,7 @@ int warm_command(const Arguments& arguments) {
                               parse_duration("--deadline", arguments.deadline),
                               [&](const tune::Progress& state) { progress.show(state); }};
   std::vector<runtime::Case> given;
-  if (!arguments.files.empty()) given = select_cases(select_definitions(arguments.files, arguments), arguments);
+  if (!arguments.files.empty()) given = cases_to_warm(arguments);
 
   const Stopwatch context_clock;
   const opencl::Device device = opencl::select_device(arguments.device);

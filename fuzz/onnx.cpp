@@ -4,6 +4,7 @@
 #include "harness.hpp"
 #include "onnx/call.hpp"
 #include "onnx/importer.hpp"
+#include "onnx/schema.hpp"
 
 namespace fusion_cache::fuzz {
 namespace {
@@ -12,20 +13,10 @@ const std::vector<std::int64_t> kIntegers{0, 1,  2,  3,  -1,      -2,        4, 
                                           9, 10, 11, -9, 1 << 20, INT32_MAX, INT64_MAX, INT64_MIN};
 const std::vector<DType> kTypes{DType::F32, DType::I64, DType::F32, DType::I64, DType::Bool,
                                 DType::F16, DType::I32, DType::U8,  DType::F64};
-const std::vector<std::string> kAttributes{"allowzero",   "alpha", "approximate",   "axes",
-                                           "axis",        "beta",  "broadcast",     "direction",
-                                           "end",         "ends",  "epsilon",       "fmod",
-                                           "keepdims",    "max",   "min",           "noop_with_empty_axes",
-                                           "num_groups",  "p",     "perm",          "select_last_index",
-                                           "shape",       "split", "start",         "starts",
-                                           "stash_type",  "to",    "training_mode", "transA",
-                                           "transB",      "upper", "value",         "value_int",
-                                           "value_floats"};
 
 std::vector<std::string> operator_names() {
   std::vector<std::string> names{"Constant"};
-  for (const onnx::Operators& family : {onnx::elementwise_operators(), onnx::row_operators(), onnx::view_operators()})
-    append(names, mapped(family, [](const auto& entry) { return entry.first; }));
+  append(names, mapped(onnx::operators(), [](const auto& entry) { return entry.first; }));
   return names;
 }
 
@@ -34,7 +25,7 @@ class ModelMaker {
   explicit ModelMaker(std::string_view choices) : choices_(choices) {}
 
   onnx::Model run() {
-    model_.opset = 6 + static_cast<std::int64_t>(below(20));
+    model_.opset = 1 + static_cast<std::int64_t>(below(onnx::kNewestOpset));
     while (!choices_.empty()) {
       switch (below(4)) {
         case 0: add_input(); break;
@@ -77,18 +68,26 @@ class ModelMaker {
     model_.inputs.push_back({new_value(), one_of(kTypes), up_to(4, [&] { return one_of(sizes); })});
   }
 
-  onnx::Attribute attribute() {
-    if (below(8) == 7) return {{}, {}, one_of<std::string>({"tanh", "LEFT", "RIGHT"}), array()};
-    const auto integers = up_to(3, [&] { return one_of(kIntegers); });
-    return {integers, {integers.begin(), integers.end()}, "", {}};
+  /// Of the rule's type, since the others never reach a lowering.
+  onnx::Attribute attribute(const onnx::AttributeRule& rule) {
+    using Type = onnx::Attribute::Type;
+    if (rule.type == Type::String) return {rule.type, {}, {}, one_of(rule.values), {}};
+    if (rule.type == Type::Tensor) return {rule.type, {}, {}, "", array()};
+    const bool is_list = rule.type == Type::Ints || rule.type == Type::Floats;
+    const auto integers = is_list ? up_to(3, [&] { return one_of(kIntegers); }) : std::vector{one_of(kIntegers)};
+    return {rule.type, integers, {integers.begin(), integers.end()}, "", {}};
   }
 
   void add_node() {
     static const std::vector<std::string> kOperators = operator_names();
     onnx::Node& node = model_.nodes.emplace_back();
     node.op = one_of(kOperators);
-    node.inputs = up_to(5, [&] { return values_[values_.size() - 1 - below(values_.size())]; });
-    for (const std::string& name : up_to(3, [&] { return one_of(kAttributes); })) node.attributes[name] = attribute();
+    const onnx::Schema& schema = onnx::schema_of(node.op);
+    node.inputs = up_to(std::min<std::size_t>(schema.most_inputs, 5),
+                        [&] { return values_[values_.size() - 1 - below(values_.size())]; });
+    for (const onnx::AttributeRule& rule : schema.attributes) {
+      if (below(3) == 2) node.attributes[std::string(rule.name)] = attribute(rule);
+    }
     node.outputs = up_to(3, [&] { return new_value(); });
   }
 
@@ -100,7 +99,12 @@ class ModelMaker {
 }  // namespace
 
 void consume(std::string_view bytes) {
-  exercise(*onnx::import_model(ModelMaker(bytes).run(), "model", {{{"N", 3}, {"M", 2}}}));
+  const definition::SharedDefinition model =
+      onnx::import_model(ModelMaker(bytes).run(), "model", {{{"N", 3}, {"M", 2}}});
+  exercise(*model);
+  const auto empty = resolve(model, {}, std::vector<std::int64_t>(model->signature().dimensions.size())).definition;
+  require(empty->signature().tensor_count() == model->signature().tensor_count(), "a stand-in has the same tensors");
+  if (empty != model) exercise(*empty);
 }
 
 }  // namespace fusion_cache::fuzz

@@ -2,6 +2,7 @@
 #include "api/recorded.hpp"
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "definition/stand_in.hpp"
 #include "opencl/clblast.hpp"
 #include "runtime/engine.hpp"
 
@@ -51,8 +52,12 @@ std::size_t Cache::preload() { return state().preload(std::nullopt, api::stored_
 
 std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
   std::size_t count = 0;
-  for (const Fusion& fusion : fusions)
-    count += state().preload(Access::definition(fusion).id(), api::stored_definition);
+  for (const Fusion& fusion : fusions) {
+    const definition::Definition& own = Access::definition(fusion);
+    count += state().preload(own.id(), api::stored_definition);
+    if (own.stand_in && own.stand_in->general)
+      count += state().preload(own.stand_in->general->id(), api::stored_definition);
+  }
   return count;
 }
 
@@ -62,7 +67,7 @@ Fusion Cache::find(std::string_view name_or_id) const {
 
 void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                    const LaunchOptions& options) {
-  state().launch(Access::shared(fusion), inputs, outputs, options);
+  state().launch(definition::for_launch(Access::shared(fusion), inputs), inputs, outputs, options);
 }
 
 void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
@@ -74,8 +79,8 @@ void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>
     if (size < 0) refuse("{}: dimension {} cannot be {}", fusion.name(), name, size);
     sizes[position_of(names, name)] = size;
   }
-  Access::definition(fusion).signature().bind({}, sizes);
-  state().warm(runtime::Case::of(Access::shared(fusion), sizes), budget.count());
+  const definition::Sized chosen = resolve(Access::shared(fusion), {}, std::move(sizes));
+  state().warm(runtime::Case::of(chosen.definition, chosen.sizes), budget.count());
 }
 
 cl_program Cache::build(const std::string& source, const std::string& options) {

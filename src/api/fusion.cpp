@@ -2,6 +2,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "definition/stand_in.hpp"
 #include "frontend/definitions.hpp"
 
 namespace fusion_cache {
@@ -28,7 +29,7 @@ Fusion::Port port_of(const ir::ScalarType& scalar) {
 
 }  // namespace
 
-const std::string& Fusion::name() const { return signature_of(*this).name; }
+const std::string& Fusion::name() const { return Access::definition(*this).title(); }
 std::string Fusion::id() const { return Access::definition(*this).id().hex(); }
 std::vector<Fusion::Port> Fusion::inputs() const { return ports_of(signature_of(*this).inputs, dimensions()); }
 std::vector<Fusion::Port> Fusion::outputs() const { return ports_of(signature_of(*this).outputs, dimensions()); }
@@ -45,8 +46,10 @@ std::vector<std::vector<std::int64_t>> Fusion::output_shapes(
   if (input_shapes.size() != signature.inputs.size())
     refuse("{} takes {}, but got {}", name(), counted(signature.inputs.size(), "input"), input_shapes.size());
   std::vector<std::int64_t> sizes(signature.dimensions.size(), -1);
-  signature.bind(mapped(input_shapes, [](const auto& shape) { return std::optional(std::span(shape)); }), sizes);
-  return mapped(signature.outputs, [&](const ir::TensorType& output) { return evaluate(output.shape, sizes); });
+  const auto shapes = mapped(input_shapes, [](const auto& shape) { return std::optional(std::span(shape)); });
+  const definition::Sized chosen = resolve(Access::shared(*this), shapes, std::move(sizes));
+  return mapped(chosen.definition->signature().outputs,
+                [&](const ir::TensorType& output) { return evaluate(output.shape, chosen.sizes); });
 }
 
 std::vector<Fusion> parse_fusions(std::string_view text, const std::string& file_name) {

@@ -1,6 +1,7 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "definition/stand_in.hpp"
 #include "stream/recorder.hpp"
 #include "stream/tape.hpp"
 
@@ -138,7 +139,8 @@ std::vector<Tensor> call(const Fusion& fusion, const std::vector<Tensor>& inputs
       signature.outputs.size(), [&](std::size_t i) { return stream.allocate(signature.outputs[i].type, shapes[i]); });
   if (definition->own_kernel() != nullptr) fill_in_outs(definition->own_kernel()->description, targets);
   const auto view_of = [&](const SharedCell& cell) { return TensorView{stream.buffer_of(*cell), cell->shape}; };
-  stream.engine().launch(definition, mapped(sources, view_of), mapped(targets, view_of), {options.scalars});
+  const std::vector<TensorView> views = mapped(sources, view_of);
+  stream.engine().launch(for_launch(definition, views), views, mapped(targets, view_of), {options.scalars});
 
   std::vector<Tensor> outputs = mapped(targets, Access::tensor);
   if (stream::Tape::is_recording()) stream::Tape::add(sources, targets, backward_of(fusion, inputs, outputs, options));

@@ -13,6 +13,16 @@ namespace fusion_cache::definition {
 
 using SharedTemplate = std::shared_ptr<const KernelTemplate>;
 
+class Definition;
+struct StandIn;
+using SharedDefinition = std::shared_ptr<const Definition>;
+
+/// A definition, with a size for each of its dimensions.
+struct Sized {
+  SharedDefinition definition;
+  std::vector<std::int64_t> sizes;
+};
+
 /// Anything that can be launched: a fusion or a hand-written kernel.
 class Definition {
  public:
@@ -26,6 +36,8 @@ class Definition {
 
   [[nodiscard]] const Hash& id() const { return id_; }
   [[nodiscard]] const ir::Signature& signature() const { return signature_; }
+  /// What its author calls it. The signature has the name that it is stored under, which differs for a stand-in.
+  [[nodiscard]] const std::string& title() const { return stands_in_for.empty() ? signature_.name : stands_in_for; }
   /// One of these two is null.
   [[nodiscard]] const ir::NamedDescriptor* fusion() const { return std::get_if<ir::NamedDescriptor>(&body_); }
   [[nodiscard]] const KernelTemplate* own_kernel() const {
@@ -45,6 +57,10 @@ class Definition {
   KernelBuilder::Reference reference;
   std::map<std::string, Array> weights;       ///< a model's values for its last inputs
   std::vector<std::string> fixed_dimensions;  ///< those that a model names, and that are compiled in
+  std::shared_ptr<const StandIn> stand_in;    ///< null where the descriptor is right at every size
+  std::string stands_in_for;                  ///< a fusion's name, if this is its stand-in
+  /// For a model with its sizes compiled in: what a program that gives no sizes at import launches there instead.
+  std::optional<Sized> with_names;
 
  private:
   std::variant<ir::NamedDescriptor, SharedTemplate> body_;
@@ -53,7 +69,5 @@ class Definition {
   plan::Classifier classifier_;
   std::vector<bool> exact_dimensions_;
 };
-
-using SharedDefinition = std::shared_ptr<const Definition>;
 
 }  // namespace fusion_cache::definition

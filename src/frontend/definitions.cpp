@@ -1,8 +1,10 @@
 #include "frontend/definitions.hpp"
 
+#include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "definition/stand_in.hpp"
 #include "frontend/fuse/file.hpp"
 #include "frontend/python/source_text.hpp"
 #include "frontend/t1.hpp"
@@ -19,6 +21,11 @@ std::vector<SharedDefinition> parse_definitions(std::string_view fuse_text, cons
   for (FuseDefinition& parsed : parse_fuse(fuse_text, file_name)) {
     auto definition = std::make_shared<Definition>(std::move(parsed.fusion));
     definition->warm_lines = std::move(parsed.warm_lines);
+    if (parsed.exact) {
+      definition->stand_in = std::make_shared<const definition::StandIn>(
+          definition::StandIn{mapped(parsed.assumed, definition::assumption_of),
+                              definition::named_apart(std::move(*parsed.exact), "exact")});
+    }
     definitions.push_back(std::move(definition));
   }
   return definitions;

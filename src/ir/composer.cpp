@@ -237,7 +237,12 @@ std::vector<Operand> Composer::grad(Operand y, Operand dy, const std::vector<Ope
   const NodeId seed = dy.is_literal ? adopt(dy.id, type) : dy.id;
   if (graph_[seed].type != type) refuse("'grad' needs dy of {}, and got {}", name_of(type), name_of(graph_[seed].type));
   const NodeId stretched = graph_.broadcast_to(seed, Shape(graph_[result].shape));
-  return mapped(gradients(graph_, result, stretched, ids_of(xs)), [](NodeId id) { return Operand{id}; });
+  // A gradient has the shapes of the views that it flows through, even where it does not read their values.
+  const std::vector<Condition> assumed = assumed_for({result});
+  return mapped(gradients(graph_, result, stretched, ids_of(xs)), [&](NodeId id) {
+    for (const Condition& condition : assumed) assumed_.emplace(id, condition);
+    return Operand{id};
+  });
 }
 
 Operand Composer::add(Node node, const std::vector<Operand>& operands) {
@@ -245,7 +250,8 @@ Operand Composer::add(Node node, const std::vector<Operand>& operands) {
   return {graph_.add(std::move(node))};
 }
 
-NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operand>>& outputs) {
+NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operand>>& outputs,
+                                 std::vector<Condition>* assumed) {
   if (outputs.size() > kMaxPorts) refuse("a fusion can have at most {} outputs", kMaxPorts);
   Names names = names_;
   std::vector<NodeId> ids;
@@ -256,6 +262,13 @@ NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operan
   }
   auto [descriptor, symbols] = graph_.finish(ids);
   names.dimensions = mapped(symbols, [&](std::uint32_t symbol) { return graph_.symbol_names.at(symbol); });
+  if (assumed != nullptr && !assumed_.empty()) {
+    const Shape renamed = mapped(graph_.symbol_names, [&](const std::string& name) {
+      return Size::symbol(position_of(names.dimensions, name));
+    });
+    for (const auto& [kind, left, right, source] : assumed_for(ids))
+      assumed->push_back({kind, left.substitute(renamed), right.substitute(renamed), source});
+  }
   return {std::move(descriptor), std::move(names)};
 }
 

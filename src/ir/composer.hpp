@@ -24,6 +24,9 @@ struct Subscript {
 /// Axes as NumPy takes them: negative ones count from the end, and nothing means all.
 using Axes = std::optional<std::vector<std::int64_t>>;
 
+/// False where an unclamped extent is negative at all sizes, as in `x[5:3]`. A subscript then keeps the exact ones.
+bool has_plain_form(const Shape& shape);
+
 struct NamedDescriptor {
   Descriptor descriptor;
   Names names;
@@ -33,7 +36,13 @@ struct NamedDescriptor {
 /// fusion gets the same ID from either.
 class Composer {
  public:
-  explicit Composer(std::string name) : names_{std::move(name)} {}
+  /// How a subscript or a reshape spells extents that only a launch can decide.
+  enum class Views : std::uint8_t {
+    Plain,  ///< as if no slice were cut short and no computed index were -1, which keeps indices simple; IDs rest on it
+    Exact,  ///< as NumPy has them at every size
+  };
+
+  explicit Composer(std::string name, Views views = Views::Plain) : names_{std::move(name)}, views_(views) {}
 
   /// The same name gives the same dimension.
   Size dimension(const std::string& name);
@@ -70,7 +79,9 @@ class Composer {
   [[nodiscard]] std::optional<Size> as_size(Operand value) const;
   [[nodiscard]] std::optional<Scalar> as_constant(Operand value) const;
 
-  NamedDescriptor finish(const std::vector<std::pair<std::string, Operand>>& outputs);
+  /// `assumed` gets what the sizes must satisfy for the plain views to be the exact ones.
+  NamedDescriptor finish(const std::vector<std::pair<std::string, Operand>>& outputs,
+                         std::vector<Condition>* assumed = nullptr);
 
  private:
   Operand declare(const std::string& name, Node parameter, std::optional<Number> default_value);
@@ -83,9 +94,16 @@ class Composer {
   bool meet(std::vector<Operand>& operands, std::size_t first, bool needs_floats);
   std::optional<Operand> fold(const Operation& row, const std::vector<Operand>& operands);
   std::optional<Operand> fold_sizes(Op op, const std::vector<Operand>& operands);
+  /// Leaves the axis with one element.
+  NodeId pick(NodeId value, std::size_t axis, const Size& index);
+  /// Notes that `view` is right only where its `exact` extent is the unclamped one.
+  void assume_unclamped(NodeId view, const Size& exact);
+  [[nodiscard]] std::vector<Condition> assumed_for(const std::vector<NodeId>& values) const;
 
   Graph graph_;
   Names names_;
+  Views views_;
+  std::multimap<NodeId, Condition> assumed_;
   std::map<std::pair<NodeId, DType>, NodeId> adopted_;
 };
 

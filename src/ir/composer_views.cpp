@@ -12,6 +12,8 @@ namespace {
 
 using Kind = Subscript::Kind;
 
+constexpr std::int64_t kPastAnyEnd = std::int64_t{1} << 48;
+
 Shape unclamped(const Shape& shape) {
   return mapped(shape, [](const Size& size) { return size.unclamped(); });
 }
@@ -32,6 +34,11 @@ std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank) 
 
 }  // namespace
 
+bool has_plain_form(const Shape& shape) {
+  return std::ranges::none_of(unclamped(shape),
+                              [](const Size& size) { return size.is_constant() && size.constant() < 0; });
+}
+
 std::size_t Composer::axis_of(Operand value, std::int64_t axis) const {
   const std::int64_t rank = std::ssize(node(value).shape);
   if (axis < -rank || axis >= rank) {
@@ -48,27 +55,60 @@ Operand Composer::arange(const Size& start, const Size& stop, std::int64_t step)
   return start == 0 ? values : apply(operation(Op::Add), {values, literal(start)});
 }
 
+void Composer::assume_unclamped(NodeId view, const Size& exact) {
+  const Size plain = exact.unclamped();
+  if (plain != exact) assumed_.emplace(view, Condition{Condition::Kind::Equal, exact, plain, Op::Reshape});
+}
+
+std::vector<Condition> Composer::assumed_for(const std::vector<NodeId>& values) const {
+  std::vector<Condition> conditions;
+  if (assumed_.empty()) return conditions;
+  for (const NodeId id : graph_.canonical_order(values)) {
+    for (auto [entry, end] = assumed_.equal_range(id); entry != end; ++entry) intern(conditions, entry->second);
+  }
+  return conditions;
+}
+
+NodeId Composer::pick(NodeId value, std::size_t axis, const Size& index) {
+  const Size extent = graph_[value].shape[axis];
+  const Size next = index + 1;
+  const NodeId plain = graph_.slice(value, axis, index, index == -1 ? std::nullopt : std::optional(next), 1);
+  const bool is_one = graph_[plain].shape[axis] == 1;
+  if (!is_one && index.is_constant())
+    refuse("index {} is out of range for an axis of size {}", index.constant(), extent.to_string(graph_.symbol_names));
+  // `x[i:i + 1]` is `x[i]` unless i is -1.
+  if (is_one &&
+      (index.is_constant() || next == extent || index.is_never_negative() || (-2 - index).is_never_negative()))
+    return plain;
+  if (is_one && views_ == Views::Plain) {
+    assumed_.emplace(plain, Condition{Condition::Kind::Equal, slice_range(graph_[plain], extent).count, 1, Op::Slice});
+    return plain;
+  }
+  // At -1 the slice stops past the end. An index that is out of range still leaves it empty, which `[:1]` refuses.
+  const Size is_last = floor_divide(1, next * next + 1);
+  return graph_.slice(graph_.slice(value, axis, index, next + is_last * kPastAnyEnd, 1), axis, std::nullopt, 1, 1);
+}
+
 Operand Composer::subscript(Operand value, const std::vector<Subscript>& items) {
   Shape shape;
   bool changes_rank = false;
   std::size_t axis = 0;
-  for (Subscript item : expanded(items, node(value).shape.size())) {
+  for (const Subscript& item : expanded(items, node(value).shape.size())) {
     changes_rank = changes_rank || item.kind != Kind::Range;
     if (item.kind == Kind::NewAxis) {
       shape.emplace_back(1);
-      continue;
-    }
-    const Size extent = node(value).shape[axis];
-    if (item.kind == Kind::Index && item.start != -1) item.stop = *item.start + 1;
-    value.id = graph_.slice(value.id, axis, item.start, item.stop, item.step);
-    const Size& picked = node(value).shape[axis++];
-    if (item.kind == Kind::Range) shape.push_back(picked);
-    if (item.kind == Kind::Index && picked != 1) {
-      refuse("index {} is out of range for an axis of size {}", item.start->to_string(graph_.symbol_names),
-             extent.to_string(graph_.symbol_names));
+    } else if (item.kind == Kind::Index) {
+      value.id = pick(value.id, axis++, item.start.value());
+    } else {
+      value.id = graph_.slice(value.id, axis, item.start, item.stop, item.step);
+      shape.push_back(node(value).shape[axis++]);
     }
   }
-  return changes_rank ? Operand{graph_.reshape(value.id, unclamped(shape)), value.is_literal} : value;
+  if (!changes_rank) return value;
+  if (views_ == Views::Exact || !has_plain_form(shape)) return {graph_.reshape(value.id, shape), value.is_literal};
+  value.id = graph_.reshape(value.id, unclamped(shape));
+  for (const Size& extent : shape) assume_unclamped(value.id, extent);
+  return value;
 }
 
 Operand Composer::transpose(Operand value, const Axes& order) {
@@ -80,7 +120,14 @@ Operand Composer::transpose(Operand value, const Axes& order) {
 }
 
 Operand Composer::reshape(Operand value, const Shape& shape) {
-  return {graph_.reshape(value.id, graph_.completed(value.id, shape)), value.is_literal};
+  Shape whole = graph_.completed(value.id, shape);
+  const std::size_t open = position_of(shape, Size(-1));
+  const std::optional<Size> rest =
+      open < shape.size() ? element_count(node(value).shape).divided_exactly(element_count(shape) * -1) : std::nullopt;
+  if (rest && views_ == Views::Exact) whole[open] = *rest;
+  value.id = graph_.reshape(value.id, whole);
+  if (rest) assume_unclamped(value.id, *rest);
+  return value;
 }
 
 Operand Composer::broadcast_to(Operand value, const Shape& shape) {

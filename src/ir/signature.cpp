@@ -34,6 +34,25 @@ bool solve(const Size& size, std::int64_t actual, std::span<std::int64_t> values
   return true;
 }
 
+/// Refuses a tensor of another rank, or one with an axis that `visit` rejects.
+template <class Visit>
+void each_axis(const Signature& signature, Signature::Shapes shapes, std::span<const std::int64_t> values,
+               const Visit& visit) {
+  for (std::size_t t = 0; t < shapes.size(); ++t) {
+    const std::optional<std::span<const std::int64_t>>& shape = shapes[t];
+    if (!shape) continue;
+    const TensorType& expected = signature.tensor(t);
+    bool fits = shape->size() == expected.shape.size();
+    for (std::size_t axis = 0; fits && axis < shape->size(); ++axis)
+      fits = (*shape)[axis] >= 0 && visit(expected.shape[axis], (*shape)[axis]);
+    if (fits) continue;
+    const std::string known = signature.describe(values);
+    refuse("{}: {} '{}' must have the shape {}{}, but has {}", signature.name,
+           t < signature.inputs.size() ? "input" : "output", expected.name,
+           to_string(expected.shape, signature.dimensions), known.empty() ? "" : " with " + known, to_string(*shape));
+  }
+}
+
 std::vector<std::string> numbered(std::string_view prefix, std::size_t count) {
   return tabulated(count, [&](std::size_t i) { return fmt::format("{}{}", prefix, i); });
 }
@@ -65,38 +84,28 @@ Signature Signature::of(const Descriptor& descriptor, const Names& names) {
   return signature;
 }
 
-void Signature::bind(std::span<const std::optional<std::span<const std::int64_t>>> shapes,
-                     std::span<std::int64_t> values) const {
-  const auto each_axis = [&](const auto& visit) {
-    for (std::size_t t = 0; t < shapes.size(); ++t) {
-      if (!shapes[t]) continue;
-      const TensorType& expected = tensor(t);
-      const auto mismatch = [&] {
-        const std::string known = describe(values);
-        refuse("{}: {} '{}' must have the shape {}{}, but has {}", name, t < inputs.size() ? "input" : "output",
-               expected.name, to_string(expected.shape, dimensions), known.empty() ? "" : " with " + known,
-               to_string(*shapes[t]));
-      };
-      if (shapes[t]->size() != expected.shape.size()) mismatch();
-      for (std::size_t axis = 0; axis < expected.shape.size(); ++axis) {
-        if ((*shapes[t])[axis] < 0 || !visit(expected.shape[axis], (*shapes[t])[axis])) mismatch();
-      }
-    }
-  };
-  each_axis([&](const Size& size, std::int64_t actual) {
+bool Signature::infer(Shapes shapes, std::span<std::int64_t> values) const {
+  each_axis(*this, shapes, values, [&](const Size& size, std::int64_t actual) {
     if (const auto symbol = size.as_symbol(); symbol && values[*symbol] < 0) values[*symbol] = actual;
     return true;
   });
-  for (std::size_t unknown = 0; (unknown = position_of(values, -1)) < values.size();) {
+  while (contains(values, -1)) {
     bool solved = false;
-    each_axis([&](const Size& size, std::int64_t actual) {
+    each_axis(*this, shapes, values, [&](const Size& size, std::int64_t actual) {
       solved = solve(size, actual, values) || solved;
       return true;
     });
-    if (!solved) refuse("{}: the size of dimension {} is not given", name, dimensions[unknown]);
+    if (!solved) return false;
   }
+  return true;
+}
+
+void Signature::bind(Shapes shapes, std::span<std::int64_t> values) const {
+  if (!infer(shapes, values))
+    refuse("{}: the size of dimension {} is not given", name, dimensions[position_of(values, -1)]);
   check(values);
-  each_axis([&](const Size& size, std::int64_t actual) { return size.evaluate(values) == actual; });
+  each_axis(*this, shapes, values,
+            [&](const Size& size, std::int64_t actual) { return size.evaluate(values) == actual; });
 }
 
 void Signature::check(std::span<const std::int64_t> values) const {

@@ -33,6 +33,8 @@ struct ScalarType {
 
 /// What a caller passes to a fusion, and which sizes it accepts.
 struct Signature {
+  using Shapes = std::span<const std::optional<std::span<const std::int64_t>>>;
+
   std::string name;
   std::vector<std::string> dimensions;
   std::vector<TensorType> inputs;
@@ -50,7 +52,9 @@ struct Signature {
 
   /// Completes `values`, where -1 marks an unknown dimension, from the shapes of the first tensors; an absent shape
   /// says nothing. Refuses shapes that do not fit, and dimensions that stay unknown.
-  void bind(std::span<const std::optional<std::span<const std::int64_t>>> shapes, std::span<std::int64_t> values) const;
+  void bind(Shapes shapes, std::span<std::int64_t> values) const;
+  /// The first half of `bind`: it checks ranks but no sizes, and is false where a dimension stays unknown.
+  bool infer(Shapes shapes, std::span<std::int64_t> values) const;
   /// Refuses values that break a condition.
   void check(std::span<const std::int64_t> values) const;
   [[nodiscard]] bool accepts(std::span<const std::int64_t> values) const;

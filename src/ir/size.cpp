@@ -204,6 +204,12 @@ bool Size::is_not_negative() const {
   return certain && no_negative_term(shifted);
 }
 
+bool Size::is_never_negative() const {
+  const std::vector<std::uint32_t> used = symbols();
+  const std::size_t count = used.empty() ? 0 : used.back() + std::size_t{1};
+  return substitute(tabulated(count, [](std::size_t i) { return symbol(i) - 1; })).is_not_negative();
+}
+
 void Size::add(Term term) {
   if (term.factors.empty()) {
     constant_ = checked_add(constant_, term.coefficient);

@@ -59,6 +59,8 @@ class Size {
   [[nodiscard]] std::optional<Size> divided_exactly(const Size& divisor) const;
   /// True only where this is certain, given that every symbol is at least 1.
   [[nodiscard]] bool is_not_negative() const;
+  /// The same, where symbols may also be 0.
+  [[nodiscard]] bool is_never_negative() const;
 
   /// The polynomial as text, with `spell` naming its factors.
   [[nodiscard]] std::string format(const std::function<std::string(const Factor&)>& spell) const;

@@ -28,6 +28,7 @@ double Call::real(const std::string& name, double otherwise) const {
 }
 
 std::optional<ir::Shape> Call::sizes(const std::string& name, std::size_t input) const {
+  expect_one_of(name, input);
   if (const Attribute* given = attribute(name)) return ir::Shape(given->integers.begin(), given->integers.end());
   if (!has(input)) return std::nullopt;
   if (!ir::is_integer((*this)[input].type())) refuse("its input '{}' must hold integers", name);
@@ -47,6 +48,23 @@ Folder::Element Call::only_element(std::size_t input) const {
   return elements[0];
 }
 
+void Call::expect_one_of(const std::string& name, std::size_t input) const {
+  if (attribute(name) != nullptr && has(input)) refuse("it has both the attribute '{}' and its input {}", name, input);
+}
+
+DType Call::stashed(DType type) const {
+  return ir::is_float(type) && element_type(integer("stash_type", 1)) == DType::F64 ? DType::F64 : type;
+}
+
+ir::Shape Call::plain_shape(const ir::Term& x) const {
+  return mapped(x.shape(), [&](const ir::Size& extent) {
+    ir::Size plain = extent.unclamped();
+    if (plain != extent)
+      assumptions.push_back(definition::assumption_of({ir::Condition::Kind::Equal, extent, plain, ir::Op::Slice}));
+    return plain;
+  });
+}
+
 std::size_t axis_in(std::size_t rank, std::int64_t axis) {
   const auto count = static_cast<std::int64_t>(rank);
   if (axis < -count || axis >= count) refuse("axis {} is out of range for rank {}", axis, rank);
@@ -64,6 +82,16 @@ Integers axes_from(std::size_t first, std::size_t rank) {
   Integers axes;
   for (std::size_t axis = first; axis < rank; ++axis) axes.push_back(static_cast<std::int64_t>(axis));
   return axes;
+}
+
+const Operators& operators() {
+  static const Operators kAll = [] {
+    Operators all = elementwise_operators();
+    all.merge(row_operators());
+    all.merge(view_operators());
+    return all;
+  }();
+  return kAll;
 }
 
 }  // namespace fusion_cache::onnx

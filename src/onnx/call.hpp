@@ -1,5 +1,6 @@
 #pragma once
 
+#include "definition/stand_in.hpp"
 #include "ir/term.hpp"
 #include "onnx/folder.hpp"
 #include "onnx/reader.hpp"
@@ -8,13 +9,14 @@ namespace fusion_cache::onnx {
 
 using Integers = std::vector<std::int64_t>;
 using Terms = std::vector<ir::Term>;
+using Assumptions = std::vector<definition::Assumption>;
 
 /// One node being lowered: its inputs and attributes, and the graph to write to.
 class Call {
  public:
   Call(const Node& node, std::int64_t version, std::vector<std::optional<ir::Term>> inputs, ir::Graph& target,
-       Folder& known)
-      : opset(version), graph(target), folder(known), node_(node), inputs_(std::move(inputs)) {}
+       Folder& known, Assumptions& assumed)
+      : opset(version), graph(target), folder(known), assumptions(assumed), node_(node), inputs_(std::move(inputs)) {}
 
   [[nodiscard]] const std::string& op() const { return node_.op; }
   [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
@@ -37,6 +39,14 @@ class Call {
   /// The value of an input with one element.
   [[nodiscard]] Folder::Element only_element(std::size_t input) const;
 
+  /// Refuses a value that is given both as this attribute and as this input.
+  void expect_one_of(const std::string& name, std::size_t input) const;
+  /// The type that `stash_type` asks `type` to be computed in. Narrow floats are computed in f32 anyway.
+  [[nodiscard]] DType stashed(DType type) const;
+
+  /// The shape as if no slice were cut short, which becomes an assumption.
+  [[nodiscard]] ir::Shape plain_shape(const ir::Term& x) const;
+
   [[nodiscard]] ir::Term term(ir::NodeId id) const { return {graph, id}; }
   [[nodiscard]] ir::Term arange(const ir::Size& count) const {
     return term(graph.add(ir::Op::Arange, {}, {}, {count}));
@@ -49,6 +59,7 @@ class Call {
   const std::int64_t opset;
   ir::Graph& graph;
   Folder& folder;
+  Assumptions& assumptions;  ///< what the lowering takes for granted of the named dimensions
 
  private:
   const Node& node_;
@@ -69,5 +80,7 @@ using Operators = std::map<std::string, Lowering, std::less<>>;
 Operators elementwise_operators();
 Operators row_operators();
 Operators view_operators();
+/// All three.
+const Operators& operators();
 
 }  // namespace fusion_cache::onnx

@@ -11,24 +11,27 @@ using Element = Folder::Element;
 using ir::Op;
 using ir::Size;
 
-constexpr std::int64_t kMostElements = 4096;
 constexpr int kMostDepth = 400;
 
 [[noreturn]] void refuse_undecided() {
   refuse("a shape or an axis depends on named dimensions in a way that cannot be followed");
 }
 
-/// Named dimensions count as at least 1.
-bool is_less(const Size& a, const Size& b) {
-  if ((b - a - 1).is_not_negative()) return true;
-  if (!(a - b).is_not_negative()) refuse_undecided();
-  return false;
-}
-
-Size magnitude(const Size& a) { return is_less(a, 0) ? a * -1 : a; }
 Size remainder(const Size& a, const Size& b) { return a - floor_divide(a, b) * b; }
 
-Element on_sizes(std::string_view name, const Size& a, const Size& b, std::size_t arity) {
+}  // namespace
+
+bool Folder::is_less(const Size& a, const Size& b) {
+  const bool result = (b - a - 1).is_not_negative();
+  const Size margin = result ? b - a - 1 : a - b;
+  if (!margin.is_not_negative()) refuse_undecided();
+  if (!margin.is_never_negative())
+    intern(assumed_, ir::Condition{ir::Condition::Kind::AtMost, 0, margin, Op::SizeValue});
+  return result;
+}
+
+Element Folder::on_sizes(std::string_view name, const Size& a, const Size& b, std::size_t arity) {
+  const auto magnitude = [&](const Size& size) { return is_less(size, 0) ? size * -1 : size; };
   const auto truth = [](bool value) { return Element{{value ? 1 : 0}}; };
   if (name == "+") return Element::of(a + b);
   if (name == "-") return Element::of(arity == 1 ? a * -1 : a - b);
@@ -44,7 +47,7 @@ Element on_sizes(std::string_view name, const Size& a, const Size& b, std::size_
   refuse_undecided();
 }
 
-Element apply(Op op, DType from, DType to, Folder::Elements operands) {
+Element Folder::apply(Op op, DType from, DType to, Elements operands) {
   if (op == Op::Where) return operands[operands[0].number.bits != 0 ? 1 : 2];
   const ir::Operation& row = ir::operation(op);
   if (std::ranges::any_of(operands, [](const Element& element) { return element.size.has_value(); })) {
@@ -56,8 +59,6 @@ Element apply(Op op, DType from, DType to, Folder::Elements operands) {
   const ir::Number value = compute(row, from, operands[0].number, operands[1].number, operands[2].number);
   return {ir::is_float(to) ? ir::Number::of_real(ir::rounded(value.real(), ir::arithmetic_type(to))) : value};
 }
-
-}  // namespace
 
 void check_index(std::int64_t index, std::int64_t extent) {
   if (index < -extent || index >= extent) refuse("index {} is out of range for an axis of size {}", index, extent);

@@ -26,18 +26,25 @@ class Folder {
   /// The contents of a parameter. It refuses one that is not known.
   using Contents = std::function<const definition::Array&(ir::NodeId)>;
 
+  static constexpr std::int64_t kMostElements = 4096;
+
   Folder(ir::Graph& graph, Contents contents) : graph_(graph), contents_(std::move(contents)) {}
 
   /// In row-major order. Refuses a tensor that is large, or that only a launch can decide.
   const Elements& fold(ir::NodeId id, int depth = 0);
   /// A node with these elements, made of nothing but constants and sizes.
   ir::NodeId spell(const Elements& elements, DType type, const ir::Shape& shape);
+  /// Comparisons count on named dimensions that are at least 1. These are the results that a 0 can overturn.
+  [[nodiscard]] const std::vector<ir::Condition>& assumed() const { return assumed_; }
 
   static Elements elements_of(const definition::Array& array);
 
  private:
   using Place = std::vector<std::int64_t>;
 
+  bool is_less(const ir::Size& a, const ir::Size& b);
+  Element on_sizes(std::string_view name, const ir::Size& a, const ir::Size& b, std::size_t arity);
+  Element apply(ir::Op op, DType from, DType to, Elements operands);
   Element element_at(const ir::Node& node, Place place, int depth);
   /// Broadcasts the operand.
   Element read(ir::NodeId operand, const Place& place, int depth);
@@ -47,6 +54,7 @@ class Folder {
   ir::Graph& graph_;
   Contents contents_;
   std::map<ir::NodeId, Elements> known_;
+  std::vector<ir::Condition> assumed_;
 };
 
 }  // namespace fusion_cache::onnx

@@ -1,31 +1,22 @@
 #include "onnx/importer.hpp"
 
 #include <filesystem>
+#include <mutex>
 #include <set>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "onnx/call.hpp"
+#include "onnx/lowerer.hpp"
+#include "onnx/schema.hpp"
 
 namespace fusion_cache::onnx {
 namespace {
 
 using definition::Array;
-using ir::NodeId;
-using ir::Size;
-
-/// Tensors up to this size can be spelt out in the fusion.
-constexpr std::int64_t kFewElements = 8;
-
-const Operators& operators() {
-  static const Operators kAll = [] {
-    Operators all = elementwise_operators();
-    all.merge(row_operators());
-    all.merge(view_operators());
-    return all;
-  }();
-  return kAll;
-}
+using definition::Definition;
+using Dimensions = std::map<std::string, std::int64_t>;
 
 template <class T>
 Array listed(DType type, const std::vector<T>& values, bool is_scalar) {
@@ -43,8 +34,6 @@ std::set<std::string> take_constants(Model& model) {
     if (node.outputs.size() != 1 || node.attributes.size() != 1)
       refuse("node '{}' (Constant) needs one value and one output", node.name);
     auto& [kind, value] = *node.attributes.begin();
-    if (!value.tensor && !kind.starts_with("value_int") && !kind.starts_with("value_float"))
-      throw Unsupported(fmt::format("node '{}' (Constant): '{}' is not supported", node.name, kind));
     model.initializers[node.outputs[0]] = value.tensor ? std::move(*value.tensor)
                                           : kind.starts_with("value_int")
                                               ? listed(DType::I64, value.integers, kind == "value_int")
@@ -56,8 +45,8 @@ std::set<std::string> take_constants(Model& model) {
 }
 
 /// Gives every dimension a name, and the size that the given inputs have there.
-std::map<std::string, std::int64_t> name_dimensions(Model& model, const Given& given) {
-  std::map<std::string, std::int64_t> sizes;
+Dimensions name_dimensions(Model& model, const Given& given) {
+  Dimensions sizes;
   for (Input& input : model.inputs) {
     const Array* array = given.inputs.contains(input.name) ? &given.inputs.at(input.name) : nullptr;
     if (!input.shape && array == nullptr) refuse("input '{}' has no shape; give its value", input.name);
@@ -74,182 +63,67 @@ std::map<std::string, std::int64_t> name_dimensions(Model& model, const Given& g
   return sizes;
 }
 
-class Lowerer {
- public:
-  /// `fixed` are the dimensions to compile in.
-  Lowerer(const Model& model, const std::set<std::string>& constants, const Given& given,
-          const std::map<std::string, std::int64_t>& fixed)
-      : model_(model),
-        constants_(constants),
-        given_(given),
-        folder_(graph_, [this](NodeId id) -> const Array& { return contents(id); }) {
-    for (const Input& input : model.inputs) {
-      const auto size_of = [&](const Input::Dimension& dimension) -> Size {
-        const auto* name = std::get_if<std::string>(&dimension);
-        if (name == nullptr) return std::get<std::int64_t>(dimension);
-        return fixed.contains(*name) ? fixed.at(*name) : Size::symbol(intern(graph_.symbol_names, *name));
-      };
-      define(input.name, parameter(input.name, input.type, mapped(input.shape.value(), size_of)));
-    }
-  }
+/// Without its bytes, where it is too large to fold.
+Array foldable_part(const Array& array) {
+  const bool can_fold = std::ssize(array.bytes) <= Folder::kMostElements * ir::bytes_of(array.type);
+  return can_fold ? array : Array{array.type, array.shape, ""};
+}
 
-  ir::NamedDescriptor run(const std::string& name) {
-    for (const Node& node : model_.nodes) {
-      try {
-        lower(node);
-      } catch (const Unsupported& error) {
-        throw Unsupported(fmt::format("node '{}' ({}): {}", node.name, node.op, error.what()));
-      } catch (const Error& error) {
-        refuse("node '{}' ({}): {}", node.name, node.op, error.what());
-      }
+std::shared_ptr<Definition> stand_in_at(const Source& source, const Dimensions& sizes) {
+  const auto parts = mapped(sizes, [](const auto& entry) { return fmt::format("{}={}", entry.first, entry.second); });
+  return definition::named_apart(lower(source, sizes).fusion, join(parts, ","));
+}
+
+/// Lowers a model again for each set of sizes that its named form does not serve.
+class FixedForms {
+ public:
+  FixedForms(std::shared_ptr<const Source> source, ir::Signature named)
+      : source_(std::move(source)), named_(std::move(named)) {}
+
+  definition::SharedDefinition at(std::span<const std::int64_t> values) {
+    std::vector<std::int64_t> key(values.begin(), values.end());
+    {
+      const std::lock_guard lock(mutex_);
+      if (const auto found = made_.find(key); found != made_.end()) return found->second;
     }
-    auto outputs = mapped(model_.outputs, [&](const std::string& output) { return value_of(output); });
-    if (!measured_.empty() && !outputs.empty()) outputs[0] = checking_measured_shapes(outputs);
-    auto [descriptor, symbols] = graph_.finish(outputs);
-    const auto dimensions = mapped(symbols, [&](std::uint32_t symbol) { return graph_.symbol_names.at(symbol); });
-    return {
-        std::move(descriptor),
-        {name, parameters_, model_.outputs, dimensions, std::vector<std::optional<ir::Number>>(parameters_.size())}};
+    Dimensions sizes;
+    for (std::size_t i = 0; i < values.size(); ++i) sizes[named_.dimensions[i]] = values[i];
+    definition::SharedDefinition form;
+    try {
+      form = stand_in_at(*source_, sizes);
+    } catch (const Error& error) {
+      refuse("{} cannot run with {}: {}", named_.name, named_.describe(values), error.what());
+    }
+    const std::lock_guard lock(mutex_);
+    if (made_.size() == kMostKept) made_.clear();
+    return made_.emplace(std::move(key), std::move(form)).first->second;
   }
 
  private:
-  NodeId parameter(const std::string& name, DType type, const ir::Shape& shape) {
-    parameters_.push_back(name);
-    return graph_.tensor(type, shape);
-  }
+  static constexpr std::size_t kMostKept = 256;
 
-  /// A shape is folded as if no slice were cut short, and a launch checks that only of the values that it computes. For
-  /// the others, the first output gets a reshape there and back that needs the same.
-  NodeId checking_measured_shapes(std::vector<NodeId> outputs) {
-    const std::vector<ir::Condition> checked = graph_.finish(outputs).descriptor.conditions;
-    append(outputs, measured_);
-    const auto [whole, symbols] = graph_.finish(outputs);
-    const ir::Shape shape = graph_[outputs[0]].shape;
-    for (const ir::Condition& condition : whole.conditions) {
-      if (condition.kind != ir::Condition::Kind::Equal || contains(checked, condition)) continue;
-      const Size shortfall = (condition.left - condition.right).substitute(mapped(symbols, Size::symbol));
-      outputs[0] = graph_.reshape(graph_.reshape(outputs[0], {element_count(shape) + shortfall}), shape);
-    }
-    return outputs[0];
-  }
-
-  const Array& contents(NodeId parameter) const {
-    const ir::Node& node = graph_[parameter];
-    const std::string& name = parameters_[static_cast<std::size_t>(node.integers[0])];
-    if (model_.initializers.contains(name)) return model_.initializers.at(name);
-    if (!given_.inputs.contains(name))
-      refuse("it needs the value of input '{0}' before a launch; give it, as with --input {0}=FILE", name);
-    const Array& array = given_.inputs.at(name);
-    if (array.type != node.type || array.shape != evaluate(node.shape, {}))
-      refuse("input '{}' must be {}{}, but is {}{}", name, name_of(node.type), ir::to_string(node.shape),
-             name_of(array.type), ir::to_string(array.shape));
-    return array;
-  }
-
-  void define(const std::string& name, NodeId id) {
-    if (model_.initializers.contains(name) || !values_.emplace(name, id).second) refuse("'{}' is defined twice", name);
-  }
-
-  NodeId spelt(const Array& array) {
-    return folder_.spell(Folder::elements_of(array), array.type, {array.shape.begin(), array.shape.end()});
-  }
-
-  /// A float initializer may change in training, so it is a weight however small it is.
-  NodeId value_of(const std::string& name) {
-    if (values_.contains(name)) return values_.at(name);
-    if (!model_.initializers.contains(name)) refuse("'{}' is used before it is defined", name);
-    const Array& array = model_.initializers.at(name);
-    const bool is_few = std::ssize(array.bytes) <= kFewElements * ir::bytes_of(array.type);
-    if (!is_few || !(constants_.contains(name) || array.type == DType::I64 || array.type == DType::Bool))
-      return values_[name] = parameter(name, array.type, {array.shape.begin(), array.shape.end()});
-    static_.insert(name);
-    return values_[name] = spelt(array);
-  }
-
-  /// Exporters may store an exponent among the weights, where it would cost a general `pow`.
-  std::optional<NodeId> whole_exponent(const std::string& name) {
-    const auto found = model_.initializers.find(name);
-    if (found == model_.initializers.end() || found->second.bytes.size() != size_of(found->second.type))
-      return std::nullopt;
-    const double value = Folder::elements_of(found->second)[0].number.as_double(found->second.type);
-    return value == 2 || value == 3 ? std::optional(spelt(found->second)) : std::nullopt;
-  }
-
-  /// Shape arithmetic leaves nothing for a kernel to do.
-  NodeId folded(NodeId id) {
-    const ir::Node node = graph_[id];
-    const Size count = element_count(node.shape);
-    if (!count.is_constant() || count.constant() > kFewElements) return id;
-    try {
-      return folder_.spell(folder_.fold(id), node.type, node.shape);
-    } catch (const Error&) {
-      return id;
-    }
-  }
-
-  void lower(const Node& node) {
-    std::vector<std::optional<ir::Term>> inputs;
-    bool is_static = true;
-    for (const std::string& name : node.inputs) {
-      const std::optional<NodeId> exponent =
-          node.op == "Pow" && inputs.size() == 1 ? whole_exponent(name) : std::nullopt;
-      inputs.push_back(name.empty() ? std::nullopt
-                                    : std::optional(ir::Term(graph_, exponent ? *exponent : value_of(name))));
-      is_static = is_static && (name.empty() || static_.contains(name));
-    }
-    if ((node.op == "Shape" || node.op == "Size") && !inputs.empty() && inputs[0]) {
-      is_static = true;
-      measured_.push_back(inputs[0]->id());
-    }
-    const Terms results = operators().at(node.op)(Call(node, model_.opset, std::move(inputs), graph_, folder_));
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      if (i >= results.size()) throw Unsupported(fmt::format("its output {} is not supported", i));
-      define(node.outputs[i], is_static ? folded(results[i].id()) : results[i].id());
-      if (is_static) static_.insert(node.outputs[i]);
-    }
-  }
-
-  const Model& model_;
-  const std::set<std::string>& constants_;
-  const Given& given_;
-  ir::Graph graph_;
-  Folder folder_;
-  std::vector<std::string> parameters_;
-  std::map<std::string, NodeId> values_;
-  std::set<std::string> static_;  // what depends on no tensor's contents
-  std::vector<NodeId> measured_;  // what Shape and Size were asked about
+  std::shared_ptr<const Source> source_;
+  ir::Signature named_;
+  std::mutex mutex_;
+  std::map<std::vector<std::int64_t>, definition::SharedDefinition> made_;
 };
 
-}  // namespace
-
-void check_support(const Model& model) {
-  std::map<std::string, std::string> missing;
-  for (const Node& node : model.nodes) {
-    if (node.op != "Constant" && !operators().contains(node.op)) missing.emplace(node.op, node.name);
-  }
-  const auto lines =
-      mapped(missing, [](const auto& entry) { return fmt::format("{} (node '{}')", entry.first, entry.second); });
-  if (!missing.empty())
-    throw Unsupported(
-        fmt::format("it uses {} that the importer lacks: {}", counted(missing.size(), "operator"), join(lines)));
+std::shared_ptr<Definition> named_form(const std::shared_ptr<const Source>& source) {
+  Lowered lowered = lower(*source, {});
+  auto named = std::make_shared<Definition>(std::move(lowered.fusion));
+  if (lowered.assumptions.empty() && named->signature().conditions.empty()) return named;
+  const auto forms = std::make_shared<FixedForms>(source, named->signature());
+  named->stand_in = std::make_shared<const definition::StandIn>(
+      definition::StandIn{std::move(lowered.assumptions), nullptr,
+                          [forms](std::span<const std::int64_t> sizes) { return forms->at(sizes); }});
+  return named;
 }
 
-std::shared_ptr<definition::Definition> import_model(Model model, const std::string& name, const Given& given) {
-  check_support(model);
-  const std::set<std::string> constants = take_constants(model);
-  if (model.opset < 1) refuse("it names no opset of ONNX's own operators");
-  if (std::set(model.outputs.begin(), model.outputs.end()).size() != model.outputs.size())
-    refuse("it names an output twice");
-  const std::map<std::string, std::int64_t> sizes = name_dimensions(model, given);
-  std::optional<ir::NamedDescriptor> named;
+/// The named form, unless the model has none, or the sizes, where -1 marks an unknown one, call for another.
+std::shared_ptr<Definition> definition_for(const std::shared_ptr<const Source>& source, const Dimensions& sizes) {
+  std::shared_ptr<Definition> named;
   try {
-    named = Lowerer(model, constants, given, {}).run(name);
-    // With names, shape arithmetic counts on axes that are not empty, and on slices that are not cut short.
-    const auto values =
-        mapped(named->names.dimensions, [&](const std::string& dimension) { return sizes.at(dimension); });
-    if (contains(values, 0)) refuse("a dimension is 0");
-    if (!contains(values, -1)) ir::Signature::of(named->descriptor, named->names).check(values);
+    named = named_form(source);
   } catch (const Unsupported&) {
     throw;
   } catch (const Error& error) {
@@ -259,19 +133,63 @@ std::shared_ptr<definition::Definition> import_model(Model model, const std::str
         refuse("{}. If that is because dimension '{}' has no size, give it one, as with --dim", error.what(),
                dimension);
     }
-    named = Lowerer(model, constants, given, sizes).run(name);
+    return std::make_shared<Definition>(lower(*source, sizes).fusion);
   }
-  auto definition = std::make_shared<definition::Definition>(std::move(*named));
+  const auto values = mapped(named->signature().dimensions, [&](const std::string& name) { return sizes.at(name); });
+  if (contains(values, -1)) return named;
+  const bool is_served = serves(*named, values);
+  // A 0 that is given at import is compiled in even where it need not be: IDs rest on that.
+  if (is_served && !contains(values, 0)) return named;
+  std::shared_ptr<Definition> fixed = stand_in_at(*source, sizes);
+  if (is_served) fixed->with_names = {named, values};
+  return fixed;
+}
+
+}  // namespace
+
+void check_support(const Model& model) {
+  if (model.opset > kNewestOpset) {
+    throw Unsupported(
+        fmt::format("it uses opset {}, whose operators may have changed since {}, the newest that the importer knows",
+                    model.opset, kNewestOpset));
+  }
+  std::map<std::string, std::string> missing;
+  for (const Node& node : model.nodes) {
+    if (node.op != "Constant" && !operators().contains(node.op)) missing.emplace(node.op, node.name);
+  }
+  const auto lines =
+      mapped(missing, [](const auto& entry) { return fmt::format("{} (node '{}')", entry.first, entry.second); });
+  if (!missing.empty())
+    throw Unsupported(
+        fmt::format("it uses {} that the importer lacks: {}", counted(missing.size(), "operator"), join(lines)));
+  if (model.opset < 1) refuse("it names no opset of ONNX's own operators");
+}
+
+std::shared_ptr<Definition> import_model(Model model, const std::string& name, const Given& given) {
+  check_support(model);
+  for (const Node& node : model.nodes) at_node(node, [&] { check_against_schema(node, model.opset); });
+  Source source{name, std::move(model), {}, {}};
+  source.constants = take_constants(source.model);
+  const std::vector<std::string>& outputs = source.model.outputs;
+  if (std::set(outputs.begin(), outputs.end()).size() != outputs.size()) refuse("it names an output twice");
+  const Dimensions sizes = name_dimensions(source.model, given);
+  for (const auto& [input, array] : given.inputs) source.inputs.emplace(input, foldable_part(array));
+  // The source may outlive the import, so it keeps only what shapes can be computed from.
+  std::map<std::string, Array> weights = std::exchange(source.model.initializers, {});
+  for (const auto& [weight, array] : weights) source.model.initializers.emplace(weight, foldable_part(array));
+
+  const std::size_t input_count = source.model.inputs.size();
+  std::shared_ptr<Definition> definition = definition_for(std::make_shared<const Source>(std::move(source)), sizes);
   const ir::Signature& signature = definition->signature();
-  for (const ir::TensorType& input : std::span(signature.inputs).subspan(model.inputs.size()))
-    definition->weights.insert(model.initializers.extract(input.name));
+  for (const ir::TensorType& input : std::span(signature.inputs).subspan(input_count))
+    definition->weights.insert(weights.extract(input.name));
   for (const auto& [dimension, size] : sizes) {
     if (!contains(signature.dimensions, dimension)) definition->fixed_dimensions.push_back(dimension);
   }
   return definition;
 }
 
-std::shared_ptr<definition::Definition> import_file(const std::string& path, const Given& given) {
+std::shared_ptr<Definition> import_file(const std::string& path, const Given& given) {
   const auto located = [&](const Error& error) {
     const std::string message = error.what();
     return message.find(path) == std::string::npos ? path + ": " + message : message;

@@ -7,13 +7,14 @@ namespace fusion_cache::onnx {
 
 /// What is known before a launch.
 struct Given {
-  /// They are compiled in only where the model's shape arithmetic cannot be followed with names.
+  /// They are compiled in only where the model's shape arithmetic cannot be followed with names, where one is 0, or
+  /// where they need a stand-in.
   std::map<std::string, std::int64_t> dimensions = {};
   /// Their shapes stand in for `dimensions`. Their values count only where an operator takes them as axes or a shape.
   std::map<std::string, definition::Array> inputs = {};
 };
 
-/// Throws `Unsupported`, naming each operator that the importer lacks.
+/// Throws `Unsupported`, for an opset that is too new, or naming each operator that the importer lacks.
 void check_support(const Model& model);
 
 /// The whole model as one fusion, whose inputs are the model's and then its weights.

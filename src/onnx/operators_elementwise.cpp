@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "base/fail.hpp"
 #include "onnx/call.hpp"
@@ -62,15 +63,39 @@ Term across_inputs(const Call& c, std::string_view name) {
 /// Integers round towards zero.
 Term divide(const Term& x, const Term& y) { return ir::is_float(x.type()) ? x / y : f("//", x - f("fmod", x, y), y); }
 
-Term power(const Term& x, const Term& y) {
+/// Whether f32 is certain to hold each of these integers.
+bool fits_f32(const ir::Graph& graph, ir::NodeId id) {
+  std::set<ir::NodeId> left{id};
+  while (!left.empty()) {
+    const ir::Node& node = graph[left.extract(std::prev(left.end())).value()];
+    if (size_of(node.type) < 4 || node.op == ir::Op::SizeValue || node.op == ir::Op::Arange) continue;
+    if (node.op == ir::Op::Constant && std::abs(node.constant().as_double(node.type)) <= 0x1p24) continue;
+    if (ir::operation(node.op).category != ir::Category::View) return false;
+    left.insert(node.operands.begin(), node.operands.end());
+  }
+  return true;
+}
+
+Term power(const Call& c) {
+  const Term x = c[0];
+  const Term y = second(c);
   DType type = x.type();
   // The base's type may not hold the exponent.
   if (y.type() != type && ir::is_narrow_float(type)) type = DType::F32;
   if (ir::is_float(y.type()) && (y.type() == DType::F64 || !ir::is_float(type))) type = DType::F64;
+  if (ir::is_integer(y.type()) && type == DType::F32 && !fits_f32(c.graph, y.id())) {
+    // Rounding makes a large exponent even, and the sign depends on that. This needs no f64.
+    const Term odd = f("fmod", y, 2);
+    return (f("**", x.as(type), (y - odd).as(type)) * f("**", x.as(type), odd.as(type))).as(x.type());
+  }
+  if (ir::is_integer(type) && y.type() != type && size_of(y.type()) >= size_of(type) && !fits_f32(c.graph, y.id()))
+    type = size_of(type) < 8 ? DType::I64 : type;
   return f("**", x.as(type), y.as(type)).as(x.type());
 }
 
 Term clip(const Call& c) {
+  c.expect_one_of("min", 1);
+  c.expect_one_of("max", 2);
   Term x = c[0];
   if (c.has(1) || c.attribute("min") != nullptr) x = f("maximum", x, c.has(1) ? c[1] : Term(c.real("min", 0)));
   if (c.has(2) || c.attribute("max") != nullptr) x = f("minimum", x, c.has(2) ? c[2] : Term(c.real("max", 0)));
@@ -99,8 +124,22 @@ Term shrink(const Call& c) {
 Term hard_sigmoid(const Term& x, double alpha, double beta) { return f("clip", x * alpha + beta, 0, 1); }
 Term elu(const Term& x, double alpha) { return where(0 < x, x, alpha * f("expm1", x)); }
 
+Term selu(const Call& c) {
+  // The first defaults had fewer digits.
+  const double gamma = c.real("gamma", c.opset < 6 ? 1.0507 : 1.05070102214813232421875);
+  return gamma * elu(c[0], c.real("alpha", c.opset < 6 ? 1.6732 : 1.67326319217681884765625));
+}
+
+Term shift(const Call& c) {
+  if (c.attribute("direction") == nullptr) refuse("it needs the attribute 'direction'");
+  return f(c.text("direction") == "LEFT" ? "<<" : ">>", c[0], c[1]);
+}
+
 Terms dropout(const Call& c) {
-  if (c.has(2) && c.only_element(2).number.bits != 0) throw Unsupported("only inference is supported");
+  if (c.integer("is_test", 1) == 0 && c.real("ratio", 0.5) != 0)
+    throw Unsupported("its attribute 'is_test' is 0, and only inference is supported");
+  if (c.has(2) && c.only_element(2).number.bits != 0)
+    throw Unsupported("its input 'training_mode' is true, and only inference is supported");
   const Term all = c.term(c.graph.constant({1}, DType::Bool)).stretched(c[0].shape());
   return {c[0], c.opset < 10 ? all.as(c[0].type()) : all};
 }
@@ -111,7 +150,7 @@ Terms dropout(const Call& c) {
 
 Operators elementwise_operators() {
   Operators operators{
-      {"BitShift", GIVES(f(c.text("direction") == "LEFT" ? "<<" : ">>", c[0], c[1]))},
+      {"BitShift", GIVES(shift(c))},
       {"Cast", GIVES(c[0].as(element_type(c.integer("to"))))},
       {"CastLike", GIVES(c[0].as(c[1].type()))},
       {"Celu", GIVES(f("relu", c[0]) + f("minimum", c.real("alpha", 1) * f("expm1", c[0] / c.real("alpha", 1)), 0))},
@@ -135,10 +174,9 @@ Operators elementwise_operators() {
            c[0] < 0,
            c[0] * (c.opset < 7 && c[1].shape().size() == 1 && !c[0].shape().empty() ? aligned(c[1], c[0], 1) : c[1]),
            c[0]))},
-      {"Pow", GIVES(power(c[0], second(c)))},
+      {"Pow", GIVES(power(c))},
       {"Reciprocal", GIVES(1 / c[0])},
-      {"Selu",
-       GIVES(c.real("gamma", 1.05070102214813232421875) * elu(c[0], c.real("alpha", 1.67326319217681884765625)))},
+      {"Selu", GIVES(selu(c))},
       {"Shrink", GIVES(shrink(c))},
       {"Softsign", GIVES(c[0] / (1 + f("abs", c[0])))},
       {"Sum", GIVES(across_inputs(c, "+"))},

@@ -64,6 +64,7 @@ Terms softmax(const Call& c) {
   const std::size_t end = c.opset < 13 ? rank_of(c[0]) : first + 1;
   if (c.op() != "Hardmax")
     return {over(c.op() == "Softmax" ? Op::Softmax : Op::LogSoftmax, c[0], axes_from(first, end), false)};
+  if (contains(part_of(c[0].shape(), first, end), 0)) return {c[0]};
   Shape row = part_of(c[0].shape(), first, end);
   row.resize(rank_of(c[0]) - first, 1);
   return {
@@ -81,63 +82,89 @@ struct Moments {
 
 Term inverse_root(const Call& c, const Term& variance) { return f("rsqrt", variance + c.real("epsilon", 1e-5)); }
 
-/// An input with a value for each channel, in the type of the first and lined up with its axis 1.
-Term per_channel(const Call& c, std::size_t input) {
-  if (rank_of(c[0]) == 0) refuse("its input needs an axis");
-  Shape shape = c[input].shape();
-  shape.resize(rank_of(c[0]) - 1, 1);
-  return c[input].reshaped(shape).as(c[0].type());
+/// The type that holds the values of all the inputs.
+DType widest_type(const Call& c) {
+  DType widest = c[0].type();
+  for (std::size_t input = 1; input < c.input_count(); ++input) {
+    const DType type = c.has(input) ? c[input].type() : widest;
+    if (type == widest || !ir::is_float(type)) continue;
+    widest = type == DType::F64 || widest == DType::F64 ? DType::F64 : DType::F32;
+  }
+  return widest;
 }
 
+/// An input with a value for each channel, in the type of `x` and lined up with its axis 1.
+Term per_channel(const Call& c, std::size_t input, const Term& x) {
+  if (rank_of(x) == 0) refuse("its input needs an axis");
+  Shape shape = c[input].shape();
+  shape.resize(rank_of(x) - 1, 1);
+  return c[input].reshaped(shape).as(x.type());
+}
+
+/// Applies the scale and the bias of each channel.
+Term affine(const Call& c, const Term& y) { return (y * per_channel(c, 1, y) + per_channel(c, 2, y)).as(c[0].type()); }
+
 Terms layer_normalisation(const Call& c) {
-  const Moments moments(c[0], axes_from(axis_in(rank_of(c[0]), c.integer("axis", -1)), rank_of(c[0])));
+  const Moments moments(c[0].as(c.stashed(c[0].type())),
+                        axes_from(axis_in(rank_of(c[0]), c.integer("axis", -1)), rank_of(c[0])));
   const Term scale = inverse_root(c, moments.variance);
-  const Term y = moments.centred * scale * c[1];
+  const Term y = (moments.centred * scale).as(c[0].type()) * c[1];
   const DType stash = element_type(c.integer("stash_type", 1));
   return {c.has(2) ? y + c[2] : y, moments.mean.as(stash), scale.as(stash)};
 }
 
 Terms rms_normalisation(const Call& c) {
-  const Integers axes = axes_from(axis_in(rank_of(c[0]), c.integer("axis", -1)), rank_of(c[0]));
-  return {(c[0] * inverse_root(c, over(Op::Mean, c[0] * c[0], axes))).as(c[1].type()) * c[1]};
+  const Term x = c[0].as(c.stashed(c[0].type()));
+  const Integers axes = axes_from(axis_in(rank_of(x), c.integer("axis", -1)), rank_of(x));
+  return {(x * inverse_root(c, over(Op::Mean, x * x, axes))).as(c[1].type()) * c[1]};
 }
 
 Terms batch_normalisation(const Call& c) {
+  if (c.integer("is_test", 1) == 0) throw Unsupported("its attribute 'is_test' is 0, which is not supported");
+  const Term x = c[0].as(widest_type(c));
   const auto normalised = [&](const Term& mean, const Term& variance) {
-    return (c[0] - mean) * inverse_root(c, variance) * per_channel(c, 1) + per_channel(c, 2);
+    return affine(c, (x - mean) * inverse_root(c, variance));
   };
-  if (c.integer("training_mode", 0) == 0) return {normalised(per_channel(c, 3), per_channel(c, 4))};
-  Integers axes = axes_from(2, rank_of(c[0]));
+  // Where `spatial` is 0, the inputs have a value for each element of a sample, and line up in the same way.
+  if (c.integer("training_mode", 0) == 0) return {normalised(per_channel(c, 3, x), per_channel(c, 4, x))};
+  if (c.integer("spatial", 1) == 0)
+    throw Unsupported("its attribute 'spatial' is 0, which is not supported in training");
+  Integers axes = axes_from(2, rank_of(x));
   axes.push_back(0);
-  const Moments moments(c[0], axes);
+  const Moments moments(x, axes);
   const double momentum = c.real("momentum", 0.9);
   const auto running = [&](const Term& old, const Term& now) {
-    return old * momentum + now.reshaped(old.shape()).as(old.type()) * (1 - momentum);
+    return (old.as(x.type()) * momentum + now.reshaped(old.shape()) * (1 - momentum)).as(old.type());
   };
   return {normalised(moments.mean, moments.variance), running(c[3], moments.mean), running(c[4], moments.variance)};
 }
 
 Terms instance_normalisation(const Call& c) {
-  const Moments moments(c[0], axes_from(2, rank_of(c[0])));
-  return {moments.centred * inverse_root(c, moments.variance) * per_channel(c, 1) + per_channel(c, 2)};
+  const Moments moments(c[0].as(widest_type(c)), axes_from(2, rank_of(c[0])));
+  return {affine(c, moments.centred * inverse_root(c, moments.variance))};
 }
 
 Terms group_normalisation(const Call& c) {
   const Shape shape = c[0].shape();
   const std::int64_t groups = c.integer("num_groups");
+  if (groups < 1) refuse("its attribute 'num_groups' must be at least 1, but is {}", groups);
   if (shape.size() < 2) refuse("its input needs an axis of channels");
-  const Moments moments(
-      c[0].reshaped({shape[0], groups, floor_divide(shape[1], groups) * element_count(std::span(shape).subspan(2))}),
-      {2});
-  const Term y = moments.centred * inverse_root(c, moments.variance);
-  // Before opset 21, scale and bias have a value for each group.
-  if (c.opset < 21) return {(y * c[1].reshaped({groups, 1}) + c[2].reshaped({groups, 1})).reshaped(shape)};
-  return {y.reshaped(shape) * per_channel(c, 1) + per_channel(c, 2)};
+  const DType type = widest_type(c);
+  const ir::Size group_size = floor_divide(shape[1], groups) * element_count(std::span(shape).subspan(2));
+  const Moments moments(c[0].as(c.stashed(type)).reshaped({shape[0], groups, group_size}), {2});
+  const Term y = (moments.centred * inverse_root(c, moments.variance)).as(type);
+  if (c.opset >= 21) return {affine(c, y.reshaped(shape))};
+  // Until then, scale and bias have a value for each group.
+  const auto per_group = [&](std::size_t input) { return c[input].reshaped({groups, 1}).as(type); };
+  return {(y * per_group(1) + per_group(2)).reshaped(shape).as(c[0].type())};
 }
 
 Terms mean_variance_normalisation(const Call& c) {
-  const Moments moments(c[0], c.integers("axes", SIZE_MAX).value_or(Integers{0, 2, 3}));
-  return {moments.centred / (root(moments.variance) + 1e-9)};
+  const Integers axes = c.integers("axes", SIZE_MAX).value_or(Integers{0, 2, 3});
+  const Moments moments(c[0], axes.empty() ? axes_from(0, rank_of(c[0])) : axes);
+  // An attribute holds the default only as a float.
+  const double epsilon = c.real("epsilon", 1e-9);
+  return {moments.centred / (root(moments.variance) + (epsilon == static_cast<double>(1e-9F) ? 1e-9 : epsilon))};
 }
 
 Terms lp_normalisation(const Call& c) {
@@ -148,7 +175,8 @@ Terms lp_normalisation(const Call& c) {
 }
 
 Terms global_pool(const Call& c) {
-  return {over(c.op() == "GlobalMaxPool" ? Op::Max : Op::Mean, c[0], axes_from(2, rank_of(c[0])))};
+  const Integers axes = axes_from(2, rank_of(c[0]));
+  return {c.op() == "GlobalMaxPool" ? extreme(Op::Max, c[0], axes, true) : over(Op::Mean, c[0], axes)};
 }
 
 /// Products of integers are sums.
@@ -166,12 +194,27 @@ Term product(const Term& a, const Term& b) {
 
 Terms gemm(const Call& c) {
   const auto factor = [&](std::size_t input, const char* flag) {
-    return c.integer(flag, 0) != 0 ? c[input].view(Op::Transpose, {1, 0}) : c[input];
+    Integers order = axes_from(0, rank_of(c[input]));
+    if (c.integer(flag, 0) == 0 || order.size() < 2) return c[input];
+    std::swap(order.back(), order[order.size() - 2]);
+    return c[input].view(Op::Transpose, order);
   };
-  const auto scaled = [&](const Term& x, const char* name) { return c.real(name, 1) == 1 ? x : x * c.real(name, 1); };
-  const Term y = scaled(product(factor(0, "transA"), factor(1, "transB")), "alpha");
   // With a beta of 0, C may be uninitialised.
-  return {c.has(2) && c.real("beta", 1) != 0 ? y + scaled(c[2], "beta") : y};
+  const bool adds = c.has(2) && c.real("beta", 1) != 0;
+  const DType type = c[0].type();
+  const auto holds = [&](const char* name) {
+    const ir::Number whole = convert(ir::Number::of_real(c.real(name, 1)), DType::F64, type);
+    return ir::is_float(type) || whole.as_double(type) == c.real(name, 1);
+  };
+  // Integers may be scaled by fractions.
+  const bool needs_floats = !holds("alpha") || (adds && !holds("beta"));
+  const auto scaled = [&](Term x, const char* name) {
+    if (needs_floats) x = x.as(DType::F64);
+    return c.real(name, 1) == 1 ? x : x * c.real(name, 1);
+  };
+  Term y = scaled(product(factor(0, "transA"), factor(1, "transB")), "alpha");
+  if (adds) y = y + scaled(c[2], "beta");
+  return {needs_floats ? y.as(type) : y};
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 // Operators that make, move or pick elements without computing on them.
 
 #include <cmath>
+#include <utility>
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
 #include "onnx/call.hpp"
 
 namespace fusion_cache::onnx {
@@ -19,13 +21,10 @@ T required(std::optional<T> value, std::string_view name) {
   return std::move(*value);
 }
 
-/// As if no slice were cut short, which a launch checks.
-Shape shape_of(const Term& x) { return mapped(x.shape(), std::mem_fn(&Size::unclamped)); }
-
 Term size_value(const Call& c, const Size& size) { return c.term(c.graph.size_value(size, DType::I64)); }
 
 Terms shape(const Call& c) {
-  const Shape all = shape_of(c[0]);
+  const Shape all = c.plain_shape(c[0]);
   const auto bound = [&](const char* name, std::int64_t otherwise) {
     return static_cast<std::size_t>(apply(Size::Kind::ForwardBound, c.integer(name, otherwise), std::ssize(all)));
   };
@@ -33,24 +32,53 @@ Terms shape(const Call& c) {
   return {c.term(c.folder.spell(mapped(part, Folder::Element::of), DType::I64, {std::ssize(part)}))};
 }
 
-Terms reshape(const Call& c) {
-  const Shape from = shape_of(c[0]);
-  Shape to = required(c.sizes("shape", 1), "shape");
+/// In the target of a Reshape, a 0 stands for the input's size, unless an empty input would then not fit.
+template <class Sizes>
+Sizes with_zeros_copied(const Sizes& to, const Sizes& from) {
+  Sizes copied = to;
   for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis) {
-    if (to[axis] == 0 && c.integer("allowzero", 0) == 0) to[axis] = from[axis];
+    if (to[axis] == 0) copied[axis] = from[axis];
+  }
+  return contains(from, 0) && !contains(copied, 0) && !contains(copied, -1) ? to : copied;
+}
+
+Terms reshape(const Call& c) {
+  const Shape from = c.plain_shape(c[0]);
+  Shape to = required(c.sizes("shape", 1), "shape");
+  if (c.integer("allowzero", 0) == 0) {
+    const Shape given = std::exchange(to, with_zeros_copied(to, from));
+    bool may_copy_more = false;
+    for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis)
+      may_copy_more = may_copy_more || (!to[axis].is_constant() && to[axis] != from[axis]);
+    // A computed size may come to 0 as well.
+    if (may_copy_more) {
+      c.assumptions.emplace_back([given, from, to](std::span<const std::int64_t> sizes) {
+        const auto is_zero = [&](const Size& size) { return !size.is_constant() && size.evaluate(sizes) == 0; };
+        return std::ranges::none_of(to, is_zero) ||
+               with_zeros_copied(evaluate(given, sizes), evaluate(from, sizes)) == evaluate(to, sizes);
+      });
+    }
+  }
+  if (contains(from, 0) && contains(to, 0) && std::ranges::count(to, Size(-1)) == 1) {
+    // Any size would fit. The axes that are not empty give the one that the model has at other sizes.
+    const auto count = [](Shape shape) {
+      std::erase(shape, 0);
+      return element_count(shape);
+    };
+    to[position_of(to, Size(-1))] = count(from).divided_exactly(count(to) * -1).value_or(-1);
   }
   return {c[0].reshaped(c.graph.completed(c[0].id(), to))};
 }
 
 Terms flatten(const Call& c) {
-  const Shape from = shape_of(c[0]);
+  const Shape from = c.plain_shape(c[0]);
   const std::size_t axis =
       c.integer("axis", 1) == std::ssize(from) ? from.size() : axis_in(from.size(), c.integer("axis", 1));
   return {c[0].reshaped({element_count(std::span(from).first(axis)), element_count(std::span(from).subspan(axis))})};
 }
 
 Terms squeeze(const Call& c) {
-  Shape shape = shape_of(c[0]);
+  Shape shape = c.plain_shape(c[0]);
   const Integers axes = axes_in(shape.size(), c.integers("axes", 1).value_or(Integers()));
   if (axes.empty() && !std::ranges::all_of(shape, &Size::is_constant))
     refuse("without axes, its rank depends on named dimensions");
@@ -60,7 +88,7 @@ Terms squeeze(const Call& c) {
 }
 
 Terms unsqueeze(const Call& c) {
-  Shape shape = shape_of(c[0]);
+  Shape shape = c.plain_shape(c[0]);
   const Integers given = required(c.integers("axes", 1), "axes");
   const Integers axes = axes_in(shape.size() + given.size(), given);
   if (axes.size() != given.size()) refuse("it names an axis twice");
@@ -75,7 +103,7 @@ Terms transpose(const Call& c) {
 }
 
 Terms expand(const Call& c) {
-  const Shape from = shape_of(c[0]);
+  const Shape from = c.plain_shape(c[0]);
   Shape to = required(c.sizes("shape", 1), "shape");
   if (to.size() < from.size()) to.insert(to.begin(), from.size() - to.size(), 1);
   std::transform(from.rbegin(), from.rend(), to.rbegin(), to.rbegin(),
@@ -89,7 +117,7 @@ Terms tile(const Call& c) {
   Term x = c[0];
   for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
     if (repeats[axis] == 1) continue;
-    Shape shape = shape_of(x);
+    Shape shape = c.plain_shape(x);
     const Size before = element_count(std::span(shape).first(axis));
     const Size block = element_count(std::span(shape).subspan(axis));
     shape[axis] = shape[axis] * repeats[axis];
@@ -122,21 +150,28 @@ Terms slice(const Call& c) {
     x = c.slice(x, axis, bound(starts_before ? 0 : starts[i], steps[i] < 0), bound(ends[i], steps[i] > 0),
                 std::clamp(steps[i], -kFar, kFar));
   }
-  // Plain sizes keep the kernels' indices simple. They hold unless the slice is cut short, which a launch checks.
-  return {x.reshaped(shape_of(x))};
+  // Plain sizes keep the kernels' indices simple.
+  return {x.reshaped(c.plain_shape(x))};
 }
 
 Terms split(const Call& c) {
   const std::size_t axis = axis_in(c[0].shape().size(), c.integer("axis", 0));
-  const Size extent = shape_of(c[0])[axis];
+  const Size extent = c.plain_shape(c[0])[axis];
   const auto count = static_cast<std::int64_t>(c.output_count());
   Shape lengths(c.output_count(), ceil_divide(extent, count));
   if (count > 0) lengths.back() = extent - lengths[0] * (count - 1);
-  lengths = c.sizes("split", 1).value_or(lengths);
+  const std::optional<Shape> given = c.sizes("split", 1);
+  if (given && c.attribute("num_outputs") != nullptr) refuse("it has both 'split' and the attribute 'num_outputs'");
+  if (c.integer("num_outputs", count) != count)
+    refuse("its attribute 'num_outputs' is {}, but it has {}", c.integer("num_outputs"),
+           counted(c.output_count(), "output"));
+  lengths = given.value_or(lengths);
+  if (lengths.size() != c.output_count())
+    refuse("its 'split' lists {}, but it has {}", counted(lengths.size(), "part"), counted(c.output_count(), "output"));
   Terms parts;
   Size start = 0;
   for (const Size& length : lengths) {
-    Shape shape = shape_of(c[0]);
+    Shape shape = c.plain_shape(c[0]);
     shape[axis] = length;
     parts.push_back(c.slice(c[0], axis, start, start + length).reshaped(shape));
     start = start + length;
@@ -155,7 +190,12 @@ Terms concat(const Call& c) {
 Terms gather(const Call& c) {
   const std::size_t axis = axis_in(c[0].shape().size(), c.integer("axis", 0));
   const ir::Node indices = c.graph[c[1].id()];
-  Shape shape = shape_of(c[0]);
+  Shape shape = c.plain_shape(c[0]);
+  if (shape[axis] == 0 && contains(indices.shape, 0)) {
+    const auto place = shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    shape.insert(place, indices.shape.begin(), indices.shape.end());
+    return {c[0].reshaped(shape)};
+  }
   // One constant index is a view, which kernels can read in vectors.
   if (indices.op == Op::Constant && ir::is_signed(indices.type)) {
     const std::int64_t index = indices.constant().bits;
@@ -179,7 +219,12 @@ Terms range(const Call& c) {
     count = ceil_divide((limit.as_size() - start.as_size()) * sign, delta.as_size() * sign);
   }
   const Term positions = c.arange(count);
-  return {positions.reshaped(shape_of(positions)).as(type) * c[2].reshaped({}) + c[0].reshaped({})};
+  // A narrow float counts exactly only so far.
+  const bool outgrows = ir::is_narrow_float(type) && count.constant() - 1 > (type == DType::F16 ? 2048 : 256);
+  const DType wide = ir::is_narrow_float(type) ? c.stashed(outgrows ? DType::F32 : type) : type;
+  return {
+      (positions.reshaped(c.plain_shape(positions)).as(wide) * c[2].reshaped({}).as(wide) + c[0].reshaped({}).as(wide))
+          .as(type)};
 }
 
 Terms trilu(const Call& c) {
@@ -210,7 +255,7 @@ Operators view_operators() {
           {"Range", range},
           {"Reshape", reshape},
           {"Shape", shape},
-          {"Size", [](const Call& c) { return Terms{size_value(c, element_count(shape_of(c[0])))}; }},
+          {"Size", [](const Call& c) { return Terms{size_value(c, element_count(c.plain_shape(c[0])))}; }},
           {"Slice", slice},
           {"Split", split},
           {"Squeeze", squeeze},

@@ -92,6 +92,27 @@ definition::Array array_of(proto::TensorProto tensor, const fs::path& folder) {
   return array;
 }
 
+Attribute attribute_of(proto::AttributeProto& given, const fs::path& folder) {
+  using Message = proto::AttributeProto;
+  using Type = Attribute::Type;
+  // Early files state no type.
+  const auto is = [&](Message::AttributeType type, bool has_value) {
+    return given.type() == Message::UNDEFINED ? has_value : given.type() == type;
+  };
+  // Such a reference has a value only inside a function.
+  if (!given.ref_attr_name().empty()) return {};
+  if (is(Message::INT, given.has_i())) return {Type::Int, {given.i()}, {}, "", {}};
+  if (is(Message::FLOAT, given.has_f())) return {Type::Float, {}, {given.f()}, "", {}};
+  if (is(Message::STRING, given.has_s())) return {Type::String, {}, {}, given.s(), {}};
+  if (is(Message::TENSOR, true) && given.has_t())
+    return {Type::Tensor, {}, {}, "", array_of(std::move(*given.mutable_t()), folder)};
+  if (is(Message::FLOATS, given.floats_size() > 0))
+    return {Type::Floats, {}, {given.floats().begin(), given.floats().end()}, "", {}};
+  if (is(Message::INTS, given.ints_size() > 0))
+    return {Type::Ints, {given.ints().begin(), given.ints().end()}, {}, "", {}};
+  return {};
+}
+
 Node node_of(proto::NodeProto& message, const fs::path& folder) {
   const bool is_standard = message.domain().empty() || message.domain() == "ai.onnx";
   Node node{message.name(),
@@ -101,11 +122,8 @@ Node node_of(proto::NodeProto& message, const fs::path& folder) {
             {}};
   if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
   for (proto::AttributeProto& given : *message.mutable_attribute()) {
-    Attribute& attribute = node.attributes[given.name()] = {
-        {given.ints().begin(), given.ints().end()}, {given.floats().begin(), given.floats().end()}, given.s(), {}};
-    if (given.has_i() || given.type() == proto::AttributeProto::INT) attribute.integers = {given.i()};
-    if (given.has_f() || given.type() == proto::AttributeProto::FLOAT) attribute.reals = {given.f()};
-    if (given.has_t()) attribute.tensor = array_of(std::move(*given.mutable_t()), folder);
+    if (!node.attributes.emplace(given.name(), attribute_of(given, folder)).second)
+      refuse("node '{}' ({}): its attribute '{}' is given twice", node.name, node.op, given.name());
   }
   return node;
 }

@@ -18,6 +18,8 @@ class Unsupported : public Error {
 
 /// A single number is a list of one.
 struct Attribute {
+  enum class Type : std::uint8_t { Int, Ints, Float, Floats, String, Tensor, Other };
+  Type type = Type::Other;
   std::vector<std::int64_t> integers;
   std::vector<double> reals;
   std::string text;

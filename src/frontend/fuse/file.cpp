@@ -1,5 +1,7 @@
 #include "frontend/fuse/file.hpp"
 
+#include <utility>
+
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -60,6 +62,24 @@ void read_warm_line(const SourceText& source, Interpreter& constants, const Expr
   found->warm_lines.push_back(std::move(line));
 }
 
+FuseDefinition composed(FuseProgram& program, const Function& function) {
+  FuseDefinition result;
+  const std::size_t steps_before = program.steps;
+  result.fusion = Interpreter(program, function.name).compose(function, &result.assumed);
+  if (result.assumed.empty()) return result;
+  // The second pass repeats the steps of the first, so they count once.
+  const std::size_t steps_after = std::exchange(program.steps, steps_before);
+  try {
+    result.exact = Interpreter(program, function.name, ir::Composer::Views::Exact).compose(function);
+    if (result.exact->names.dimensions != result.fusion.names.dimensions) result.exact.reset();
+  } catch (const Error&) {
+    // Exact sizes can pass a limit that plain ones keep. The function then serves only the sizes that it accepts.
+    result.exact.reset();
+  }
+  program.steps = steps_after;
+  return result;
+}
+
 }  // namespace
 
 std::vector<FuseDefinition> parse_fuse(std::string_view text, const std::string& file_name) {
@@ -69,7 +89,7 @@ std::vector<FuseDefinition> parse_fuse(std::string_view text, const std::string&
 
   std::vector<FuseDefinition> definitions;
   for (const Function& function : program.module.functions) {
-    if (!function.is_helper()) definitions.push_back({Interpreter(program, function.name).compose(function), {}});
+    if (!function.is_helper()) definitions.push_back(composed(program, function));
   }
   Interpreter constants(program, "");
   for (const Expression& call : program.module.warm_calls) read_warm_line(source, constants, call, definitions);

@@ -10,7 +10,10 @@ using definition::WarmLine;
 
 struct FuseDefinition {
   ir::NamedDescriptor fusion;
-  std::vector<WarmLine> warm_lines;
+  std::vector<WarmLine> warm_lines = {};
+  /// Where the sizes break one of these, only `exact` has NumPy's meaning. Most functions have neither.
+  std::vector<ir::Condition> assumed = {};
+  std::optional<ir::NamedDescriptor> exact = {};
 };
 
 /// The fusions of a `.fuse` file, in order. Errors give `file_name`, the line and the column.

@@ -18,8 +18,8 @@ constexpr int kMaxDepth = 600;
 
 }  // namespace
 
-Interpreter::Interpreter(FuseProgram& program, const std::string& fusion_name)
-    : program_(program), composer_(fusion_name) {
+Interpreter::Interpreter(FuseProgram& program, const std::string& fusion_name, ir::Composer::Views views)
+    : program_(program), composer_(fusion_name, views) {
   globals_["inf"] = {composer_.literal(Scalar(HUGE_VAL))};
   globals_["nan"] = {composer_.literal(Scalar(std::nan("")))};
   globals_["pi"] = {composer_.literal(Scalar(std::numbers::pi))};
@@ -70,7 +70,7 @@ FuseValue Interpreter::declare(const Parameter& parameter) {
   return {composer_.tensor(parameter.name, *dtype, shape)};
 }
 
-ir::NamedDescriptor Interpreter::compose(const Function& function) {
+ir::NamedDescriptor Interpreter::compose(const Function& function, std::vector<ir::Condition>* assumed) {
   Scope scope;
   for (const Parameter& parameter : function.parameters) {
     scope[parameter.name] = program_.source.locating(parameter.span, [&] { return declare(parameter); });
@@ -87,7 +87,7 @@ ir::NamedDescriptor Interpreter::compose(const Function& function) {
           written.size() == values.size() && written[i].kind == Kind::Name && taken.insert(written[i].text).second;
       outputs.emplace_back(is_named ? written[i].text : fmt::format("out{}", i), values[i].operand("an output"));
     }
-    return composer_.finish(outputs);
+    return composer_.finish(outputs, assumed);
   });
 }
 

@@ -18,9 +18,11 @@ class Interpreter {
  public:
   using Scope = std::map<std::string, FuseValue>;
 
-  Interpreter(FuseProgram& program, const std::string& fusion_name);
+  Interpreter(FuseProgram& program, const std::string& fusion_name,
+              ir::Composer::Views views = ir::Composer::Views::Plain);
 
-  ir::NamedDescriptor compose(const Function& function);
+  /// `assumed` is as in `Composer::finish`.
+  ir::NamedDescriptor compose(const Function& function, std::vector<ir::Condition>* assumed = nullptr);
   /// The value of a constant integer expression at the top of the file.
   std::int64_t integer(const Expression& expression, std::string_view what);
   /// The same for a list of them, or just one.

@@ -131,9 +131,27 @@ class Printer {
     return fmt::format("{}[{}]", operands(node)[0], join(items));
   }
 
+  /// A reshape that only adds and drops axes of 1, where its sizes cannot be written out.
+  [[nodiscard]] std::optional<std::string> as_subscript(const Node& node) const {
+    if (node.op != Op::Reshape || ir::has_plain_form(node.sizes)) return std::nullopt;
+    std::vector<std::string> items;
+    auto next = node.sizes.begin();
+    const auto add_new_axes = [&] {
+      for (; next != node.sizes.end() && *next == 1; ++next) items.emplace_back("None");
+    };
+    for (const ir::Size& extent : descriptor_.operand(node).shape) {
+      add_new_axes();
+      if (extent != 1 && (next == node.sizes.end() || *next++ != extent)) return std::nullopt;
+      items.emplace_back(extent == 1 ? "0" : ":");
+    }
+    add_new_axes();
+    return fmt::format("{}[{}]", operands(node)[0], join(items));
+  }
+
   [[nodiscard]] std::string expression(const Node& node) const {
     const ir::Operation& row = ir::operation(node.op);
     if (node.op == Op::Slice) return slice(node);
+    if (const auto text = as_subscript(node)) return *text;
     std::vector<std::string> arguments = operands(node);
     if (row.is_operator()) {
       return row.arity == 1 ? fmt::format("{}{}", row.name, arguments[0])
