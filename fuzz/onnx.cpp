@@ -1,5 +1,6 @@
 // Mutated protobuf would mostly test protobuf, so the bytes are read as choices that make a model.
 
+#include "definition/stand_in.hpp"
 #include "frontend/npy.hpp"
 #include "harness.hpp"
 #include "onnx/call.hpp"

@@ -3,6 +3,8 @@
 #include <filesystem>
 
 #include "base/archive.hpp"
+#include "base/collections.hpp"
+#include "definition/stand_in.hpp"
 
 namespace fusion_cache::definition {
 namespace {
@@ -15,21 +17,44 @@ constexpr std::uint32_t kStoredTag = 0x31534346;  // "FCS1"
 /// The same, where a kernel's thresholds follow.
 constexpr std::uint32_t kStoredWithThresholdsTag = 0x32534346;  // "FCS2"
 
+/// The same, where a fusion's assumptions and its stand-in follow.
+constexpr std::uint32_t kStoredWithStandInTag = 0x33534346;  // "FCS3"
+
 struct Stored {
   std::string descriptor;
   std::optional<ir::Names> names;
   std::optional<OwnKernel> kernel;
+  std::vector<ir::Condition> assumptions = {};
+  std::string general = {};  ///< the stand-in's descriptor; its names are the fusion's
+
   static Stored decoded(std::string_view bytes) {
     std::uint32_t tag = 0;
     Stored stored;
     Reader reader(bytes);
     reader(tag);
-    if (tag != kStoredTag && tag != kStoredWithThresholdsTag)
+    if (tag != kStoredTag && tag != kStoredWithThresholdsTag && tag != kStoredWithStandInTag)
       refuse("the bytes are not a fusion, or are from a newer release");
     reader(stored);
     if (tag == kStoredWithThresholdsTag && stored.kernel) reader(stored.kernel->thresholds);
+    if (tag == kStoredWithStandInTag) reader(stored.assumptions, stored.general);
     reader.expect_end();
     return stored;
+  }
+
+  [[nodiscard]] std::shared_ptr<const StandIn> stand_in(const Definition& fusion) const {
+    if (assumptions.empty()) return nullptr;
+    const std::size_t dimensions = fusion.signature().dimensions.size();
+    const auto symbols = tabulated(dimensions, ir::Size::symbol);
+    const auto checked = [&](const ir::Condition& assumed) {
+      return ir::Condition{assumed.kind, assumed.left.substitute(symbols), assumed.right.substitute(symbols),
+                           assumed.source};
+    };
+    StandIn result{mapped(assumptions, checked)};
+    if (!general.empty()) {
+      result.general = named_apart({ir::Descriptor::decoded(general), fusion.fusion()->names}, kGeneralDetail);
+      if (result.general->signature().dimensions.size() != dimensions) refuse("a stand-in has other dimensions");
+    }
+    return std::make_shared<const StandIn>(std::move(result));
   }
 
   [[nodiscard]] ir::NamedDescriptor fusion() const {
@@ -54,7 +79,12 @@ Definition::Definition(SharedTemplate kernel)
       exact_dimensions_(own_kernel()->constrained_dimensions()) {}
 
 std::string Definition::encoded() const {
-  if (fusion() != nullptr) return encode(kStoredTag, Stored{fusion()->descriptor.encoded(), fusion()->names, {}});
+  if (fusion() != nullptr) {
+    const Stored stored{fusion()->descriptor.encoded(), fusion()->names, {}};
+    if (!stand_in || stand_in->assumptions.empty()) return encode(kStoredTag, stored);
+    return encode(kStoredWithStandInTag, stored, stand_in->assumptions,
+                  stand_in->general ? stand_in->general->fusion()->descriptor.encoded() : std::string());
+  }
   const OwnKernel& kernel = own_kernel()->description;
   return kernel.thresholds.empty() ? encode(kStoredTag, Stored{"", {}, kernel})
                                    : encode(kStoredWithThresholdsTag, Stored{"", {}, kernel}, kernel.thresholds);
@@ -62,7 +92,10 @@ std::string Definition::encoded() const {
 
 Definition Definition::decoded(std::string_view bytes, SharedTemplate (*parse)(OwnKernel)) {
   Stored stored = Stored::decoded(bytes);
-  return stored.kernel ? Definition(parse(std::move(*stored.kernel))) : Definition(stored.fusion());
+  if (stored.kernel) return Definition(parse(std::move(*stored.kernel)));
+  Definition fusion(stored.fusion());
+  fusion.stand_in = stored.stand_in(fusion);
+  return fusion;
 }
 
 Hash Definition::id_of(std::string_view bytes) {

@@ -52,12 +52,13 @@ class Definition {
     return dimension < exact_dimensions_.size() && exact_dimensions_[dimension];
   }
 
+  std::shared_ptr<const StandIn> stand_in;  ///< null where the descriptor is right at every size
+
   // These are not stored.
   std::vector<WarmLine> warm_lines;
   KernelBuilder::Reference reference;
   std::map<std::string, Array> weights;       ///< a model's values for its last inputs
   std::vector<std::string> fixed_dimensions;  ///< those that a model names, and that are compiled in
-  std::shared_ptr<const StandIn> stand_in;    ///< null where the descriptor is right at every size
   std::string stands_in_for;                  ///< a fusion's name, if this is its stand-in
   /// For a model with its sizes compiled in: what a program that gives no sizes at import launches there instead.
   std::optional<Sized> with_names;

@@ -183,8 +183,12 @@ std::optional<program::Source> self_contained(const program::Source& source, con
 program::Source keyable_source(const std::string& kernel_name, const program::Source& source,
                                const std::string& folder) {
   const auto contained = self_contained(source, folder);
-  if (!contained)
-    refuse("{} cannot be cached: it uses the date or time, or includes a file that a macro names", kernel_name);
+  if (!contained) {
+    refuse(
+        "{} cannot be cached: it uses the date or time, or reads a file in a way that cannot be followed, such as "
+        "through a macro, __has_include, -include or -isystem",
+        kernel_name);
+  }
   return *contained;
 }
 

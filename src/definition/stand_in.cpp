@@ -12,16 +12,16 @@ SharedDefinition choose(const Definition& definition, ir::Signature::Shapes shap
   const ir::Signature& signature = definition.signature();
   if (!signature.infer(shapes, sizes) || serves(definition, sizes)) return nullptr;
   const StandIn& stand_in = *definition.stand_in;
-  if (!stand_in.general) return stand_in.fixed(sizes);
+  if (stand_in.fixed) return stand_in.fixed(sizes);
+  if (!stand_in.general) {
+    refuse("{} was stored in a form that does not hold for {}; load the model from its file to run such sizes",
+           signature.name, signature.describe(sizes));
+  }
   // Where both refuse, the definition's conditions are the easier ones to read.
   return stand_in.general->signature().accepts(sizes) || signature.accepts(sizes) ? stand_in.general : nullptr;
 }
 
 }  // namespace
-
-Assumption assumption_of(const ir::Condition& condition) {
-  return [condition](std::span<const std::int64_t> sizes) { return condition.holds(sizes); };
-}
 
 std::shared_ptr<Definition> named_apart(ir::NamedDescriptor fusion, std::string_view detail) {
   std::string title = fusion.names.fusion;
@@ -34,7 +34,8 @@ std::shared_ptr<Definition> named_apart(ir::NamedDescriptor fusion, std::string_
 bool serves(const Definition& definition, std::span<const std::int64_t> sizes) {
   return definition.signature().accepts(sizes) &&
          (!definition.stand_in ||
-          std::ranges::all_of(definition.stand_in->assumptions, [&](const Assumption& holds) { return holds(sizes); }));
+          std::ranges::all_of(definition.stand_in->assumptions,
+                              [&](const ir::Condition& assumed) { return assumed.holds(sizes); }));
 }
 
 Sized resolve(const SharedDefinition& definition, ir::Signature::Shapes shapes, std::vector<std::int64_t> sizes) {

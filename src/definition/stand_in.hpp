@@ -11,18 +11,17 @@
 
 namespace fusion_cache::definition {
 
-/// Whether what a front end took for granted is true of these sizes.
-using Assumption = std::function<bool(std::span<const std::int64_t>)>;
-Assumption assumption_of(const ir::Condition& condition);
-
 struct StandIn {
-  /// A launch checks a descriptor's conditions, and not these.
-  std::vector<Assumption> assumptions;
+  /// What a front end took for granted of the sizes, besides the descriptor's conditions.
+  std::vector<ir::Condition> assumptions;
   /// One for all sizes, with the fusion's dimensions.
   SharedDefinition general = {};
-  /// Or one with these sizes compiled in. It refuses those that the source cannot take, and is thread-safe.
+  /// Or one with these sizes compiled in. It refuses those that the source cannot take, and is thread-safe. It
+  /// is not stored.
   std::function<SharedDefinition(std::span<const std::int64_t>)> fixed = {};
 };
+
+inline constexpr std::string_view kGeneralDetail = "exact";
 
 /// A stand-in for the fusion of the same name. It is stored as "name:detail", so that neither supersedes the other.
 std::shared_ptr<Definition> named_apart(ir::NamedDescriptor fusion, std::string_view detail);

@@ -1,6 +1,5 @@
 #include "frontend/definitions.hpp"
 
-#include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -22,9 +21,8 @@ std::vector<SharedDefinition> parse_definitions(std::string_view fuse_text, cons
     auto definition = std::make_shared<Definition>(std::move(parsed.fusion));
     definition->warm_lines = std::move(parsed.warm_lines);
     if (parsed.exact) {
-      definition->stand_in = std::make_shared<const definition::StandIn>(
-          definition::StandIn{mapped(parsed.assumed, definition::assumption_of),
-                              definition::named_apart(std::move(*parsed.exact), "exact")});
+      definition->stand_in = std::make_shared<const definition::StandIn>(definition::StandIn{
+          std::move(parsed.assumed), definition::named_apart(std::move(*parsed.exact), definition::kGeneralDetail)});
     }
     definitions.push_back(std::move(definition));
   }

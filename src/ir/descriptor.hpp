@@ -53,6 +53,7 @@ struct Condition {
 
   [[nodiscard]] bool holds(std::span<const std::int64_t> symbols) const;
   bool operator==(const Condition&) const = default;
+  static void fields(auto& self, auto& archive) { archive(self.kind, self.left, self.right, self.source); }
 };
 
 /// A fusion in canonical form: its parameters in order, then each live value once, in the order in which a depth-first

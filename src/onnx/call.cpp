@@ -59,8 +59,7 @@ DType Call::stashed(DType type) const {
 ir::Shape Call::plain_shape(const ir::Term& x) const {
   return mapped(x.shape(), [&](const ir::Size& extent) {
     ir::Size plain = extent.unclamped();
-    if (plain != extent)
-      assumptions.push_back(definition::assumption_of({ir::Condition::Kind::Equal, extent, plain, ir::Op::Slice}));
+    if (plain != extent) assumptions.push_back({ir::Condition::Kind::Equal, extent, plain, ir::Op::Slice});
     return plain;
   });
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "definition/stand_in.hpp"
 #include "ir/term.hpp"
 #include "onnx/folder.hpp"
 #include "onnx/reader.hpp"
@@ -9,7 +8,7 @@ namespace fusion_cache::onnx {
 
 using Integers = std::vector<std::int64_t>;
 using Terms = std::vector<ir::Term>;
-using Assumptions = std::vector<definition::Assumption>;
+using Assumptions = std::vector<ir::Condition>;
 
 /// One node being lowered: its inputs and attributes, and the graph to write to.
 class Call {

@@ -50,7 +50,7 @@ class Lowerer {
     Assumptions unused;
     for (const Node& node : model_.nodes)
       at_node(node, [&] { lower(node, live.contains(&node) ? assumptions : unused); });
-    append(assumptions, mapped(folder_.assumed(), definition::assumption_of));
+    append(assumptions, folder_.assumed());
     auto outputs = mapped(model_.outputs, [&](const std::string& output) { return value_of(output); });
     if (!measured_.empty() && !outputs.empty()) outputs[0] = checking_measured_shapes(outputs);
     auto [descriptor, symbols] = graph_.finish(outputs);

@@ -19,7 +19,7 @@ struct Source {
 
 struct Lowered {
   ir::NamedDescriptor fusion;
-  std::vector<definition::Assumption> assumptions;
+  std::vector<ir::Condition> assumptions;
 };
 
 /// `fixed` are the dimensions to compile in. The fusion's parameters do not depend on them.

@@ -33,9 +33,8 @@ Terms shape(const Call& c) {
 }
 
 /// In the target of a Reshape, a 0 stands for the input's size, unless an empty input would then not fit.
-template <class Sizes>
-Sizes with_zeros_copied(const Sizes& to, const Sizes& from) {
-  Sizes copied = to;
+Shape with_zeros_copied(const Shape& to, const Shape& from) {
+  Shape copied = to;
   for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis) {
     if (to[axis] == 0) copied[axis] = from[axis];
   }
@@ -46,17 +45,12 @@ Terms reshape(const Call& c) {
   const Shape from = c.plain_shape(c[0]);
   Shape to = required(c.sizes("shape", 1), "shape");
   if (c.integer("allowzero", 0) == 0) {
-    const Shape given = std::exchange(to, with_zeros_copied(to, from));
-    bool may_copy_more = false;
-    for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis)
-      may_copy_more = may_copy_more || (!to[axis].is_constant() && to[axis] != from[axis]);
-    // A computed size may come to 0 as well.
-    if (may_copy_more) {
-      c.assumptions.emplace_back([given, from, to](std::span<const std::int64_t> sizes) {
-        const auto is_zero = [&](const Size& size) { return !size.is_constant() && size.evaluate(sizes) == 0; };
-        return std::ranges::none_of(to, is_zero) ||
-               with_zeros_copied(evaluate(given, sizes), evaluate(from, sizes)) == evaluate(to, sizes);
-      });
+    to = with_zeros_copied(to, from);
+    // A computed size may come to 0 as well, and then the input's must be 0 too.
+    for (std::size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis) {
+      if (to[axis].is_constant() || to[axis] == from[axis]) continue;
+      const Size is_zero = Size::apply(Size::Kind::NotNegative, 1 - to[axis]);
+      c.assumptions.push_back({ir::Condition::Kind::Equal, is_zero * from[axis], 0, ir::Op::Reshape});
     }
   }
   if (contains(from, 0) && contains(to, 0) && std::ranges::count(to, Size(-1)) == 1) {

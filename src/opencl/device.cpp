@@ -46,6 +46,14 @@ program::Target target_of(cl_device_id id) {
   return target;
 }
 
+/// These change the code that the device's driver makes.
+void add_variables(Device& device, std::initializer_list<const char*> variables) {
+  for (const char* variable : variables) {
+    if (const std::string value = environment(variable); !value.empty())
+      device.architecture += fmt::format(" {}={}", variable, value);
+  }
+}
+
 /// PoCL names a CPU "driver-architecture-model", and has renamed its drivers between versions.
 void describe_pocl(Device& device) {
   device.target.needs_dry_run = device.target.is_cpu;
@@ -55,11 +63,8 @@ void describe_pocl(Device& device) {
     device.architecture = version.substr(at + 6);
   device.driver = info<std::string>(clGetPlatformInfo, property<cl_platform_id>(device.id, CL_DEVICE_PLATFORM),
                                     cl_platform_info{CL_PLATFORM_VERSION});
-  for (const char* variable : {"POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_METHOD", "POCL_WORK_GROUP_SPECIALIZATION",
-                               "POCL_LLVM_CPU_NAME", "POCL_KERNELLIB_NAME"}) {
-    if (const std::string value = environment(variable); !value.empty())
-      device.architecture += fmt::format(" {}={}", variable, value);
-  }
+  add_variables(device, {"POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_METHOD", "POCL_WORK_GROUP_SPECIALIZATION",
+                         "POCL_LLVM_CPU_NAME", "POCL_KERNELLIB_NAME"});
 }
 
 }  // namespace
@@ -78,6 +83,10 @@ Device Device::describe(cl_device_id id) {
   device.driver = device.platform + " " + device.driver_version;
   if (device.is_nvidia()) device.architecture = fmt::format("sm_{}", device.target.compute_capability);
   if (device.platform == "Portable Computing Language") describe_pocl(device);
+  if (device.platform.starts_with("AMD"))
+    add_variables(device, {"AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"});
+  if (device.platform == "Clover") add_variables(device, {"CLOVER_EXTRA_BUILD_OPTIONS"});
+  if (device.platform == "Oclgrind") add_variables(device, {"OCLGRIND_BUILD_OPTIONS"});
   if (const std::string headers = definition::digest_of_forced_headers(); !headers.empty())
     device.architecture += " headers=" + headers;
   return device;

@@ -38,7 +38,7 @@ Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device,
             "it was planned under a driver that reports other limits, or by another release; its tunings are kept"};
   }
   if (narrow_to([&](const store::Plan& plan) { return contains(wanted.usable_variants(), plan.variant); }))
-    return {"failed here", "its stored kernel failed a check under this driver; `export trials.csv` says how"};
+    return {"failed here", "its stored kernel failed a check under this driver; `export trials.json` says how"};
   const auto& names = wanted.definition->signature().dimensions;
   const bool has_bucket =
       narrow_to([&](const store::Plan& plan) { return plan.variant.general() == wanted.variant.general(); });

@@ -4,10 +4,6 @@
 
 #pragma once
 
-// What a cache holds. Each record knows its table and its address, and `rank` says which of two with the same address a
-// merge keeps: the lesser. Released files hold these fields and addresses: see docs/cache-format.md before changing
-// any.
-
 #include <tuple>
 
 #include "base/archive.hpp"

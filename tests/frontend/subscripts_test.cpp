@@ -171,7 +171,8 @@ TEST_CASE_FIXTURE(Workspace, "a warm line covers a stand-in, which leaves the na
   const Fusion fusion = fusion_of(kColumn);
   CHECK(shipped.find("f").id() == fusion.id());
   CHECK(shipped.preload({fusion}) == shipped.preload());
-  CHECK(compute(fusion, {table(5)}, shipped).at(0) == Numbers{0, 2, 4, 6, 8});
+  for (const Fusion& form : {fusion, shipped.find("f"), Fusion::deserialize(fusion.serialize())})
+    CHECK(compute(form, {table(5)}, shipped).at(0) == Numbers{0, 2, 4, 6, 8});
 }
 
 TEST_SUITE_END();

@@ -244,6 +244,9 @@ TEST_CASE_FIXTURE(Models, "a model that was imported without sizes is right wher
                              node("Neg", {"x"}, "minus") + node("Where", {"some", "x", "minus"}, "y");
   CHECK(launched(choice, {x, none}) == Numbers{-1, -2, -3});
   CHECK(launched(choice, {x, x}) == Numbers{1, 2, 3});
+  const Fusion without_model = Fusion::deserialize(load(choice + kY).fusion().serialize());
+  CHECK(compute(without_model, {x, x}).at(0) == Numbers{1, 2, 3});
+  CHECK_REFUSED(compute(without_model, {x, none}), "does not hold for N=3, P=0; load the model");
   CHECK(launched(inputs + node("ReduceMax", {"past"}, "y"), {x, none}) == Numbers{-HUGE_VAL});
   CHECK(launched(inputs + node("Slice", {"x", "zero", "five"}, "y"), {x, none}) == Numbers{1, 2, 3});
   CHECK_REFUSED(launched(inputs + node("ArgMax", {"past"}, "y"), {x, none}),
