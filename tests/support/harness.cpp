@@ -69,7 +69,8 @@ void compare(const ir::TensorType& tensor, const Placement& place, std::string m
   CHECK(memory.find_first_not_of(kUntouched) == std::string::npos);
 }
 
-/// The device as it is, and as the other kind. Only a real GPU gets inline PTX.
+}  // namespace
+
 std::vector<program::Target> targets() {
   const program::Target own = queue().device().target;
   program::Target portable_gpu{.compute_units = 4, .has_exact_division = own.has_exact_division};
@@ -79,8 +80,6 @@ std::vector<program::Target> targets() {
   if (own.compute_capability > 0) return {own, portable_gpu};
   return {portable_gpu, own.is_cpu ? own : cpu};
 }
-
-}  // namespace
 
 const opencl::Queue& queue() {
   static const auto* const kQueue = new opencl::Queue(opencl::select_device(""));

@@ -18,6 +18,9 @@ const opencl::Queue& queue();
 /// In memory, shared by the tests that only want results.
 Cache& cache();
 
+/// The device as it is, and as the other kind. Only a real GPU gets inline PTX.
+std::vector<program::Target> targets();
+
 Fusion fusion_of(const std::string& text);
 definition::SharedDefinition definition_of(const std::string& text);
 
