@@ -24,6 +24,10 @@ add_executable(foreign-program programs/foreign.cpp)
 target_compile_definitions(foreign-program PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(foreign-program PRIVATE PkgConfig::FusionCacheOpenCL)
 
+add_library(other-driver MODULE programs/other_driver.cpp)
+set_target_properties(other-driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+target_include_directories(other-driver PRIVATE ${FusionCacheOpenCL_INCLUDE_DIRS})
+
 # scripts/fresh-root runs it. Here it is only kept compiling.
 add_library(consumer OBJECT consumer/main.cpp)
 target_link_libraries(consumer PRIVATE fusion_cache::fusion_cache)
@@ -32,11 +36,13 @@ include("${doctest_DIR}/doctest.cmake")
 doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "
                        ENVIRONMENT "POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
 
-# The simulator reports a fault on standard error, and goes on.
+# The simulator reports a fault on standard error, and goes on. Where it optimises, it turns a vector comparison's
+# `& 1` into 255.
 find_program(OCLGRIND oclgrind REQUIRED)
 foreach(family map reduce product)
   add_test(NAME "${family} kernels are free of races and stray accesses"
-           COMMAND "${OCLGRIND}" --data-races $<TARGET_FILE:fusion-cache-tests> "--test-suite=${family} families")
+           COMMAND "${OCLGRIND}" --data-races --build-options -cl-opt-disable
+                   $<TARGET_FILE:fusion-cache-tests> "--test-suite=${family} families")
   set_tests_properties("${family} kernels are free of races and stray accesses" PROPERTIES
                        COST 100 FAIL_REGULAR_EXPRESSION "Kernel: |Oclgrind|OCLGRIND|test cases: +0 ")
 endforeach()

@@ -62,6 +62,26 @@ TEST_CASE("the gate follows an edited fusion by its name, and fails where that l
   CHECK(here.cli("diff old.db cache.db").status == 1);
 }
 
+TEST_CASE("the gate compares what each cache would launch, and only times that were taken at the same sizes") {
+  Workspace here;
+  write_cache(here / "old.db", 1000, 0);
+  write_cache(here / "both.db", 1000, 0);
+  write_cache(here / "resized.db", 2000, 0);
+  {
+    store::Store both(here / "both.db", store::Store::Access::Write);
+    store::Plan later = both.list<store::Plan>().at(0);
+    later.generator = Hash::of("a later driver's limits");
+    later.time_ns = 2000;
+    both.put(later);
+    store::Store resized(here / "resized.db", store::Store::Access::Write);
+    store::Tuning tuning = resized.list<store::Tuning>().at(0);
+    tuning.sizes = {8};
+    resized.put(tuning);
+  }
+  CHECK(here.cli("diff old.db both.db").status == 1);
+  CHECK(here.json("diff old.db resized.db")["changes"].at(0)["change"] == "timed at other sizes");
+}
+
 TEST_CASE("text from users stays text in every export") {
   Workspace here;
   write_cache(here / "cache.db", 1000, 0);

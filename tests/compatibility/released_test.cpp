@@ -64,6 +64,34 @@ TEST_CASE_FIXTURE(Released, "a released cache can be shipped, embedded and warme
   CHECK(json("warm --no-tune")["results"].size() == 3);
 }
 
+TEST_CASE("a cache that a release shipped starts with no compile, and gives what a new compile does") {
+  for (const std::string file : {"format-1.db", "format-2.db"}) {
+    Workspace here;
+    here.write("shipped.db", fixture(file));
+    const auto start = [&](const Words& flags) {
+      Words command{"fusion-cache", "run", "--json"};
+      for (const char* source : {"fusions.fuse", "rows.fuse", "scale.json"})
+        command.push_back(std::string(kFolder) + source);
+      append(command, flags);
+      return here.run(command, other_driver());
+    };
+    const Ended shipped = start({"--shipped", "shipped.db"});
+    CHECK(!shipped.compiled());
+    CHECK(shipped.json()["stats"]["misses"].empty());
+    CHECK(shipped.json()["results"].size() == 5);
+
+    CHECK(!start({"--only", "shifted", "--shipped", "shipped.db", "--output-dir", "stored"}).compiled());
+    CHECK(start({"--only", "shifted", "--output-dir", "compiled"}).compiled());
+    CHECK(here.read("stored/y.npy") == here.read("compiled/y.npy"));
+
+    // It may also be the writable cache, and be warmed again.
+    CHECK(!start({"--cache", "shipped.db"}).compiled());
+    CHECK(here.cli("warm --no-tune --cache shipped.db", other_driver()).status == 0);
+    CHECK(!start({"--cache", "shipped.db"}).compiled());
+    CHECK(here.json("verify --cache shipped.db")["damaged"] == 0);
+  }
+}
+
 TEST_CASE_FIXTURE(Released, "the files that made a released cache keep their IDs") {
   const Cache opened(queue().get(), {.path = *this / "cache.db"});
   for (const std::string file : {"fusions.fuse", "scale.json"}) {

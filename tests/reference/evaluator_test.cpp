@@ -138,9 +138,9 @@ TEST_CASE("the tolerance allows for every order of rounding") {
   const auto allows = [](const std::string& result, const Numbers& x, double actual) {
     return agrees(ir::Number::of_real(actual), estimates(result, DType::F32, x)[0], DType::F32);
   };
-  // The mean of equal values may be off by one ULP, here 2^-24.
-  CHECK(allows("var(x)", Numbers(70, 0.7), 0x1p-48));
-  CHECK_FALSE(allows("var(x)", Numbers(70, 0.7), 1e-9));
+  // The sum of equal values may be rounded, but their variance is exactly 0.
+  CHECK(allows("sum(x) / 70 - x[0]", Numbers(70, 0.7), 0x1p-24));
+  CHECK_FALSE(allows("var(x)", Numbers(70, 0.7), 0x1p-48));
   CHECK(allows("prod(x)", {0x1p100, 0x1p100, 0x1p-100}, 0x1p100));
   CHECK_FALSE(allows("prod(x)", {0x1p100, 0x1p100}, 0x1p100));
   CHECK(allows("(-2) ** (x + 1e-9)", {3}, -8));

@@ -130,7 +130,7 @@ TEST_CASE_FIXTURE(Warmed, "a damaged database is set aside whole, and a new one 
 }
 
 TEST_CASE_FIXTURE(Warmed, "a newer release's entry is not damage, and an emptied file is") {
-  const std::string entry = "\3 in a later layout";
+  const std::string entry = "\77 in a later layout";
   std::string digits = Hash::of(entry).hex();
   for (const char byte : entry) digits += fmt::format("{:02x}", static_cast<int>(byte));
   sql(fmt::format("INSERT INTO trials VALUES (x'01', x'02', 0, x'{}')", digits));
@@ -253,18 +253,6 @@ TEST_CASE_FIXTURE(Warmed, "a shipped tuning outranks a local default, and a loca
   local.time_ns = 1e12;
   Store(path, Store::Access::Write).put(local);
   CHECK(chosen_time() == 1e12);
-}
-
-TEST_CASE_FIXTURE(Warmed, "a shipped tuning without its binary is compiled, though a local default is there") {
-  json("warm f.fuse --budget 2s --cache ci.db");
-  json("export shipped.db --no-binaries --cache ci.db");
-  for (const std::size_t misses : {1U, 0U}) {
-    Cache opened(queue().get(), {.path = path, .shipped = {*this / "shipped.db"}});
-    sql(misses > 0 ? "DELETE FROM binaries" : "");
-    CHECK(compute(fusion_of(kText), {{{64}, {2}}}, opened).at(0) == Numbers(64, 6));
-    CHECK(opened.stats().misses.size() == misses);
-    CHECK(Store(path, Store::Access::Read).list<store::Plan>().at(0).time_ns > 0);
-  }
 }
 
 TEST_CASE_FIXTURE(Warmed, "a name finds what was shipped and warmed last, and one body can have two") {

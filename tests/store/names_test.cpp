@@ -1,4 +1,4 @@
-#include "support/workspace.hpp"
+#include "support/t1_kernel.hpp"
 
 namespace fusion_cache::test {
 namespace {
@@ -76,6 +76,38 @@ TEST_CASE_FIXTURE(Edited, "a kernel that does not compile costs the others nothi
   CHECK(cli("run g.fuse --on-miss fail").status == 0);
   json("prune --remove scale");
   CHECK(cli("warm --no-tune").status == 0);
+}
+
+TEST_CASE_FIXTURE(Workspace, "where nothing was warmed, the version that was launched last keeps the name") {
+  for (const char* text : {kFirst, kSecond, kFirst}) {
+    write("f.fuse", text);
+    json("run f.fuse");
+  }
+  json("warm --no-tune");
+  CHECK(json("prune --superseded")["removed"] == 1);
+  CHECK(cli("run f.fuse --on-miss fail").status == 0);
+}
+
+TEST_CASE_FIXTURE(Edited, "only a warm changes the scalar defaults of a warmed name") {
+  const auto with_default = [](int value) { return fmt::format("def f(x: f32[N], s: f32 = {}): return x * s", value); };
+  const auto stored_default = [&] {
+    Cache opened = open();
+    return compute(opened.find("f"), {{{4}, {1}}}, opened).at(0).at(0);
+  };
+  warm(with_default(2) + "\nwarm(f, N=4)");
+  write("f.fuse", with_default(3));
+  json("run f.fuse --dim N=100");
+  CHECK(stored_default() == 2);
+  json("warm f.fuse --dim N=100 --no-tune");
+  CHECK(stored_default() == 3);
+}
+
+TEST_CASE_FIXTURE(T1Kernel, "a typo that was launched and mended does not break later warms") {
+  describe("y[i] = x[i]", {1});
+  CHECK(cli("run k.json").status == 1);
+  describe("y[i] = x[i];", {1});
+  CHECK(result(2) == 2);
+  CHECK(json("warm --no-tune")["results"].size() == 1);
 }
 
 TEST_SUITE_END();

@@ -66,6 +66,11 @@ Variables Workspace::on_a_new_machine() {
 
 std::filesystem::path build_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
 
+Variables other_driver(Variables settings) {
+  settings["OPENCL_LAYERS"] = build_folder() / "libother-driver.so";
+  return settings;
+}
+
 bool eventually(const std::function<bool()>& condition) {
   for (const Stopwatch clock; !condition(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     if (clock.seconds() > 120) return false;

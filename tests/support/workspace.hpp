@@ -59,6 +59,9 @@ class Workspace {
 /// Where the tests and the programs are.
 std::filesystem::path build_folder();
 
+/// These settings, under the mock driver of programs/other_driver.cpp.
+Variables other_driver(Variables settings = {});
+
 /// Polls for up to two minutes.
 bool eventually(const std::function<bool()>& condition);
 

@@ -109,7 +109,7 @@ TEST_CASE_FIXTURE(Search, "candidates that lie, crash, hang or do not build are 
 
 TEST_CASE_FIXTURE(Search, "a candidate that is right only at the tuned size does not win its bucket") {
   CHECK(warm(twice({0, 8, 9})).plans.at(0).steps.at(0).config == "MODE=0");
-  CHECK(trial(8).detail.c_str() == doctest::Contains("with N=513"));
+  CHECK(trial(8).detail.c_str() == doctest::Contains("with N=761"));
   CHECK(trial(9).detail.c_str() == doctest::Contains("with N=1024"));
 }
 

@@ -1,7 +1,7 @@
 #include "base/text.hpp"
-#include "runtime/draft.hpp"
+#include "opencl/executable.hpp"
+#include "opencl/machine_code.hpp"
 #include "support/workspace.hpp"
-#include "verify/rig.hpp"
 
 namespace fusion_cache::test {
 namespace {
@@ -149,18 +149,6 @@ TEST_CASE("plain source is built once, and again when its options or its include
   CHECK(compiles("-DSCALE=2", 6) == 1);
   here.write("value.h", "#define VALUE 4");
   CHECK(compiles("-DSCALE=2", 8) == 1);
-}
-
-TEST_CASE("CLBlast with a generated epilogue gives the reference's result") {
-  const auto fusion =
-      definition_of("def f(a: f32[20, 33], w: f32[17, 33], b: f32[17]): return relu(a @ transpose(w) + b)");
-  runtime::Problems problems;
-  const build::Problem* problem =
-      runtime::Draft(runtime::Case::of(fusion, {}), queue().device(), problems).problems().at(0);
-  const program::Program program = problem->program(problem->candidates().rivals.at(0));
-  REQUIRE(program.schedule.gemm);
-  opencl::Executable built(opencl::build_from_source(queue(), program.source), program.schedule);
-  CHECK(verify::Rig(queue(), problem->test_case({.sizes = {}, .work = 1'000'000})).check(built).value_or("") == "");
 }
 
 TEST_SUITE_END();

@@ -34,12 +34,37 @@ TEST_CASE("a warmed bucket serves all its sizes and layouts, and its winner is n
   for (const store::Tuning& tuning : tunings) CHECK(tuning.time_ns <= tuning.default_ns);
 
   Cache warmed(queue().get(), {.path = here / "cache.db", .on_miss = OnMiss::Fail});
+  const auto ramp = [](std::int64_t size, std::int64_t step) {
+    return tabulated(size, [&](std::int64_t i) { return static_cast<double>(i * step); });
+  };
   for (std::int64_t size = 1000; size <= 1200; ++size)
-    CHECK(compute(fusion, {{{size}, {2}}}, warmed).at(0) == Numbers(static_cast<std::size_t>(size), 6));
-  const opencl::Memory x = queue().upload(bytes_of(DType::F32, Numbers(4000, 1)));
+    CHECK(compute(fusion, {{{size}, ramp(size, 1)}}, warmed).at(0) == ramp(size, 3));
+  const opencl::Memory x = queue().upload(bytes_of(DType::F32, ramp(4000, 1)));
   warmed.launch(fusion, {{x.get(), {1009}, 1, {3}}}, {{x.get(), {1009}, 2, {3}}});
   const Numbers after = numbers_of(DType::F32, queue().read(x.get(), 0, 16000));
-  for (std::size_t i = 0; i < after.size(); ++i) CHECK(after[i] == (i % 3 == 2 && i < 3 * 1009UL ? 3 : 1));
+  for (std::size_t i = 0; i < after.size(); ++i) CHECK(after[i] == (i % 3 == 2 && i < 3 * 1009UL ? 3 * (i - 1) : i));
+}
+
+TEST_CASE("kernels that share a budget are each credited with their share, and a repeated kernel counts once") {
+  Workspace here;
+  here.write("f.fuse", "def f(x: f32[32, 32]): return x @ x @ x @ x\ndef g(x: f32[64, 64]): return softmax(x)");
+  const auto warmed = here.json("warm f.fuse --budget 6s");
+  CHECK(warmed["results"][0]["trials"].get<int>() + warmed["results"][1]["trials"].get<int>() ==
+        warmed["stats"]["trials"]);
+  double credited = 0;
+  for (const store::Tuning& tuning : store::Store(here / "cache.db", store::Store::Access::Read).list<store::Tuning>())
+    credited += tuning.budget_seconds;
+  CHECK(credited > 0);
+  CHECK(credited <= 6.001);
+}
+
+TEST_CASE("a search that goes on at another size of its bucket is timed at the first one") {
+  Workspace here;
+  here.write("f.fuse", "def f(x: f32[N]): return x * 3");
+  here.json("warm f.fuse --dim N=1001 --budget 1s");
+  REQUIRE(here.json("warm f.fuse --dim N=1023 --budget 3s")["stats"]["trials"] > 0);
+  for (const store::Trial& trial : store::Store(here / "cache.db", store::Store::Access::Read).list<store::Trial>())
+    CHECK(trial.sizes == Sizes{1001});
 }
 
 TEST_CASE("an f16 product of depth 4096 finds a winner, and a larger budget adds to its trials") {
