@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from common import ROOT, environment, print_table
+from programs import ROOT, environment
+from report import print_table
 
 MEMORY_CAP = 1_000_000_000
 KERNEL = ROOT / "tests" / "compatibility"

@@ -1,7 +1,7 @@
 """Draws docs/start.svg from the start-up table of docs/performance.md. It needs Matplotlib."""
 
 import matplotlib.pyplot as plt
-from common import ROOT
+from programs import ROOT
 
 DEVICES = {"NVIDIA H100": 1, "PoCL on 2 cores": 3}  # their columns
 

@@ -6,7 +6,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from common import ROOT, call, driver_cache, print_table
+from programs import ROOT, call, driver_cache
+from report import print_table
 
 
 def compare_starts(scratch: Path, rounds: int) -> None:

@@ -6,7 +6,8 @@ import tempfile
 import timeit
 from pathlib import Path
 
-from common import call, print_table
+from programs import call
+from report import print_table
 
 
 def measure(folder: Path, entries: int) -> dict[str, float]:

@@ -1,115 +1,268 @@
 #!/usr/bin/env python3
-"""The workloads on an NVIDIA GPU: tuned, untuned, and through torch.compile, with cuBLAS and CLBlast for products.
+"""The workloads on an NVIDIA GPU beside the best of PyTorch, with cuBLAS and CLBlast for products.
 
-Both sides are timed on the device after 256 MB of writes have emptied its L2 cache. PyTorch replays a CUDA graph.
+Both sides get the same inputs, and are timed on the device after 256 MB of writes have emptied its L2 cache, less their
+own time for an empty kernel. PyTorch's time is that of its fastest form, replayed from a CUDA graph: eager or compiled,
+as written or with its own functions. Every output is compared with the file's text in f64.
 """
 
 import argparse
 import multiprocessing
+import os
+import shutil
+import statistics
+import sys
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import time
+import traceback
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import torch
 import torch_fusions
-import triton
-from common import ROOT, call, geometric_mean, print_table
+from agreement import Mismatch, error_of, require_agreement
+from cases import Case, load_outputs, save_inputs
+from clocks import LAUNCHES, empty_kernel_us
+from programs import ROOT, call, each
+from report import figure, print_table
+from torch_clock import TUNED, empty_graph_us, graph_us, time_candidates_under
 
+DEFAULT_FILES = [ROOT / "workloads" / f"{name}.fuse" for name in ("pointwise", "reduce", "matmul")]
 LARGE_BYTES = 32e6
-Case = dict[str, Any]
+SHORTEST_US = 1.0  # under this, what is left after the empty kernel's time is mostly noise
+LOOSEST_TOLERANCE = 0.25
 
 
-def device_time_us(work: Callable[[], object]) -> float:
-    for _ in range(3):
-        work()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        work()
-    return 1e3 * float(triton.testing.do_bench(graph.replay, warmup=5, rep=30, return_mode="median"))
+@dataclass(frozen=True)
+class Survey:
+    """What `fusion-cache` alone tells of a case, on its own random data."""
+
+    case: Case
+    bytes: int
+    untuned_share: float
+    clblast_us: float | None
 
 
-def label(case: Case) -> str:
-    return f"{case['name']} " + ", ".join(f"{name}={size}" for name, size in case["sizes"].items())
+@dataclass(frozen=True)
+class Times:
+    ours_us: float
+    torch_us: float
+    torch_form: str
+    error: float
+    tolerance: float
 
 
-def compiled(file: Path, case: Case) -> Callable[[], object]:
-    function, inputs = torch_fusions.load(file, case["name"], case["sizes"])
-    torch.compiler.reset()
-    fast = torch.compile(function, fullgraph=True, dynamic=False)
-    return lambda: fast(*inputs)
+class Contest:
+    """A case with its inputs, and with PyTorch's forms compiled and tuned. It stays in the worker that made it."""
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.case, self.folder = case, folder
+        torch.manual_seed(0)
+        tensors = {wanted.name: torch_fusions.random_tensor(wanted) for wanted in case.inputs()}
+        arrays = {name: (x.float() if x.dtype == torch.bfloat16 else x).cpu().numpy() for name, x in tensors.items()}
+        self.given = save_inputs(arrays, folder)
+        self.inputs = list(tensors.values())
+        self.exact = torch_fusions.exact_outputs(case, self.inputs)
+        self.forms = torch_fusions.forms_of(case, self.inputs, TUNED)
+        self.tolerance = self._tolerance()
+        for form in self.forms.values():
+            form(*self.inputs)
+
+    def _tolerance(self) -> float:
+        """The type's own, or twice what eager PyTorch loses on the same text, where a fusion magnifies roundings."""
+        eager = self.forms[torch_fusions.AS_WRITTEN](*self.inputs)
+        return min(max(self.case.tolerance(), 2 * max(map(error_of, eager, self.exact))), LOOSEST_TOLERANCE)
+
+    def _check(self, who: str, outputs: list[torch.Tensor]) -> float:
+        return require_agreement(f"{self.case}, {who}", outputs, self.exact, self.tolerance)
+
+    def measure(self, cache: Path) -> Times:
+        words = [*self.case.selection(), *self.given, "--output-dir", self.folder / "out", "--repeat", LAUNCHES]
+        (ours,) = call("fusion-cache", "run", *words, "--cache", cache, "--on-miss", "fail")["results"]
+        arrays = load_outputs(ours)
+        shutil.rmtree(self.folder)
+        error = self._check("ours", [torch.from_numpy(arrays[name]).cuda() for name in self.case.output_names()])
+        times = {}
+        for name, form in self.forms.items():
+            times[name], outputs = graph_us(partial(form, *self.inputs))
+            self._check(f"PyTorch's {name}", outputs)
+        best = min(times, key=times.__getitem__)
+        return Times(ours["time_us"], times[best], best, error, self.tolerance)
 
 
-def fill_compile_cache(file: Path, case: Case) -> None:
-    compiled(file, case)()
+_contests: dict[int, Contest] = {}  # of this worker
+
+
+def start_worker(lock: AbstractContextManager[Any]) -> None:
+    warnings.filterwarnings("ignore", module="torch|torch_fusions")  # about TF32, and back ends that do not apply
+    # All forms go through one wrapper, so each counts as a recompile of it.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 10_000
+    torch._inductor.config.compile_threads = 1  # the workers fill the cores
+    time_candidates_under(lock)
+
+
+def prepare(number: int, case: Case, scratch: Path) -> None:
+    _contests[number] = Contest(case, scratch / str(number))
+    torch.cuda.synchronize()
     torch.cuda.empty_cache()
 
 
-def copy_bytes_per_us() -> float:
-    source = torch.rand(1 << 28, device="cuda")
-    target = torch.empty_like(source)
-    return float(2e-3 * source.nbytes / triton.testing.do_bench(lambda: target.copy_(source), return_mode="median"))
+def measure(number: int, cache: Path) -> Times:
+    try:
+        return _contests.pop(number).measure(cache)
+    finally:
+        torch.cuda.empty_cache()
 
 
-def print_cublas() -> None:
-    for dtype in (torch.float32, torch.float16):
-        a, b = torch.empty(2, 4096, 4096, dtype=dtype, device="cuda").uniform_(-2, 2)
-        print(f"cuBLAS, bare 4096^3 in {dtype}: {device_time_us(lambda a=a, b=b: a @ b):.1f} us")  # type: ignore[misc]
+class Workers:
+    """Processes that compile side by side, and then measure one at a time, on an idle machine."""
+
+    def __init__(self, count: int, stack: ExitStack) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._lock = context.Lock()
+        self._count = count
+        self._idle: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
+        self._prepared: dict[int, tuple[ProcessPoolExecutor, Future[None]]] = {}
+        for _ in range(count):
+            self._idle.put(stack.enter_context(ProcessPoolExecutor(1, context, start_worker, (self._lock,))))
+
+    def prepare(self, cases: list[Case], scratch: Path) -> None:
+        def hand_out(number: int) -> None:
+            worker = self._idle.get()
+            try:
+                self._prepared[number] = worker, worker.submit(prepare, number, cases[number], scratch)
+                wait([self._prepared[number][1]])
+            finally:
+                self._idle.put(worker)
+
+        # Products and reductions come last in the files, and take longest to tune.
+        with ThreadPoolExecutor(self._count) as threads:
+            list(threads.map(hand_out, reversed(range(len(cases)))))
+
+    def measure(self, number: int, cache: Path) -> Times:
+        """Also raises what went wrong in preparing the case."""
+        worker, preparation = self._prepared[number]
+        preparation.result()
+        return worker.submit(measure, number, cache).result()
 
 
-def report(file: Path, cases: list[Case], copy: float) -> None:
-    def row(case: Case) -> list[str]:
-        ours = case["time_us"]
-        return [
-            label(case),
-            f"{case['bytes'] / 1e6:.0f}",
-            f"{ours:.1f}",
-            f"{case['torch_us']:.1f}",
-            f"{case['torch_us'] / ours:.2f}",
-            f"{case['bytes'] / ours / copy:.2f}",
-            f"{ours / case['default_us']:.2f}",
-            *([f"{case['clblast_us']:.0f}" if case["clblast_us"] else "-"] if "clblast_us" in case else []),
-        ]
+def survey(file: Path, only: list[str], cache: Path, scratch: Path, empty_us: float) -> Iterator[Survey]:
+    names = [fusion["name"] for fusion in call("fusion-cache", "id", file)["fusions"]]
+    if not (names := [name for name in names if name in only or not only]):
+        return
+    run = ["fusion-cache", "run", file, *each("--only", names), "--repeat", LAUNCHES, "--on-miss", "fail", "--cache"]
+    call("fusion-cache", "warm", file, *each("--only", names), "--no-tune", "--cache", scratch / "untuned.db")
+    tuned, untuned = (call(*run, which)["results"] for which in (cache, scratch / "untuned.db"))
+    # This checks CLBlast's results itself, and takes whole files only.
+    clblast = {} if only else call("fusion-cache-bench", "clblast", file, "--cache", cache)
+    for best, default in zip(tuned, untuned, strict=True):
+        case = Case(file, best["name"], best["sizes"])
+        share = max(best["time_us"] - empty_us, SHORTEST_US) / max(default["time_us"] - empty_us, SHORTEST_US)
+        yield Survey(case, best["bytes"], share, clblast[str(case)] - empty_us if str(case) in clblast else None)
 
-    headings = [file.name, "MB", "ours, us", "torch.compile, us", "speed-up", "share of a copy", "untuned share"]
-    print_table(headings + (["CLBlast, us"] if "clblast_us" in cases[0] else []), map(row, cases))
-    large = [case for case in cases if case["bytes"] >= LARGE_BYTES]
-    gains = [case["torch_us"] / case["time_us"] for case in large]
-    untuned = sum(case["time_us"] / case["default_us"] for case in large) / len(large)
-    print(f"32 MB or more: geometric mean {geometric_mean(gains):.2f}, least {min(gains):.2f}, untuned {untuned:.2f}\n")
+
+class Report:
+    def __init__(self, our_empty_us: float) -> None:
+        self.our_empty_us, self.torch_empty_us = our_empty_us, empty_graph_us()
+        source, target = torch.rand(2, 1 << 28, device="cuda")
+        # In a graph, copy_ becomes a transfer, which may be slower than a kernel.
+        copies = [partial(target.copy_, source), partial(torch.neg, source, out=target)]
+        self.copy_bytes_per_us = 2 * source.nbytes / min(map(self._net_us, copies))
+        self.failures: list[str] = []
+
+    def _net_us(self, work: torch_fusions.Form) -> float:
+        return graph_us(work)[0] - self.torch_empty_us
+
+    def print_machine(self) -> None:
+        copy = f"A copy moves {self.copy_bytes_per_us / 1e3:.0f} GB/s."
+        empty = f"An empty kernel takes {self.our_empty_us:.1f} us for us and {self.torch_empty_us:.1f} for PyTorch."
+        print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}. {copy} {empty}")
+        for dtype in (torch.float32, torch.float16):
+            a, b = torch.empty(2, 4096, 4096, dtype=dtype, device="cuda").uniform_(-2, 2)
+            print(f"cuBLAS, bare 4096^3 in {dtype}: {self._net_us(partial(torch.mm, a, b)):.1f} us")
+        print()
+
+    def print_file(self, file: Path, surveys: dict[int, Survey], workers: Workers, cache: Path) -> None:
+        has_clblast = any(known.clblast_us for known in surveys.values())
+        gains, untuned = [], []
+
+        def rows() -> Iterator[list[str]]:
+            for number, known in surveys.items():
+                try:
+                    times = workers.measure(number, cache)
+                except (Exception, SystemExit) as error:  # the other cases have taken minutes to compile
+                    traceback.print_exc()
+                    self.failures.append(str(known.case))
+                    yield [str(known.case), "WRONG" if isinstance(error, Mismatch) else "FAILED"]
+                    continue
+                ours, theirs = times.ours_us - self.our_empty_us, times.torch_us - self.torch_empty_us
+                if known.bytes >= LARGE_BYTES:
+                    gains.append(theirs / ours)
+                    untuned.append(known.untuned_share)
+                yield [
+                    str(known.case),
+                    f"{known.bytes / 1e6:.0f}",
+                    f"{ours:.1f}",
+                    f"{theirs:.1f}",
+                    times.torch_form,
+                    figure(theirs / ours if min(ours, theirs) >= SHORTEST_US else None),
+                    figure(known.bytes / ours / self.copy_bytes_per_us if ours >= SHORTEST_US else None),
+                    figure(known.untuned_share if ours >= SHORTEST_US else None),
+                    f"{times.error:.0e} of {times.tolerance:.0e}",
+                    *([figure(known.clblast_us, 0)] if has_clblast else []),
+                ]
+
+        headings = [file.name, "MB", "ours, us", "PyTorch, us", "its best form", "speed-up", "share of a copy"]
+        print_table([*headings, "untuned share", "our error", *(["CLBlast, us"] if has_clblast else [])], rows())
+        if gains:
+            summary = f"geometric mean {statistics.geometric_mean(gains):.2f}, least {min(gains):.2f}"
+            print(f"32 MB or more: {summary}, untuned {statistics.mean(untuned):.2f}\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, default=sorted((ROOT / "workloads").glob("*.fuse")))
-    parser.add_argument("--cache", required=True, help="is warmed first, unless it has had this budget")
-    parser.add_argument("--budget", default="5m")
+    parser.add_argument("files", nargs="*", type=Path, default=DEFAULT_FILES)
+    parser.add_argument("--cache", type=Path, required=True, help="must cover the files, unless there is a --budget")
+    parser.add_argument("--budget", help="warm the cache first, for this long")
+    parser.add_argument("--only", action="append", default=[], help="just this fusion, and no CLBlast")
+    parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 16), help="that compile for PyTorch")
     options = parser.parse_args()
-    call("fusion-cache", "warm", *options.files, "--cache", options.cache, "--budget", options.budget)
+    if options.budget:
+        chosen = [*options.files, *each("--only", options.only)]
+        call("fusion-cache", "warm", *chosen, "--cache", options.cache, "--budget", options.budget)
 
-    cases: dict[Path, list[Case]] = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        call("fusion-cache", "warm", *options.files, "--cache", f"{scratch}/untuned.db", "--no-tune")
+    began = time.perf_counter()
+
+    def progress(text: str) -> None:
+        print(f"{time.perf_counter() - began:.0f} s: {text}", file=sys.stderr, flush=True)
+
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        empty_us = empty_kernel_us(scratch)
+        surveys = [
+            one for file in options.files for one in survey(file, options.only, options.cache, scratch, empty_us)
+        ]
+        if unknown := set(options.only) - {known.case.name for known in surveys}:
+            parser.error(f"there is no fusion {', '.join(sorted(unknown))}")
+        progress(f"compiling {len(surveys)} cases for PyTorch")
+        workers = Workers(min(options.workers, len(surveys)), stack)
+        workers.prepare([known.case for known in surveys], scratch)
+        progress("measuring")
+        report = Report(empty_us)
+        report.print_machine()
         for file in options.files:
-            run = ["run", file, "--on-miss", "fail", "--repeat", 41, "--cache"]
-            tuned = call("fusion-cache", *run, options.cache)
-            untuned = call("fusion-cache", *run, f"{scratch}/untuned.db")["results"]
-            cases[file] = [{**a, "default_us": b["time_us"]} for a, b in zip(tuned["results"], untuned, strict=True)]
-            if rivals := call("fusion-cache-bench", "clblast", file, "--cache", options.cache):
-                for case in cases[file]:
-                    case["clblast_us"] = rivals.get(label(case))
-
-    pairs = [(file, case) for file in options.files for case in cases[file]]
-    with ProcessPoolExecutor(12, mp_context=multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(fill_compile_cache, *zip(*pairs, strict=True)))
-    for file, case in pairs:
-        case["torch_us"] = device_time_us(compiled(file, case))
-    copy = copy_bytes_per_us()
-    print(f"{tuned['device']}, PyTorch {torch.__version__}; a copy moves {copy / 1e3:.0f} GB/s\n")
-    for file in options.files:
-        report(file, cases[file], copy)
-    print_cublas()
+            if of_file := {number: known for number, known in enumerate(surveys) if known.case.file == file}:
+                report.print_file(file, of_file, workers, options.cache)
+        progress("done")
+    if report.failures:
+        raise SystemExit(f"These failed: {'; '.join(report.failures)}")
 
 
 if __name__ == "__main__":
