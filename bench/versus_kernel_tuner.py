@@ -121,7 +121,7 @@ def slowdown_at(seconds: float, trace: Trace, slowdowns: dict[Config, float]) ->
 
 def exact_blur(image: Any) -> Any:
     image = image.reshape(SIZE + 4, SIZE + 4).astype(np.float64)
-    return sum(image[y : y + SIZE, x : x + SIZE] for y in range(5) for x in range(5)).reshape(-1) / 25
+    return np.lib.stride_tricks.sliding_window_view(image, (5, 5)).mean((2, 3)).reshape(-1)
 
 
 def time_again(configs: set[Config]) -> dict[Config, float]:

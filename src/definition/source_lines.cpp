@@ -49,7 +49,11 @@ std::vector<std::string> physical_lines(std::string_view text) {
   for (std::string& line : split(text, '\n')) {
     if (line.ends_with('\r')) line.pop_back();
     // A lone carriage return also ends a line. Elsewhere it stays, since the text is part of released IDs.
-    append(lines, line.find("include") != std::string::npos ? split(line, '\r') : std::vector{line});
+    if (line.find("include") != std::string::npos) {
+      append(lines, split(line, '\r'));
+    } else {
+      lines.push_back(std::move(line));
+    }
   }
   return lines;
 }

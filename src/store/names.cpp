@@ -1,5 +1,7 @@
 #include "store/names.hpp"
 
+#include <algorithm>
+
 namespace fusion_cache::store {
 namespace {
 
