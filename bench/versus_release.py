@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Two builds of fusion-cache side by side: steady times, starts and the cost of a hit.
 
-The old one warms and exports a cache. The new one runs from that too, unless --no-tune or --budget has it warm its own
-from the old one's tunings. They then take turns, each run a new process with an empty driver cache, in which a miss or
-a compile is a failure. Small cases get the same inputs on both sides, and their outputs must agree.
+The old one warms and exports a cache. The new one runs from that too, unless it is given its own, or warms one from
+the old one's tunings. They then take turns, each run a new process with an empty driver cache, in which a miss or a
+compile is a failure. Small cases get the same inputs on both sides, and their outputs must agree.
 A ratio is new over old, so one above 1 is a loss.
 """
 
@@ -66,6 +66,8 @@ def prepare_builds(options: argparse.Namespace, chosen: Sequence[object], folder
         shutil.copyfile(options.cache, old.shipped)
     else:
         old.warm(*chosen, *(["--budget", options.old_budget] if options.old_budget else ["--no-tune"]))
+    if options.new_cache:
+        return [old, Build(options.new, options.new_cache)]
     if not options.budget and not options.no_tune:
         return [old, replace(old, program=options.new)]
     new = Build(options.new, folder / "new.db")
@@ -127,7 +129,8 @@ def _timed_rows(
 
 
 def host_rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
-    untuned = {"cache": None, "old_budget": None, "budget": None, "no_tune": options.no_tune or bool(options.budget)}
+    untuned: dict[str, object] = dict.fromkeys(["cache", "new_cache", "old_budget", "budget"])
+    untuned["no_tune"] = options.no_tune or bool(options.budget or options.new_cache)
     builds = prepare_builds(argparse.Namespace(**vars(options) | untuned), [TWENTY], folder)
     for build in builds:
         build.run(TWENTY, "--repeat", 1, is_timed=False)
@@ -148,6 +151,7 @@ def main() -> None:
     old.add_argument("--cache", type=Path, help="one that the old build exported")
     old.add_argument("--old-budget", default="30s", help="for the old build to warm one; empty for no tuning")
     new = parser.add_mutually_exclusive_group()
+    new.add_argument("--new-cache", type=Path, help="one that the new build exported")
     new.add_argument("--no-tune", action="store_true", help="the new build compiles its own cache")
     new.add_argument("--budget", help="the new build tunes its own cache")
     parser.add_argument("--only", action="append", default=[], metavar="NAME")

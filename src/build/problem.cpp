@@ -98,4 +98,24 @@ std::vector<std::vector<std::int64_t>> Problem::other_sizes() const {
   return all;
 }
 
+std::vector<std::vector<std::int64_t>> Problem::edge_sizes() const {
+  // A number of six bits is repeated through the size, so that any six neighbouring bits take all their values.
+  constexpr std::int64_t kCount = 64;
+  constexpr std::int64_t kRepeated = 0x41041041;
+  const std::vector<plan::Range>& ranges = identity_.variant.dimensions;
+  std::vector<std::vector<std::int64_t>> all;
+  for (std::int64_t turn = 0; turn < kCount; ++turn) {
+    // Odd steps visit every number, and each axis has its own order.
+    std::int64_t step = 15;
+    const auto sizes = mapped(ranges, [&](const plan::Range& range) {
+      const std::int64_t first = divide_up(range.low, range.multiple);
+      const std::int64_t count = std::max<std::int64_t>(range.high / range.multiple - first + 1, 1);
+      step += 22;
+      return (first + (turn + 1) * step % kCount * kRepeated % count) * range.multiple;
+    });
+    if (covers(sizes)) intern(all, sizes);
+  }
+  return all;
+}
+
 }  // namespace fusion_cache::build

@@ -54,6 +54,8 @@ class Problem {
   void adopt_stored_sizes(store::Catalog& catalog);
   /// A prime size in the bucket, and both its ends.
   [[nodiscard]] std::vector<std::vector<std::int64_t>> other_sizes() const;
+  /// Up to 64 sizes in the bucket, which between them end each axis at every place in a tile or an unrolled loop.
+  [[nodiscard]] std::vector<std::vector<std::int64_t>> edge_sizes() const;
 
   /// The first configurations in its own order of preference, at most `count`. The first is the default.
   [[nodiscard]] virtual std::vector<std::string> first_configs(std::size_t count) const = 0;

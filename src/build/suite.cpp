@@ -1,6 +1,7 @@
 #include "build/suite.hpp"
 
 #include "base/collections.hpp"
+#include "base/system.hpp"
 
 namespace fusion_cache::build {
 namespace {
@@ -12,11 +13,18 @@ using verify::Spikes;
 
 // Elements that the evaluator may compute for each output.
 constexpr std::int64_t kProbeWork = 30'000;
+constexpr std::int64_t kEdgeWork = 20'000;
 constexpr std::int64_t kQuickWork = 100'000;
 constexpr std::int64_t kFurtherWork = 600'000;
 constexpr std::int64_t kMainWork = 3'000'000;
 /// Where rows are very long, ranges are chosen on shorter ones.
 constexpr std::int64_t kLargestProbedSize = 1024;
+
+/// The sweep over a bucket's sizes ends early for a slow kernel, and sooner for a large one, whose data is slow to
+/// make.
+constexpr double kSweepSeconds = 10;
+constexpr double kLargeSweepSeconds = 0.5;
+constexpr std::int64_t kLargeBytes = 4 << 20;
 
 Reply load_into(Runner& runner, const Command& command, const Hash& key) {
   Reply reply = runner.ask(command);
@@ -47,21 +55,29 @@ Recipe Suite::main_recipe() const {
   return recipe;
 }
 
+Layout Suite::hardest_layout() const {
+  const Layout layout = main_recipe().layout;
+  if (layout == Layout::Aligned) return device_.target.is_cpu ? Layout::Element : Layout::Word;
+  return layout == Layout::Padded ? Layout::Scattered : layout;
+}
+
+bool Suite::has_other_data() const {
+  // Expected values belong to the one set of data that they were made from.
+  return problem_.random_inputs() > 0 &&
+         (problem_.is_generated() || load_main_.value().test.value().baseline || problem_.definition().reference);
+}
+
 std::vector<Recipe> Suite::further_recipes() const {
   Recipe recipe = main_recipe();
   recipe.work = kFurtherWork;
-  if (recipe.layout == Layout::Padded) recipe.layout = Layout::Scattered;
-  if (recipe.layout == Layout::Aligned) recipe.layout = device_.target.is_cpu ? Layout::Element : Layout::Word;
+  recipe.layout = hardest_layout();
   std::vector<std::vector<std::int64_t>> all_sizes = problem_.other_sizes();
-  // Expected values belong to the one set of data that they were made from.
-  const bool has_other_data = problem_.random_inputs() > 0 && (problem_.is_generated() || load_main_->test->baseline ||
-                                                               problem_.definition().reference);
-  if (all_sizes.empty() && has_other_data) all_sizes.push_back(recipe.sizes);
+  if (all_sizes.empty() && has_other_data()) all_sizes.push_back(recipe.sizes);
 
   std::vector<Recipe> recipes;
   for (const std::vector<std::int64_t>& sizes : all_sizes) {
     recipe.sizes = sizes;
-    recipe.seed += has_other_data ? 1 : 0;
+    recipe.seed += has_other_data() ? 1U : 0U;
     recipes.push_back(recipe);
   }
   if (!problem_.reduces() || recipes.empty()) return recipes;
@@ -123,22 +139,45 @@ Reply Suite::load(Runner& runner) {
   return runner.loaded == key ? Reply{} : load_into(runner, *load_main_, key);
 }
 
+Reply Suite::run(Runner& runner, const Recipe& recipe, const Command& check) const {
+  if (!fits(recipe)) return {};
+  Reply reply = load_into(runner, {.kind = Kind::Load, .test = problem_.test_case(recipe)}, {});
+  // Where the reference itself cannot run, the kernel is not meant for these sizes.
+  if (reply.outcome == Outcome::LaunchFailed) return {};
+  if (reply.is_right()) reply = runner.ask(check);
+  if (!reply.is_right()) reply.detail = fmt::format("with {}: {}", describe(problem_, recipe), reply.detail);
+  return reply;
+}
+
+Reply Suite::sweep_edges(Runner& runner, std::uint32_t slot) const {
+  const std::vector<std::vector<std::int64_t>> all_sizes = problem_.edge_sizes();
+  if (all_sizes.size() < 2 || problem_.has_slow_reference()) return {};
+  const double seconds = problem_.shape().bytes() > kLargeBytes ? kLargeSweepSeconds : kSweepSeconds;
+  Recipe recipe = main_recipe();
+  recipe.work = kEdgeWork;
+  recipe.layout = hardest_layout();
+  const Stopwatch clock;
+  for (std::size_t i = 0; i < all_sizes.size() && clock.seconds() < seconds; ++i) {
+    recipe.sizes = all_sizes[i];
+    for (const Spikes spikes :
+         problem_.reduces() ? std::vector{Spikes::HighAtEnd, Spikes::HighAtStart} : std::vector{Spikes::None}) {
+      recipe.spikes = spikes;
+      recipe.seed += has_other_data() ? 1U : 0U;
+      if (Reply reply = run(runner, recipe, {Kind::Check, slot}); !reply.is_right()) return reply;
+    }
+  }
+  return {};
+}
+
 Reply Suite::verify(Runner& runner, std::uint32_t slot, std::optional<std::uint32_t> peer) {
   const Command check{.kind = Kind::CheckWhole, .slot = slot, .peer = peer};
   Reply reply = load(runner);
   if (reply.is_right() && effort_ == Effort::Thorough) {
     reply = runner.ask(check);
-    for (const Recipe& recipe : reply.is_right() ? further_recipes() : std::vector<Recipe>()) {
-      if (!fits(recipe)) continue;
-      reply = load_into(runner, {.kind = Kind::Load, .test = problem_.test_case(recipe)}, {});
-      // Where the reference itself cannot run, the kernel is not meant for these sizes.
-      if (reply.outcome == Outcome::LaunchFailed)
-        reply = {};
-      else if (reply.is_right())
-        reply = runner.ask(check);
-      if (!reply.is_right())
-        return {reply.outcome, fmt::format("with {}: {}", describe(problem_, recipe), reply.detail)};
+    for (const Recipe& recipe : further_recipes()) {
+      if (reply.is_right()) reply = run(runner, recipe, check);
     }
+    if (reply.is_right()) reply = sweep_edges(runner, slot);
     if (reply.is_right()) reply = load(runner);
   }
   return reply.is_right() ? runner.ask({.kind = Kind::Finish, .slot = slot, .verify = true}) : reply;

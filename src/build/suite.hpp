@@ -37,8 +37,12 @@ class Suite {
  private:
   [[nodiscard]] Recipe main_recipe() const;
   [[nodiscard]] std::vector<Recipe> further_recipes() const;
+  [[nodiscard]] verify::Layout hardest_layout() const;
+  [[nodiscard]] bool has_other_data() const;
   [[nodiscard]] bool fits(const Recipe& recipe) const;
   Reply choose_data(Runner& runner);
+  Reply run(Runner& runner, const Recipe& recipe, const Command& check) const;
+  Reply sweep_edges(Runner& runner, std::uint32_t slot) const;
 
   const Problem& problem_;
   const opencl::Device& device_;

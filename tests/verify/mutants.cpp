@@ -5,6 +5,8 @@
 #include <map>
 #include <regex>
 
+#include "base/text.hpp"
+
 namespace fusion_cache::test {
 namespace {
 
@@ -17,7 +19,7 @@ struct Rule {
   std::string_view fault;
   Risk risk;
   std::regex pattern;
-  const char* replacement;
+  const char* replacement;  // in which SIZE is one of the kernel's dimensions
 };
 
 const std::vector<Rule>& rules() {
@@ -26,10 +28,11 @@ const std::vector<Rule>& rules() {
   static const std::regex kStore(R"(^( *)((?:\w+\(&)?out\d*\[([^\]]+)\](?: = |, ).*;)$)");
   static const std::vector<Rule> kRules{
       {kTerm, kSafe, std::regex(R"( [-+*] (v\d+|t\d+|a\d+\.hi)\b)"), ""},
-      {kTerm, kSafe, std::regex(R"(^( *)(\S[^=]* = mad_\w+\(.*;|(sum|a\d+) \+?= .*;|asm volatile\("mma.*)$)"),
+      {kTerm, kSafe, std::regex(R"(^( *)((?!const )\S[^=]* = mad_\w+\(.*;|(sum|a\d+) \+?= .*;|asm volatile\("mma.*)$)"),
        "$1if (0) $2"},
       {kTerm, kSafe, std::regex(R"(^( *)(asm volatile\("mma.*)$)"), "$1if (j > 0 || depth + 64 < depth_end) $2"},
-      {kTerm, kSafe, std::regex(R"(^( *)((sum|a\d+|c\d+_\d+) \+?= .*;)$)"),
+      // Only in sums. A maximum shows one element of a row in each run, so no short test sees all that one group reads.
+      {kTerm, kSafe, std::regex(R"(^( *)((sum \+= |a\d+ = .* \+ |c\d+_\d+ = mad_).*;)$)"),
        "$1if (get_group_id(0) != get_num_groups(0) / 2) $2"},
 
       {kBound, Risk::Any, std::regex(" < "), " <= "},
@@ -44,10 +47,10 @@ const std::vector<Rule>& rules() {
       {kEdge, kSafe, kStore, "$1if (($3) != 0) $2"},
       {kEdge, kSafe, kStore, "$1if (get_group_id(0) + 1 < get_num_groups(0)) $2"},
       {kEdge, kSafe, kStore, "$1if (get_local_id(0) + 1 < get_local_size(0) || get_group_id(0) != 1) $2"},
-      {kEdge, kSafe, kStore, "$1if (D0 % 2 == 0 || ($3) / 32 != 1) $2"},
+      {kEdge, kSafe, kStore, "$1if (SIZE % 2 == 0 || ($3) / 32 != 1) $2"},
 
       {kStride, Risk::Any, std::regex(R"(([*,] )stride\d+\b)"), "$01 1"},
-      {kStride, Risk::Any, std::regex(R"(\* stride\d+\b)"), "* D1"},
+      {kStride, Risk::Any, std::regex(R"(\* stride\d+\b)"), "* SIZE"},
       {kStride, kSafe, std::regex(R"(((in|out)\d*\[[^\]]*\* )(\(uint\))?(D\d|stride\d+|pitch)\b)"), "$01 0"},
       {kStride, kSafe, std::regex(R"(^( *)((in|out)\d+|[ab]_from\[step\]) \+= .*;$)"), ""},
   };
@@ -57,6 +60,8 @@ const std::vector<Rule>& rules() {
 }  // namespace
 
 std::vector<Mutant> mutants_of(const std::string& source, Risk risk) {
+  std::smatch dimension;
+  const std::string size = std::regex_search(source, dimension, std::regex(R"(\bD\d\b)")) ? dimension.str() : "1";
   std::vector<Mutant> mutants;
   for (std::size_t start = 0, end = 0; start < source.size(); start = end + 1) {
     end = std::min(source.find('\n', start), source.size());
@@ -66,7 +71,7 @@ std::vector<Mutant> mutants_of(const std::string& source, Risk risk) {
       if (risk == Risk::StaysInBounds && rule.risk != risk) continue;
       for (std::sregex_iterator match(line.begin(), line.end(), rule.pattern), none; match != none; ++match) {
         const std::string changed = line.substr(0, static_cast<std::size_t>(match->position())) +
-                                    match->format(rule.replacement) + match->suffix().str();
+                                    match->format(replace_all(rule.replacement, "SIZE", size)) + match->suffix().str();
         mutants.push_back({rule.fault, fmt::format("{}\n{}", line, changed),
                            std::string(source).replace(start, line.size(), changed)});
       }

@@ -16,7 +16,7 @@ namespace {
 using Kind = build::Command::Kind;
 
 constexpr double kDeadlineSeconds = 20;
-constexpr int kOracleSizes = 8;
+constexpr int kOracleSizes = 16;
 
 /// For each program and kind of fault. Without it, only the sample runs.
 std::optional<std::size_t> whole_count() { return parse_number<std::size_t>(environment("FUSION_CACHE_TEST_MUTANTS")); }
