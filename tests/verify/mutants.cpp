@@ -28,7 +28,7 @@ const std::vector<Rule>& rules() {
   static const std::regex kStore(R"(^( *)((?:\w+\(&)?out\d*\[([^\]]+)\](?: = |, ).*;)$)");
   static const std::vector<Rule> kRules{
       {kTerm, kSafe, std::regex(R"( [-+*] (v\d+|t\d+|a\d+\.hi)\b)"), ""},
-      {kTerm, kSafe, std::regex(R"(^( *)((?!const )\S[^=]* = mad_\w+\(.*;|(sum|a\d+) \+?= .*;|asm volatile\("mma.*)$)"),
+      {kTerm, kSafe, std::regex(R"(^( *)(\w+(\[[^=]*\])? = mad_\w+\(.*;|(sum|a\d+) \+?= .*;|asm volatile\("mma.*)$)"),
        "$1if (0) $2"},
       {kTerm, kSafe, std::regex(R"(^( *)(asm volatile\("mma.*)$)"), "$1if (j > 0 || depth + 64 < depth_end) $2"},
       // Only in sums. A maximum shows one element of a row in each run, so no short test sees all that one group reads.
@@ -60,12 +60,14 @@ const std::vector<Rule>& rules() {
 }  // namespace
 
 std::vector<Mutant> mutants_of(const std::string& source, Risk risk) {
-  std::smatch dimension;
-  const std::string size = std::regex_search(source, dimension, std::regex(R"(\bD\d\b)")) ? dimension.str() : "1";
+  const std::regex parameter(R"((long|int) (D\d)\b)");
+  std::string size = "1";
   std::vector<Mutant> mutants;
   for (std::size_t start = 0, end = 0; start < source.size(); start = end + 1) {
     end = std::min(source.find('\n', start), source.size());
     const std::string line = source.substr(start, end - start);
+    if (line.starts_with("kernel ")) size = "1";
+    if (std::smatch found; std::regex_search(line, found, parameter)) size = found[2];
     if (line.find("//") != std::string::npos || line.find('#') != std::string::npos) continue;
     for (const Rule& rule : rules()) {
       if (risk == Risk::StaysInBounds && rule.risk != risk) continue;
