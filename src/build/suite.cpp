@@ -149,10 +149,12 @@ Reply Suite::run(Runner& runner, const Recipe& recipe, const Command& check) con
   return reply;
 }
 
-Reply Suite::sweep_edges(Runner& runner, std::uint32_t slot) const {
+Reply Suite::sweep_edges(Runner& runner, const Command& whole_check) const {
   const std::vector<std::vector<std::int64_t>> all_sizes = problem_.edge_sizes();
   if (all_sizes.size() < 2 || problem_.has_slow_reference()) return {};
-  const double seconds = problem_.shape().bytes() > kLargeBytes ? kLargeSweepSeconds : kSweepSeconds;
+  const bool is_large = problem_.shape().bytes() > kLargeBytes;
+  const double seconds = is_large ? kLargeSweepSeconds : kSweepSeconds;
+  const Command check = is_large ? Command{Kind::Check, whole_check.slot} : whole_check;
   Recipe recipe = main_recipe();
   recipe.work = kEdgeWork;
   recipe.layout = hardest_layout();
@@ -163,7 +165,7 @@ Reply Suite::sweep_edges(Runner& runner, std::uint32_t slot) const {
          problem_.reduces() ? std::vector{Spikes::HighAtEnd, Spikes::HighAtStart} : std::vector{Spikes::None}) {
       recipe.spikes = spikes;
       recipe.seed += has_other_data() ? 1U : 0U;
-      if (Reply reply = run(runner, recipe, {Kind::Check, slot}); !reply.is_right()) return reply;
+      if (Reply reply = run(runner, recipe, check); !reply.is_right()) return reply;
     }
   }
   return {};
@@ -177,7 +179,7 @@ Reply Suite::verify(Runner& runner, std::uint32_t slot, std::optional<std::uint3
     for (const Recipe& recipe : further_recipes()) {
       if (reply.is_right()) reply = run(runner, recipe, check);
     }
-    if (reply.is_right()) reply = sweep_edges(runner, slot);
+    if (reply.is_right()) reply = sweep_edges(runner, check);
     if (reply.is_right()) reply = load(runner);
   }
   return reply.is_right() ? runner.ask({.kind = Kind::Finish, .slot = slot, .verify = true}) : reply;

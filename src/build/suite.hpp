@@ -42,7 +42,7 @@ class Suite {
   [[nodiscard]] bool fits(const Recipe& recipe) const;
   Reply choose_data(Runner& runner);
   Reply run(Runner& runner, const Recipe& recipe, const Command& check) const;
-  Reply sweep_edges(Runner& runner, std::uint32_t slot) const;
+  Reply sweep_edges(Runner& runner, const Command& whole_check) const;
 
   const Problem& problem_;
   const opencl::Device& device_;

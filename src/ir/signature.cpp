@@ -53,6 +53,23 @@ void each_axis(const Signature& signature, Signature::Shapes shapes, std::span<c
   }
 }
 
+/// Most launches need only this one pass. False where an axis is an expression, or something does not fit.
+bool bind_plainly(const Signature& signature, Signature::Shapes shapes, std::span<std::int64_t> values) {
+  for (std::size_t t = 0; t < shapes.size(); ++t) {
+    const Shape& expected = signature.tensor(t).shape;
+    const std::optional<std::span<const std::int64_t>>& shape = shapes[t];
+    if (!shape || shape->size() != expected.size()) return false;
+    for (std::size_t axis = 0; axis < expected.size(); ++axis) {
+      const std::int64_t actual = (*shape)[axis];
+      if (expected[axis].is_constant() && expected[axis].constant() == actual) continue;
+      const std::optional<std::uint32_t> symbol = expected[axis].as_symbol();
+      if (!symbol || actual < 0 || (values[*symbol] >= 0 && values[*symbol] != actual)) return false;
+      values[*symbol] = actual;
+    }
+  }
+  return !contains(values, -1);
+}
+
 std::vector<std::string> numbered(std::string_view prefix, std::size_t count) {
   return tabulated(count, [&](std::size_t i) { return fmt::format("{}{}", prefix, i); });
 }
@@ -101,6 +118,7 @@ bool Signature::infer(Shapes shapes, std::span<std::int64_t> values) const {
 }
 
 void Signature::bind(Shapes shapes, std::span<std::int64_t> values) const {
+  if (bind_plainly(*this, shapes, values)) return check(values);
   if (!infer(shapes, values))
     refuse("{}: the size of dimension {} is not given", name, dimensions[position_of(values, -1)]);
   check(values);

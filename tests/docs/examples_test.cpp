@@ -7,8 +7,8 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
-#include "fusion_cache/onnx.hpp"
 #include "frontend/npy.hpp"
+#include "fusion_cache/onnx.hpp"
 #include "support/workspace.hpp"
 
 namespace fusion_cache::test {

@@ -88,15 +88,23 @@ class Experiment {
   }
 
  private:
-  build::Reply compile(const program::Program& program) {
-    return worker_.ask({.kind = Kind::Build, .program = program, .symbols = problem_.shape().symbols()});
+  build::Reply compile(const program::Program& program, std::uint32_t slot = 0) {
+    return worker_.ask({.kind = Kind::Build, .slot = slot, .program = program, .symbols = problem_.shape().symbols()});
+  }
+
+  /// The program in slot 0, as the finals check a winner: a generated one beside another configuration.
+  build::Reply verify(const std::string& config) {
+    if (!problem_.is_generated()) return suite_.verify(worker_, 0);
+    const std::vector<std::string> firsts = problem_.first_configs(2);
+    REQUIRE(compile(problem_.program(firsts.at(firsts[0] == config ? 1 : 0)), 1).detail == "");
+    return suite_.verify(worker_, 0, 1);
   }
 
   void mutate(const std::string& family, const std::string& config) {
     INFO(problem_.identity().name, ": ", config);
     program::Program program = problem_.program(config);
     REQUIRE(compile(program).detail == "");
-    REQUIRE(suite_.verify(worker_, 0).detail == "");
+    REQUIRE(verify(config).detail == "");
     REQUIRE(oracle_.fault_of(worker_).value_or("") == "");
 
     const Risk risk = queue().device().target.is_cpu ? Risk::Any : Risk::StaysInBounds;
@@ -105,7 +113,7 @@ class Experiment {
       INFO(mutant.change);
       program.source.text = mutant.source;
       REQUIRE(compile(program).detail == "");
-      const bool passes = suite_.verify(worker_, 0).is_right();
+      const bool passes = verify(config).is_right();
       const std::optional<std::string> fault = passes ? oracle_.fault_of(worker_) : std::nullopt;
       CHECK_MESSAGE(!fault, "a survivor changes a result ", fault.value_or(""));
       rejected += passes ? 0 : 1;
