@@ -17,6 +17,7 @@ Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::ve
             const tune::Options& options, Layouts layouts) {
   Problems problems;
   std::vector<std::pair<std::size_t, Draft>> drafts;  // each with its case
+  drafts.reserve(2 * cases.size());
   for (std::size_t i = 0; i < cases.size(); ++i) drafts.emplace_back(i, Draft(cases[i], device, problems));
   for (std::size_t i = 0; i < cases.size() && layouts == Layouts::AlsoGeneral; ++i) {
     if (cases[i].variant.dense && cases[i].definition->fusion() != nullptr)
