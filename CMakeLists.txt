@@ -5,7 +5,7 @@ option(FUSION_CACHE_TESTS "Build the tests and the examples" OFF)
 option(FUSION_CACHE_BENCH "Build fusion-cache-bench" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_INSTALL "Add the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_ONNX "Build the ONNX importer, where its libraries are installed" ON)
-option(FUSION_CACHE_PRECOMPILE "Precompile the standard headers, which builds sooner and hides missing includes" OFF)
+option(FUSION_CACHE_PRECOMPILE "Share parsed headers among files, which builds sooner and hides missing includes" OFF)
 option(FUSION_CACHE_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -54,6 +54,13 @@ target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::FusionCacheOpenCL P
 
 if(FUSION_CACHE_PRECOMPILE)
   target_precompile_headers(fusion_cache_objects PUBLIC "${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp")
+  # The files of a folder instantiate much the same templates, so these folders are compiled as one unit each.
+  set_target_properties(fusion_cache_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder api build codegen/emit definition frontend/fuse opencl plan reference runtime store stream tune verify)
+    file(GLOB files src/${folder}/*.cpp)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endif()
 
 # The parts find each other by these, wherever the installation is moved.
