@@ -56,7 +56,7 @@ if(FUSION_CACHE_PRECOMPILE)
   target_precompile_headers(fusion_cache_objects PUBLIC "${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp")
   # The files of a folder instantiate much the same templates, so these folders are compiled as one unit each.
   set_target_properties(fusion_cache_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(folder api build codegen/emit definition frontend/fuse opencl plan reference runtime store stream tune verify)
+  foreach(folder api build codegen/emit codegen/tile definition frontend/fuse opencl plan reference runtime store stream tune verify)
     file(GLOB files src/${folder}/*.cpp)
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})

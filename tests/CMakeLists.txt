@@ -39,7 +39,7 @@ doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EX
 # The simulator reports a fault on standard error, and goes on. Where it optimises, it turns a vector comparison's
 # `& 1` into 255.
 find_program(OCLGRIND oclgrind REQUIRED)
-foreach(family map reduce product)
+foreach(family map reduce product attention)
   add_test(NAME "${family} kernels are free of races and stray accesses"
            COMMAND "${OCLGRIND}" --data-races --build-options -cl-opt-disable
                    $<TARGET_FILE:fusion-cache-tests> "--test-suite=${family} families")

@@ -24,29 +24,38 @@ class GeneratedProblem : public Problem {
         spec_(definition().fusion()->descriptor, identity().variant, target),
         configs_(codegen::search_space(spec_)),
         rivals_(codegen::rivals(spec_)) {
-    const double limit = configs_.front().penalty + kHopelessPenalty;
-    std::erase_if(configs_, [&](const codegen::Config& config) { return config.penalty > limit; });
+    set_families(codegen::family_versions(spec_, configs_));
   }
 
   [[nodiscard]] std::vector<std::string> first_configs(std::size_t count) const override {
     return tabulated(std::min(count, configs_.size()), [&](std::size_t i) { return configs_[i].text(); });
   }
+  /// A driver that fails at one configuration of a family may fail at all, so each family's best comes early.
+  [[nodiscard]] std::vector<std::string> leading_configs() const override {
+    std::vector<std::string> texts = first_configs(2);
+    std::vector<std::string> families;
+    for (const codegen::Config& config : configs_) {
+      if (!contains(families, config.family)) intern(texts, config.text());
+      intern(families, config.family);
+    }
+    for (const std::string& text : first_configs(kLeadingConfigs)) intern(texts, text);
+    return texts;
+  }
   [[nodiscard]] bool knows(const std::string& config) const override { return find(config) != nullptr; }
-  [[nodiscard]] bool is_bound_by_memory() const override { return spec_.domain().kind != plan::Domain::Kind::Product; }
+  [[nodiscard]] bool is_bound_by_memory() const override { return !attends() && spec_.domain().kind != plan::Domain::Kind::Product; }
 
   [[nodiscard]] bool has_slow_reference() const override {
-    return spec_.domain().columns.evaluate(identity().sizes) > kLongestQuickRow;
+    return (attends() ? elements_of_keys(identity().sizes) : spec_.domain().columns.evaluate(identity().sizes)) > kLongestQuickRow;
   }
-  [[nodiscard]] bool reduces() const override { return spec_.domain().kind == plan::Domain::Kind::Reduce; }
+  [[nodiscard]] bool reduces() const override { return attends() || spec_.domain().kind == plan::Domain::Kind::Reduce; }
   [[nodiscard]] std::size_t random_inputs() const override { return spec_.descriptor.parameter_count; }
 
   [[nodiscard]] Candidates candidates() const override {
     const auto text = [](const codegen::Config& config) { return config.text(); };
-    return {search::Space::of_texts(mapped(configs_, text)),
-            mapped(configs_,
-                   [&](const codegen::Config& config) {
-                     return static_cast<float>(std::max(config.penalty - configs_.front().penalty, 0.0));
-                   }),
+    const double best = configs_.front().penalty;
+    const std::span hopeful(configs_.begin(), std::ranges::upper_bound(configs_, best + kHopelessPenalty, {}, &codegen::Config::penalty));
+    return {search::Space::of_texts(mapped(hopeful, text)),
+            mapped(hopeful, [&](const codegen::Config& config) { return static_cast<float>(config.penalty - best); }),
             mapped(rivals_, text)};
   }
 
@@ -60,16 +69,22 @@ class GeneratedProblem : public Problem {
     // The highest spikes that leave the results finite.
     for (double height = 4096;; height /= 16) {
       verify::TestCase test = filled(recipe, height);
-      add_answers(test, spec_.descriptor, recipe.work, recipe.seed);
+      // The first and the last result of an attention each read all the keys of a batch, through a view or two.
+      add_answers(test, spec_.descriptor, recipe.work + (attends() ? 5 * elements_of_keys(recipe.sizes) : 0), recipe.seed);
       if (recipe.spikes == verify::Spikes::None || height == 1 || has_slow_reference() || has_finite_ends(test))
         return test;
     }
   }
 
  private:
+  [[nodiscard]] bool attends() const { return spec_.domain().kind == plan::Domain::Kind::Attention; }
+  [[nodiscard]] std::int64_t elements_of_keys(const std::vector<std::int64_t>& sizes) const {
+    return (spec_.domain().keys * spec_.domain().depth).evaluate(sizes);
+  }
+
   [[nodiscard]] verify::TestCase filled(const Recipe& recipe, double spike_height) const {
     const ir::Descriptor& kernel = spec_.descriptor;
-    verify::TestCase test = verify::TestCase::shaped(definition().signature(), recipe.sizes, recipe.layout);
+    verify::TestCase test = verify::TestCase::shaped(definition().signature(), recipe.sizes, recipe.layout, identity().variant);
     test.descriptor = kernel.encoded();
     std::int64_t longest_table = 0;
     for (const ir::Node& node : kernel.nodes) {
@@ -87,8 +102,9 @@ class GeneratedProblem : public Problem {
         test.scalars.push_back(ir::load_element(value.data(), type));
         continue;
       }
-      if (recipe.spikes != verify::Spikes::None)
-        range = {range.low, range.high, kQuietIntegerLimit, kLeastQuietInteger};
+      // With wider scores, a few keys decide each row, and its result is not lost among the roundings of all the weights.
+      if (attends() && range == verify::ValueRange{}) range = {2 * range.low, 2 * range.high, range.integer_limit};
+      if (recipe.spikes != verify::Spikes::None) range = {range.low, range.high, kQuietIntegerLimit, kLeastQuietInteger};
       if (longest_table > 0) range = {range.low, range.high, std::max(range.integer_limit, longest_table)};
       input->pattern = random_pattern(type, input->place.end + 1, seed, range);
       add_spikes(*input++, recipe.spikes, range, spike_height);

@@ -8,8 +8,6 @@ namespace {
 using Kind = Command::Kind;
 using store::Outcome;
 
-/// The default and the configurations that may stand in for it.
-constexpr std::size_t kMostFallbacks = 4;
 constexpr double kDefaultDeadlineSeconds = 600;
 
 /// Others may pass, as a lack of memory or a busy machine does.
@@ -172,7 +170,7 @@ Built Pipeline::build_default(const Problem& problem) {
   const store::Judge& judge = problem.provenance().judge;
   // Where the default is the reference, nothing can vouch for the others without it.
   const std::vector<std::string> configs =
-      problem.first_configs(judge.kind == store::Judge::Kind::Default ? 1 : kMostFallbacks);
+      judge.kind == store::Judge::Kind::Default ? problem.first_configs(1) : problem.leading_configs();
   Suite suite(problem, device_, Effort::Quick);
   Reply first;
   for (const std::string& config : configs) {

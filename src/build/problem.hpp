@@ -60,6 +60,8 @@ class Problem {
   /// The first configurations in its own order of preference, at most `count`. The first is the default.
   [[nodiscard]] virtual std::vector<std::string> first_configs(std::size_t count) const = 0;
   [[nodiscard]] std::string default_config() const { return first_configs(1).at(0); }
+  /// The default, and the few that are the most likely to work or to win in its place.
+  [[nodiscard]] virtual std::vector<std::string> leading_configs() const { return first_configs(kLeadingConfigs); }
   [[nodiscard]] virtual Candidates candidates() const = 0;
   /// Whether a stored configuration is still one of the candidates.
   [[nodiscard]] virtual bool knows(const std::string& config) const = 0;
@@ -75,8 +77,11 @@ class Problem {
   [[nodiscard]] virtual bool has_slow_reference() const { return false; }
 
  protected:
+ static constexpr std::size_t kLeadingConfigs = 4;
+
   Problem(definition::SharedDefinition definition, store::Tuning identity)
       : definition_(std::move(definition)), identity_(std::move(identity)) {}
+  void set_families(std::vector<std::string> families) { identity_.families = std::move(families); }
 
  private:
   [[nodiscard]] bool covers(const std::vector<std::int64_t>& sizes) const;

@@ -10,7 +10,7 @@ namespace {
 std::vector<Family> families_for(const KernelSpec& spec) {
   std::vector<Family> families{map_stream_cpu_family(),       map_stream_gpu_family(), map_transpose_cpu_family(),
                                map_transpose_gpu_family(),    reduce_family(),         product_tiles_family(),
-                               product_tensor_cores_family(), product_packed_family(), product_clblast_family()};
+                               product_tensor_cores_family(), product_wgmma_family(), product_packed_family(), product_clblast_family(), attention_wgmma_family(), attention_mma_family(), attention_tiles_family(), attention_packed_family(), attention_decode_gpu_family(), attention_decode_cpu_family()};
   std::erase_if(families,
                 [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
   return families;
@@ -34,6 +34,17 @@ std::vector<Config> search_space(const KernelSpec& spec) {
   std::ranges::stable_sort(configs, {}, &Config::penalty);
   return configs;
 }
+
+std::vector<std::string> family_versions(const KernelSpec& spec, const std::vector<Config>& configs) {
+  std::vector<std::string> versions;
+  for (const Family& family : families_for(spec)) {
+    if (family.version > 0 && std::ranges::count(configs, family.name, &Config::family) > 0)
+      versions.push_back(fmt::format("family={} version={}", family.name, family.version));
+  }
+  return versions;
+}
+
+plan::Fusing fusing_for(const Target& target) { return {.shared_factors = target.has_mma()}; }
 
 Program generate(const KernelSpec& spec, const Config& config) {
   ProgramWriter program(spec, config);

@@ -21,6 +21,8 @@ inline constexpr std::size_t kMaxSymbols = 64;
 ///   Constant   {the bits of its Number}    Reshape, BroadcastTo  -; the new shape
 ///   SizeValue  -; {the size}               Concat, Take          {axis}
 ///   Arange     -; {the count}              reductions, softmax   {keepdims, axes in ascending order...}
+///   Fold       {the elementwise operation that joins two terms, the most terms}
+///   Attend     {whether the row's peak is subtracted before `exp`, the most heads that may count as further rows}
 struct Node {
   Op op{};
   DType type{};  ///< given for a source and a cast, otherwise inferred

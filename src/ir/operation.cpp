@@ -86,6 +86,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {Op::Peak,        "peak",         Category::Reduction, 1, kFloats, {}, {}, 1, false, true},
     {Op::ExpRest,     "exp_rest",     Category::Reduction, 1, kFloats, {}, {}, 1, false, true},
     {Op::BoundedMean, "bounded_mean", Category::Reduction, 1, kFloats, {}, {}, 1, false, true},
+    {Op::Fold,        "fold",         Category::Fold,      1, kAnyType, {}, {}, 1, false, true},
 
     {Op::Softmax,     "softmax",      Category::RowFunction, 1, kFloats},
     {Op::LogSoftmax,  "log_softmax",  Category::RowFunction, 1, kFloats},
@@ -94,6 +95,8 @@ constexpr auto kOperations = std::to_array<Operation>({
 
     {Op::MatMul,      "@",            Category::Product, 2, kFloats},
     {Op::Product,     "product",      Category::Product, 2, kFloats, {}, {}, 1, false, true},
+    {Op::Scores,      "scores",       Category::Product, 2, kFloats, {}, {}, 1, false, true},
+    {Op::Attend,      "attend",       Category::Product, 2, kFloats, {}, {}, 1, false, true},
 
     {Op::Cast,        "cast",     kEach, 1, kAnyType},
     {Op::Where,       "where",    kEach, 3, kAnyType},

@@ -38,6 +38,7 @@ enum class Op : std::uint16_t {
   Peak = 51,         ///< The planner's: the greatest value, NaN aside, clamped to the finite range.
   ExpRest = 52,      ///< The planner's: sum(exp(x)) - 1, where the 1 cancels the term of an x of 0 exactly.
   BoundedMean = 53,  ///< The planner's: a mean that rounding never takes beyond the least or the greatest value.
+  Fold = 54,         ///< The planner's: a reduction of a short last axis, which is written out wherever it is used.
 
   Softmax = 60,
   LogSoftmax = 61,
@@ -46,6 +47,8 @@ enum class Op : std::uint16_t {
 
   MatMul = 80,
   Product = 81,  ///< The planner's: `MatMul` whose result is in the arithmetic type.
+  Scores = 82,   ///< The planner's: the `Product` of an attention's queries and keys, which is never stored.
+  Attend = 83,   ///< The planner's: the `Product` of the softmax of its first operand, and its second.
 
   Cast = 100,
   Where = 101,
@@ -64,7 +67,7 @@ enum class Op : std::uint16_t {
   Gelu = 161,
 };
 
-enum class Category : std::uint8_t { Source, View, Reduction, RowFunction, Product, Elementwise };
+enum class Category : std::uint8_t { Source, View, Reduction, Fold, RowFunction, Product, Elementwise };
 
 /// The element types that an operation takes, as a bit set.
 enum Accepts : std::uint8_t {

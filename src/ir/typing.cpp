@@ -32,6 +32,7 @@ class Inference {
       case Category::Source: source(); break;
       case Category::View: view(); break;
       case Category::Reduction: reduction(); break;
+      case Category::Fold: fold(); break;
       case Category::RowFunction: row_function(); break;
       case Category::Product: product(); break;
       case Category::Elementwise: elementwise(); break;
@@ -239,6 +240,15 @@ class Inference {
     }
   }
 
+  void fold() {
+    expect_attributes(2, 0);
+    const Operation& step = operation(static_cast<Op>(node_.integers[0]));
+    node_.type = operand().type;
+    expect(is_elementwise(step.op) && step.arity == 2 && !step.gives_bool && step.takes(node_.type));
+    expect(node_.integers[1] > 0 && !operand().shape.empty());
+    node_.shape = part_of(operand().shape, 0, operand().shape.size() - 1);
+  }
+
   void row_function() {
     if (row_.arity == 1) {
       check_axes();
@@ -252,8 +262,11 @@ class Inference {
   }
 
   void product() {
-    expect_attributes(0, 0);
-    node_.type = node_.op == Op::Product ? arithmetic_type(common_type()) : common_type();
+    expect_attributes(node_.op == Op::Attend ? 2 : 0, 0);
+    node_.type = common_type(node_.op == Op::Attend ? 1 : 0);
+    if (row_.internal) node_.type = arithmetic_type(node_.type);
+    expect(node_.op != Op::Attend || operand().type == node_.type);
+    expect(!row_.internal || (operand(0).shape.size() > 1 && operand(1).shape.size() > 1));
     const Shape& a = operand(0).shape;
     const Shape& b = operand(1).shape;
     if (a.empty() || b.empty() || !unify(a.back(), b[b.size() > 1 ? b.size() - 2 : 0])) {

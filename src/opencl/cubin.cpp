@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "opencl/shared_library.hpp"
+#include "program/program.hpp"
 
 namespace fusion_cache::opencl {
 namespace {
@@ -17,6 +18,8 @@ constexpr int kInputIsPtx = 1;
 constexpr int kMostRegisters = 0;
 constexpr int kErrorLog = 5;
 constexpr int kErrorLogSize = 6;
+constexpr int kTarget = 9;
+constexpr std::uintptr_t kSm90a = 0x10000 + 90;
 
 template <class... Args>
 int try_call(const char* name, Args... args) {
@@ -69,6 +72,13 @@ bool cubin_is_equivalent(std::string_view ptx, const std::string& options) {
   });
 }
 
+std::string retargeted_to_sm90a(const std::string& ptx) {
+  std::string text = replace_all(replace_all(ptx, program::kSm90aMark, ""), ".target sm_90", ".target sm_90a");
+  // `setmaxnreg` counts from the registers that a kernel starts with, which must then be all that a group can have.
+  if (text.find("setmaxnreg") == std::string::npos) return text;
+  return replace_all(text, "\n.reqntid", "\n.minnctapersm 1\n.reqntid");
+}
+
 std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options) {
   // The context is never released: making it again would cost more than all the linking.
   void* context = nullptr;
@@ -76,10 +86,16 @@ std::string make_cubin(const Device& device, const std::string& ptx, const std::
   call("cuCtxPushCurrent_v2", context);
 
   std::array<char, 4096> log{};
-  std::array settings{kErrorLog, kErrorLogSize, kMostRegisters};
-  std::array<std::uintptr_t, 3> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1,
-                                       register_limit(options)};
-  const unsigned count = values.back() > 0 ? 3 : 2;
+  std::vector settings{kErrorLog, kErrorLogSize};
+  std::vector<std::uintptr_t> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1};
+  const auto set = [&](int setting, std::uintptr_t value) {
+    settings.push_back(setting);
+    values.push_back(value);
+  };
+  if (const std::uintptr_t limit = register_limit(options); limit > 0) set(kMostRegisters, limit);
+  // Unless it is told, the linker refuses more than 48 KB of local memory.
+  if (ptx.find(".target sm_90a") != std::string::npos) set(kTarget, kSm90a);
+  const auto count = static_cast<unsigned>(settings.size());
   void* linker = nullptr;
   char* code = nullptr;
   std::size_t size = 0;

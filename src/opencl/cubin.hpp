@@ -12,4 +12,7 @@ std::string make_cubin(const Device& device, const std::string& ptx, const std::
 /// no run to check it.
 bool cubin_is_equivalent(std::string_view ptx, const std::string& options);
 
+/// PTX for `sm_90`, with the instructions that `program::kSm90aMark` has hidden from the compiler.
+std::string retargeted_to_sm90a(const std::string& ptx);
+
 }  // namespace fusion_cache::opencl

@@ -34,7 +34,10 @@ ProgramHandle build_from_source(const Context& context, const program::Source& s
   auto program =
       ProgramHandle::make("creating a program", clCreateProgramWithSource, context.context(), 1U, &text, &length);
   build(context, program.get(), source.options + std::string(last_option));
-  return program;
+  if (!source.options.ends_with(program::kSm90aOption)) return program;
+  Binary ptx = driver_binary(context, program.get());
+  ptx.bytes = retargeted_to_sm90a(ptx.bytes);
+  return build_from_binary(context, ptx);
 }
 
 std::string build_log(const Context& context, cl_program program) {

@@ -14,6 +14,7 @@ using ir::Op;
 
 /// The most values that one anchor's expression may have.
 constexpr std::size_t kMaxInlined = 250;
+constexpr std::size_t kMaxInlinedWithFolds = 1200;
 /// The bytes that a device could move in the time of one more launch.
 constexpr double kLaunchBytes = 4e6;
 /// Instructions that hide behind the memory traffic of one element, and how many more a launch is worth.
@@ -32,9 +33,12 @@ class AnchorChooser {
       : nodes_(descriptor.nodes), anchors_(nodes_.size()), users_(nodes_.size()), evaluations_(nodes_.size()) {
     for (NodeId id = 0; id < nodes_.size(); ++id) {
       elements_.push_back(static_cast<double>(variant.greatest(element_count(nodes_[id].shape))));
-      depths_.push_back(nodes_[id].op == Op::Product
+      depths_.push_back(multiplies(id)
                             ? static_cast<double>(variant.greatest(descriptor.operand(nodes_[id]).shape.back()))
                             : 1);
+      is_score_.push_back(nodes_[id].op == Op::Scores ||
+                          (nodes_[id].op != Op::Attend &&
+                           std::ranges::any_of(nodes_[id].operands, [&](NodeId operand) { return is_score_[operand]; })));
       for (const NodeId operand : nodes_[id].operands) {
         if (users_[operand].empty() || users_[operand].back() != id) users_[operand].push_back(id);
       }
@@ -46,11 +50,11 @@ class AnchorChooser {
     for (NodeId id = 0; id < nodes_.size(); ++id) {
       const Node& node = nodes_[id];
       for (const NodeId operand : node.operands) {
-        if (is_worth_storing_for(operand, id)) anchor(operand);
+        if (!is_score_[operand] && is_worth_storing_for(operand, id)) anchor(operand);
       }
       while (!fits(evaluations_[id] = inlined(id))) anchor(largest_operand(node));
-      if (node.op == Op::Product || ir::is_reduction(node.op)) anchors_[id] = true;
-      if (users_[id].size() > 1 && is_worth_sharing(id)) anchor(id, true);
+      if (node.op == Op::Product || node.op == Op::Attend || ir::is_reduction(node.op)) anchors_[id] = true;
+      if (users_[id].size() > 1 && !is_score_[id] && is_worth_sharing(id)) anchor(id, true);
       for (const NodeId operand : node.operands) {
         if (users_[operand].back() == id) Evaluations().swap(evaluations_[operand]);
       }
@@ -60,6 +64,9 @@ class AnchorChooser {
 
  private:
   [[nodiscard]] bool is_read(NodeId id) const { return anchors_[id] || nodes_[id].is_parameter(); }
+  [[nodiscard]] bool multiplies(NodeId id) const {
+    return ir::operation(nodes_[id].op).category == ir::Category::Product;
+  }
   [[nodiscard]] double bytes(NodeId id) const { return elements_[id] * static_cast<double>(size_of(nodes_[id].type)); }
 
   void anchor(NodeId id, bool optional = false) {
@@ -78,8 +85,10 @@ class AnchorChooser {
   [[nodiscard]] Evaluations inlined(NodeId id) const {
     const Node& node = nodes_[id];
     Evaluations all{{id, 0}};
-    for (std::size_t i = 0; i < node.operands.size(); ++i) {
-      const NodeId operand = node.operands[i];
+    // A fold reads its one operand for each term.
+    const std::size_t reads = node.op == Op::Fold ? static_cast<std::size_t>(node.integers[1]) : node.operands.size();
+    for (std::size_t i = 0; i < reads; ++i) {
+      const NodeId operand = node.operands[i % node.operands.size()];
       for (auto [inner, path] : is_read(operand) ? Evaluations{{operand, 0}} : evaluations_[operand]) {
         if (!ir::is_elementwise(node.op) && !nodes_[inner].shape.empty()) path = scramble(path + scramble(id) + i);
         all.emplace_back(inner, path);
@@ -101,7 +110,9 @@ class AnchorChooser {
 
   [[nodiscard]] bool fits(const Evaluations& evaluations) const {
     constexpr std::size_t kOutputBytes = 2 * (16 + 8 * kMaxRank);
-    return evaluations.size() <= kMaxInlined && arguments_of(evaluations) <= kMaxArgumentBytes - kOutputBytes;
+    const bool has_fold = std::ranges::any_of(
+        evaluations, [&](const auto& e) { return nodes_[e.first].op == Op::Fold && !anchors_[e.first]; });
+    return evaluations.size() <= (has_fold ? kMaxInlinedWithFolds : kMaxInlined) && arguments_of(evaluations) <= kMaxArgumentBytes - kOutputBytes;
   }
 
   [[nodiscard]] NodeId largest_operand(const Node& node) const {
@@ -125,17 +136,27 @@ class AnchorChooser {
     return total;
   }
 
+  /// A product stores something anyway, so it may as well be the result of its epilogue.
+  [[nodiscard]] bool follows_product(NodeId id) const {
+    const auto is_product = [&](const auto& e) {
+      return is_read(e.first) && multiplies(e.first) && elements_[e.first] == elements_[id];
+    };
+    return ir::is_elementwise(nodes_[id].op) && std::ranges::any_of(evaluations_[id], is_product);
+  }
+
   /// Whether `user` would compute each element so often that storing it once is cheaper.
   [[nodiscard]] bool is_worth_storing_for(NodeId id, NodeId user) const {
     if (is_read(id) || elements_[id] == 0) return false;
     const double repeats = elements_[user] * depths_[user] / elements_[id];
-    if (nodes_[user].op == Op::Product) {
+    if (multiplies(user)) {
       // Tensor cores are so fast that only a plain copy keeps up with them.
       const bool is_plain = std::ranges::all_of(
           evaluations_[id], [&](const auto& e) { return is_read(e.first) || !ir::is_elementwise(nodes_[e.first].op); });
       const bool is_cheap =
           ir::is_narrow_float(nodes_[id].type) ? is_plain : instructions(id) <= kFreeFactorInstructions;
-      return !is_cheap && (repeats > kProductTile || instructions(id) > kFreeInstructions);
+      // For a short row of keys, the epilogue of the product before is still the better place.
+      const bool is_epilogue = nodes_[user].op != Op::Product && follows_product(id);
+      return is_epilogue || (!is_cheap && (repeats > kProductTile || instructions(id) > kFreeInstructions));
     }
     return repeats >= 4 && (instructions(id) - kFreeInstructions) * elements_[user] > kLaunchInstructions;
   }
@@ -143,16 +164,13 @@ class AnchorChooser {
   /// Whether a value with several users moves fewer bytes when it is stored than when each reads its sources again.
   [[nodiscard]] bool is_worth_sharing(NodeId id) const {
     if (is_read(id) || !ir::is_elementwise(nodes_[id].op) || elements_[id] == 0) return false;
+    if (follows_product(id)) return true;
     std::set<NodeId> sources;
     for (const auto& [inner, path] : evaluations_[id]) {
       if (is_read(inner)) sources.insert(inner);
     }
     double read = 0;
-    for (const NodeId source : sources) {
-      // A product stores something anyway, so it may as well be the result of its epilogue.
-      if (nodes_[source].op == Op::Product && elements_[source] == elements_[id]) return true;
-      read += bytes(source) * std::min(1.0, elements_[id] / elements_[source]);
-    }
+    for (const NodeId source : sources) read += bytes(source) * std::min(1.0, elements_[id] / elements_[source]);
     double uses = 0;
     for (const NodeId user : users_[id]) uses += nodes_[user].op == Op::Slice ? elements_[user] / elements_[id] : 1;
     return read * (uses - 1) > bytes(id) * (uses + 1) + kLaunchBytes;
@@ -160,6 +178,7 @@ class AnchorChooser {
 
   const std::vector<Node>& nodes_;
   std::vector<bool> anchors_;
+  std::vector<bool> is_score_;  // lies between `Scores` and `Attend`
   std::vector<std::vector<NodeId>> users_;
   std::vector<Evaluations> evaluations_;
   std::vector<double> elements_;

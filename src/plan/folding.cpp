@@ -34,6 +34,12 @@ NodeId FoldingGraph::converted(NodeId id, DType type) {
   return cast(id, type);
 }
 
+NodeId FoldingGraph::with_axis(NodeId id, std::size_t from_end) {
+  ir::Shape shape = shape_of(id);
+  shape.insert(shape.end() - static_cast<std::ptrdiff_t>(from_end), 1);
+  return reshape(id, shape);
+}
+
 NodeId FoldingGraph::apply(Op op, const std::vector<NodeId>& operands) {
   const auto is_constant = [&](NodeId id) { return (*this)[id].op == Op::Constant; };
   const DType type = type_of(operands.back());

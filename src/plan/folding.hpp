@@ -18,6 +18,9 @@ class FoldingGraph : public ir::Graph {
   /// The value in its arithmetic type.
   ir::NodeId wide(ir::NodeId id) { return converted(id, ir::arithmetic_type(type_of(id))); }
 
+  /// The value with a new axis of 1, before its last `from_end` axes.
+  ir::NodeId with_axis(ir::NodeId id, std::size_t from_end);
+
   ir::NodeId apply(ir::Op op, const std::vector<ir::NodeId>& operands);
   /// An elementwise operation by its name in the language.
   ir::NodeId call(std::string_view name, const std::vector<ir::NodeId>& operands);

@@ -5,6 +5,7 @@
 #include "base/collections.hpp"
 #include "plan/anchors.hpp"
 #include "plan/nest.hpp"
+#include <utility>
 
 namespace fusion_cache::plan {
 namespace {
@@ -16,10 +17,20 @@ constexpr std::size_t kMaxKernelNodes = 500;
 constexpr std::size_t kMaxKernelAnchors = 24;
 constexpr std::size_t kNeighboursTried = 3;
 
+/// One multiplication serves all sections, and it reads the right factors in one layout.
+bool has_right_factors_alike(const Nest& nest) {
+  std::set<std::optional<bool>> layouts;
+  for (const Section& section : nest.sections) {
+    for (const ValueId id : section.products)
+      layouts.insert(nest.runs_along(nest.values[id].operands[1], Variable::Depth, Variable::Column));
+  }
+  return layouts.size() <= 1;
+}
+
 }  // namespace
 
-Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant)
-    : descriptor_(descriptor), is_anchor_(choose_anchors(descriptor, variant)), group_of_(descriptor.nodes.size()) {
+Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing)
+ : descriptor_(descriptor), shares_factors_(fusing.shared_factors), is_anchor_(choose_anchors(descriptor, variant)), group_of_(descriptor.nodes.size()) {
   for (NodeId id = 0; id < descriptor.nodes.size(); ++id) {
     if (is_anchor_[id]) place(id);
   }
@@ -66,7 +77,8 @@ bool Grouping::try_joining(NodeId anchor, std::size_t group) {
   if (members.size() > kMaxKernelAnchors || found.computed.size() > kMaxKernelNodes || bytes > kMaxArgumentBytes)
     return false;
   // Lowering is the one judge of what a kernel can be.
-  if (!lower(extract(members, members).kernel.descriptor, true)) return false;
+  const std::optional<Nest> nest = lower(extract(members, members).kernel.descriptor);
+  if (!nest || !has_right_factors_alike(*nest)) return false;
   groups_[group] = {members, found.reads};
   group_of_[anchor] = group;
   return true;
@@ -83,6 +95,13 @@ std::optional<std::size_t> Grouping::group_of_twin(NodeId anchor) {
   return group;
 }
 
+bool Grouping::try_sharing(NodeId product, std::size_t first) {
+  const NodeId left = descriptor_.nodes[product].operands[0];
+  if (!shares_factors_ || !ir::is_narrow_float(descriptor_.nodes[left].type)) return false;
+  const NodeId earlier = std::exchange(last_product_of_.emplace(left, product).first->second, product);
+  return earlier != product && group_of_[earlier] >= first && try_joining(product, group_of_[earlier]);
+}
+
 /// An anchor may join the last group that it depends on, or any later one, without making a cycle.
 void Grouping::place(NodeId anchor) {
   const std::vector<NodeId> reads = reach({anchor}, {anchor}).reads;
@@ -90,7 +109,8 @@ void Grouping::place(NodeId anchor) {
   for (const NodeId id : reads) {
     if (is_anchor_[id]) producer = std::max(producer.value_or(0), group_of_[id]);
   }
-  const auto is_product = [&](NodeId id) { return descriptor_.nodes[id].op == ir::Op::Product; };
+  const auto is_product = [&](NodeId id) { return ir::operation(descriptor_.nodes[id].op).category == ir::Category::Product; };
+  if (descriptor_.nodes[anchor].op == ir::Op::Product && try_sharing(anchor, producer ? *producer + 1 : 0)) return;
   if (!is_product(anchor)) {
     if (const auto twin = group_of_twin(anchor); twin && twin >= producer && try_joining(anchor, *twin)) return;
     if (producer && try_joining(anchor, *producer)) return;

@@ -5,6 +5,7 @@
 
 #include "ir/graph.hpp"
 #include "plan/variant.hpp"
+#include "plan/fusing.hpp"
 
 namespace fusion_cache::plan {
 
@@ -23,7 +24,7 @@ struct Extract {
 /// Gathers the anchors of a simplified descriptor into as few kernels as it can, in the order in which they run.
 class Grouping {
  public:
-  Grouping(const ir::Descriptor& descriptor, const Variant& variant);
+  Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing);
 
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   /// The kernel that stores `outputs`, given that it may compute all of `members`.
@@ -39,14 +40,18 @@ class Grouping {
   /// Notes a reduction, and gives the group of an earlier one over the same rows, where one of the two is a
   /// `BoundedMean`. That repeats a sum's additions, which must not cost a kernel however far back the sum is.
   std::optional<std::size_t> group_of_twin(ir::NodeId anchor);
+  /// Whether a product has joined an earlier one of the same left factor, in a group from `first` on.
+  bool try_sharing(ir::NodeId product, std::size_t first);
   void place(ir::NodeId anchor);
   bool try_joining(ir::NodeId anchor, std::size_t group);
 
   const ir::Descriptor& descriptor_;
+  bool shares_factors_;
   std::vector<bool> is_anchor_;
   std::vector<std::size_t> group_of_;
   // By operand and axes.
   std::map<std::pair<ir::NodeId, std::vector<std::int64_t>>, std::vector<ir::NodeId>> reductions_of_;
+  std::map<ir::NodeId, ir::NodeId> last_product_of_;  // by left factor
   std::vector<Group> groups_;
 };
 

@@ -206,6 +206,14 @@ std::string Index::key() const {
   return text;
 }
 
+bool is_consecutive(const Index& address, Variable variable) {
+  return std::ranges::any_of(address.terms(), [&](const Index::Term& term) {
+    const Atom& atom = *term.atom;
+    if (term.coefficient != 1 || (atom.variables & only(variable)) == 0) return false;
+    return atom.kind == Atom::Kind::Variable || (atom.divisor == 1 && is_consecutive(atom.inner, variable));
+  });
+}
+
 Index flatten(const Coordinates& coordinates, const ir::Shape& shape) {
   Index position;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) position = position * shape[axis] + coordinates[axis];
@@ -222,6 +230,35 @@ Coordinates unflatten(const Index& position, const ir::Shape& shape) {
     is_outermost = is_outermost && shape[axis] == 1;
   }
   return coordinates;
+}
+
+Coordinates broadcast_coordinates(const Coordinates& at, const ir::Shape& shape) {
+  Coordinates own = part_of(at, at.size() - shape.size(), at.size());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) own[axis] = {};
+  }
+  return own;
+}
+
+// Only the axes that differ are flattened, which keeps the rest simple.
+Coordinates reshape_coordinates(const Coordinates& at, const ir::Shape& shape, const ir::Shape& to) {
+  Coordinates result;
+  std::size_t first = 0;
+  const auto convert_up_to = [&](std::size_t end, std::size_t to_end) {
+    append(result,
+           unflatten(flatten(part_of(at, first, end), part_of(shape, first, end)), part_of(to, result.size(), to_end)));
+    first = end;
+  };
+  for (std::size_t end = 1; end < shape.size(); ++end) {
+    const ir::Size count = element_count(part_of(shape, first, end));
+    for (std::size_t to_end = result.size() + 1; to_end < to.size(); ++to_end) {
+      if (count != element_count(part_of(to, result.size(), to_end))) continue;
+      convert_up_to(end, to_end);
+      break;
+    }
+  }
+  convert_up_to(shape.size(), to.size());
+  return result;
 }
 
 }  // namespace fusion_cache::plan

@@ -8,8 +8,8 @@
 namespace fusion_cache::plan {
 
 /// The loop variables of a kernel.
-enum class Variable : std::uint8_t { Batch, Row, Column, Depth };
-inline constexpr std::size_t kVariableCount = 4;
+enum class Variable : std::uint8_t { Batch, Row, Column, Depth, Key };
+inline constexpr std::size_t kVariableCount = 5;
 
 /// A set of variables.
 using Variables = unsigned;
@@ -82,9 +82,16 @@ struct Atom {
   Hash key = {};
 };
 
+/// Whether consecutive values of the variable mostly give consecutive addresses.
+bool is_consecutive(const Index& address, Variable variable);
+
 using Coordinates = std::vector<Index>;
 
 Index flatten(const Coordinates& coordinates, const ir::Shape& shape);
 Coordinates unflatten(const Index& position, const ir::Shape& shape);
+/// Where a tensor of this shape is read, when it is broadcast.
+Coordinates broadcast_coordinates(const Coordinates& at, const ir::Shape& shape);
+/// The same element of a tensor that is reshaped.
+Coordinates reshape_coordinates(const Coordinates& at, const ir::Shape& shape, const ir::Shape& to);
 
 }  // namespace fusion_cache::plan

@@ -7,6 +7,7 @@
 #include "base/collections.hpp"
 #include "ir/typing.hpp"
 #include "plan/nest.hpp"
+#include "plan/sections.hpp"
 
 namespace fusion_cache::plan {
 namespace {
@@ -25,42 +26,22 @@ constexpr std::int64_t kShortPart = 256;
 /// Thrown where the descriptor turns out to need a second kernel.
 struct NotOneKernel {};
 
-Coordinates broadcast_coordinates(const Coordinates& at, const Shape& shape) {
-  Coordinates own = part_of(at, at.size() - shape.size(), at.size());
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) own[axis] = {};
-  }
-  return own;
-}
-
-/// Only the axes that differ are flattened, which keeps the rest simple.
-Coordinates reshape_coordinates(const Coordinates& at, const Shape& shape, const Shape& to) {
-  Coordinates result;
-  std::size_t first = 0;
-  const auto convert_up_to = [&](std::size_t end, std::size_t to_end) {
-    append(result,
-           unflatten(flatten(part_of(at, first, end), part_of(shape, first, end)), part_of(to, result.size(), to_end)));
-    first = end;
-  };
-  for (std::size_t end = 1; end < shape.size(); ++end) {
-    const Size count = element_count(part_of(shape, first, end));
-    for (std::size_t to_end = result.size() + 1; to_end < to.size(); ++to_end) {
-      if (count != element_count(part_of(to, result.size(), to_end))) continue;
-      convert_up_to(end, to_end);
-      break;
-    }
-  }
-  convert_up_to(shape.size(), to.size());
-  return result;
-}
-
 class Lowering {
  public:
-  Lowering(const ir::Descriptor& kernel, bool dense, const std::optional<Index>& element)
-      : kernel_(kernel), dense_(dense), next_symbol_(kernel.symbol_count) {
-    const Domain& domain = nest_.domain = Domain::of(kernel);
+  /// In an attention, `heads` neighbouring batches count as further rows of one.
+  Lowering(const ir::Descriptor& kernel, const Variant& variant, const std::optional<Index>& element, std::int64_t heads)
+      : kernel_(kernel), variant_(variant), next_symbol_(kernel.symbol_count) {
+    const Domain whole = Domain::of(kernel);
+    Domain& domain = nest_.domain = whole;
+    domain.batches = whole.batches.divided_exactly(heads).value();
+    domain.rows = whole.rows * heads;
     batch_ = Index::variable(Variable::Batch, domain.batches);
     row_ = element.value_or(Index::variable(Variable::Row, domain.rows));
+    line_ = batch_ * domain.rows + row_;
+    if (heads > 1) {
+      batch_ = batch_ * heads + row_ / whole.rows;
+      row_ = row_ % whole.rows;
+    }
     column_ = Index::variable(Variable::Column, domain.columns);
     for (const Node& parameter : std::span(kernel.nodes).first(kernel.parameter_count)) {
       arguments_.push_back(parameter.op == Op::Tensor ? nest_.tensors.size() : nest_.scalars.size());
@@ -72,20 +53,28 @@ class Lowering {
   }
 
   Nest run() {
-    const Domain& domain = nest_.domain;
+    Domain& domain = nest_.domain;
     follow_results();
+    const Sectioning sectioning = section_outputs(kernel_);
+    for (const std::vector<NodeId>& products : sectioning.products)
+      nest_.sections.push_back({kernel_.nodes[products[0]].shape.back()});
     for (const NodeId id : kernel_.outputs) {
       const Node& node = kernel_.nodes[id];
+      Section* section = nest_.sections.empty() ? nullptr : &nest_.sections[sectioning.of_output[nest_.stores.size()]];
       const Size count = element_count(node.shape);
       const bool per_row = domain.kind == Domain::Kind::Reduce && count == domain.rows;
-      if (!per_row && count != domain.batches * domain.rows * domain.columns) throw NotOneKernel{};
+      if (!per_row && count != domain.batches * domain.rows * (section != nullptr ? section->columns : domain.columns))
+        throw NotOneKernel{};
+      if (nest_.sections.size() > 1 && !positions_.contains(id)) throw NotOneKernel{};
       const Coordinates at = unflatten(positions_.contains(id) ? positions_.at(id)
                                        : per_row               ? row_
                                                                : element_,
                                        node.shape);
       const std::size_t tensor = nest_.input_count + nest_.stores.size();
       nest_.stores.push_back({tensor, value_of(id, place(at)), address(tensor, at), per_row});
+      if (section != nullptr) section->stores.push_back(nest_.stores.back());
     }
+    if (domain.kind == Domain::Kind::Product && !finish_sections(nest_)) throw NotOneKernel{};
     return std::move(nest_);
   }
 
@@ -94,9 +83,16 @@ class Lowering {
   using Place = std::size_t;
 
   void declare_tensor(const Node& node) {
+    const Layout layout = variant_.layout_of(nest_.tensors.size());
     nest_.tensors.push_back(node.type);
-    strides_.push_back(dense_ ? dense_strides(node.shape)
-                              : mapped(node.shape, [&](const Size&) { return Size::symbol(next_symbol_++); }));
+    Shape& strides = strides_.emplace_back(dense_strides(node.shape));
+    // A pitch is spelt as a multiple, so that its alignment shows.
+    const std::int64_t step = kAlignedBytes / ir::bytes_of(node.type);
+    for (Size& stride : strides) {
+      const Size given = Size::symbol(next_symbol_++);
+      if (layout == Layout::Strided) stride = given;
+      if (layout == Layout::Pitched && &stride != &strides.back()) stride = floor_divide(given, step) * step;
+    }
   }
 
   [[nodiscard]] Index address(std::size_t tensor, const Coordinates& at) const {
@@ -107,18 +103,26 @@ class Lowering {
 
   /// Finds where each element of a reduction or a product ends up, so that an output after a transpose is stored there.
   void follow_results() {
-    element_ = (batch_ * nest_.domain.rows + row_) * nest_.domain.columns + column_;
-    bool has_result = false;
+    const Domain& domain = nest_.domain;
+    element_ = line_ * domain.columns + column_;
+    std::size_t results = 0;
     for (NodeId id = 0; id < kernel_.nodes.size(); ++id) {
       const Node& node = kernel_.nodes[id];
-      if (node.op == Op::Product || ir::is_reduction(node.op)) {
-        const Index element = node.op == Op::Product ? element_ : reduced_element(node);
+      if (ir::is_reduction(node.op)) {
         // Reductions share a kernel only if they walk their operands alike.
-        const bool is_alone = node.op == Op::Product || nest_.domain.kind == Domain::Kind::Product;
-        if (has_result && (is_alone || element != element_)) throw NotOneKernel{};
-        has_result = true;
+        const Index element = reduced_element(node);
+        if (domain.kind != Domain::Kind::Reduce || (results++ > 0 && element != element_)) throw NotOneKernel{};
         element_ = element;
-        positions_[id] = node.op == Op::Product ? element_ : row_;
+        positions_[id] = row_;
+      } else if (node.op == Op::Product) {
+        if (domain.kind != Domain::Kind::Product || node.shape[node.shape.size() - 2] != domain.rows ||
+            element_count(node.shape) != domain.batches * domain.rows * node.shape.back() ||
+            kernel_.operand(node).shape.back() != domain.depth)
+          throw NotOneKernel{};
+        positions_[id] = line_ * node.shape.back() + Index::variable(Variable::Column, node.shape.back());
+      } else if (node.op == Op::Attend || node.op == Op::Scores) {
+        if (domain.kind != Domain::Kind::Attention || ++results > 2) throw NotOneKernel{};
+        if (node.op == Op::Attend) positions_[id] = element_;
       } else if (ir::is_elementwise(node.op) || node.op == Op::Reshape || node.op == Op::Transpose) {
         follow(id);
       }
@@ -177,8 +181,9 @@ class Lowering {
     value.variables |= value.index.variables();
     for (const ValueId operand : value.operands) {
       key += fmt::format(" {}", operand);
-      if (value.kind != Kind::Reduce && value.kind != Kind::Product) value.variables |= nest_.values[operand].variables;
+      if (!value.is_result()) value.variables |= nest_.values[operand].variables;
     }
+    value.is_folded = open_folds_ > 0;
     const auto [entry, is_new] = value_numbers_.emplace(key, static_cast<ValueId>(nest_.values.size()));
     if (is_new) nest_.values.push_back(std::move(value));
     return entry->second;
@@ -207,6 +212,8 @@ class Lowering {
       case Op::SizeValue: return add({.kind = Kind::Size, .type = node.type, .size = node.sizes[0]});
       case Op::Arange: return add({.kind = Kind::Position, .type = node.type, .index = at[0]});
       case Op::Concat: return concat(node, at);
+      case Op::Fold: return fold(node, at);
+      case Op::Scores: return scores(node, at);
       default: break;
     }
     if (ir::operation(node.op).category == ir::Category::View)
@@ -215,6 +222,7 @@ class Lowering {
     const Index& position = positions_.at(id);
     if (flatten(at, node.shape) != position && at != unflatten(position, node.shape)) throw NotOneKernel{};
     if (node.op == Op::Product) return product(node);
+    if (node.op == Op::Attend) return attend(node);
     return add({.kind = Kind::Reduce,
                 .type = node.type,
                 .op = node.op,
@@ -274,27 +282,89 @@ class Lowering {
     return *result;
   }
 
+  /// Terms that a named size may lack are read at a position that is safe, and left out.
+  ValueId fold(const Node& node, Coordinates at) {
+    const Size count = kernel_.operand(node).shape.back();
+    ++open_folds_;
+    at.emplace_back();
+    ValueId result = value_of(node.operands[0], place(at));
+    for (std::int64_t term = 1; term < node.integers[1]; ++term) {
+      at.back() = Index::within(Index(term), count);
+      const ValueId next = value_of(node.operands[0], place(at));
+      const ValueId joined = add({.kind = Kind::Apply, .type = node.type, .op = static_cast<Op>(node.integers[0]), .operands = {result, next}, .joins_terms = true});
+      if (at.back() == Index(term)) {
+        result = joined;
+        continue;
+      }
+      const ValueId inside = add({.kind = Kind::Inside, .type = DType::Bool, .index = Index(term), .size = count});
+      result = add({Kind::Apply, node.type, Op::Where, {inside, joined, result}});
+    }
+    --open_folds_;
+    return result;
+  }
+
+  /// An operand of a product, given the coordinates of a batch of the result.
+  ValueId factor(const Node& node, std::size_t which, Coordinates batch, const Coordinates& in_matrix) {
+    append(batch, in_matrix);
+    return value_of(node.operands[which], place(broadcast_coordinates(batch, kernel_.operand(node, which).shape)));
+  }
+
+  [[nodiscard]] Coordinates batch_of(const Node& node) const {
+    return unflatten(batch_, part_of(node.shape, 0, node.shape.size() - 2));
+  }
+  [[nodiscard]] bool varies(ValueId id, Variable variable) const {
+    return (nest_.values[id].variables & only(variable)) != 0;
+  }
+
   ValueId product(const Node& node) {
     const Index depth = Index::variable(Variable::Depth, nest_.domain.depth);
-    const auto factor = [&](std::size_t which, const Coordinates& in_matrix) {
-      Coordinates at = unflatten(batch_, part_of(node.shape, 0, node.shape.size() - 2));
-      append(at, in_matrix);
-      return value_of(node.operands[which], place(broadcast_coordinates(at, kernel_.operand(node, which).shape)));
-    };
+    const Index column = Index::variable(Variable::Column, node.shape.back());
     return add({.kind = Kind::Product,
                 .type = node.type,
-                .operands = {factor(0, {row_, depth}), factor(1, {depth, column_})},
+                .operands = {factor(node, 0, batch_of(node), {row_, depth}), factor(node, 1, batch_of(node), {depth, column})},
+                .size = node.shape.back(),
+                .variables = only(Variable::Batch) | only(Variable::Row) | only(Variable::Column)});
+  }
+
+  /// The queries come first, also where the fusion transposes the scores.
+  ValueId scores(const Node& node, const Coordinates& at) {
+    const Index depth = Index::variable(Variable::Depth, nest_.domain.depth);
+    const Coordinates batch = part_of(at, 0, at.size() - 2);
+    ValueId query = factor(node, 0, batch, {at[at.size() - 2], depth});
+    ValueId key = factor(node, 1, batch, {depth, at.back()});
+    if (varies(query, Variable::Key) || varies(key, Variable::Row)) std::swap(query, key);
+    if (varies(query, Variable::Key) || varies(key, Variable::Row) || !is_attending_) throw NotOneKernel{};
+    return add({.kind = Kind::Product,
+                .type = node.type,
+                .operands = {query, key},
+                .variables = only(Variable::Batch) | only(Variable::Row) | only(Variable::Key)});
+  }
+
+  ValueId attend(const Node& node) {
+    const Index key = Index::variable(Variable::Key, nest_.domain.keys);
+    is_attending_ = true;
+    const ValueId score = factor(node, 0, batch_of(node), {row_, key});
+    is_attending_ = false;
+    const ValueId value = factor(node, 1, batch_of(node), {key, column_});
+    if (varies(value, Variable::Row) || nest_.all(Kind::Product).size() != 1) throw NotOneKernel{};
+    return add({.kind = Kind::Attend,
+                .type = node.type,
+                .operands = {score, value},
+                .constant = {node.integers[0]},
                 .variables = only(Variable::Batch) | only(Variable::Row) | only(Variable::Column)});
   }
 
   const ir::Descriptor& kernel_;
-  bool dense_;
+  const Variant& variant_;
   std::size_t next_symbol_;
   Nest nest_;
   Index batch_;
   Index row_;
   Index column_;
+  Index line_;     // the position among the rows of all batches
   Index element_;  // the position in a tensor that has an element for each point of the domain
+  int open_folds_ = 0;
+  bool is_attending_ = false;
   std::vector<std::size_t> arguments_;
   std::vector<Shape> strides_;
   std::map<NodeId, Index> positions_;
@@ -306,12 +376,19 @@ class Lowering {
 
 }  // namespace
 
-std::optional<Nest> lower(const ir::Descriptor& kernel, bool dense, const std::optional<Index>& element) {
-  try {
-    return Lowering(kernel, dense, element).run();
-  } catch (const NotOneKernel&) {
-    return std::nullopt;
+std::optional<Nest> lower(const ir::Descriptor& kernel, const Variant& variant, const std::optional<Index>& element) {
+  // Heads that share their keys and values become rows of one batch, so that those are read once.
+  const auto attend = std::ranges::find(kernel.nodes, Op::Attend, &Node::op);
+  const Size batches = Domain::of(kernel).batches;
+  for (std::int64_t heads = attend == kernel.nodes.end() ? 1 : std::clamp<std::int64_t>(attend->integers[1], 1, kMostGatheredRows);
+       heads > 0; --heads) {
+    try {
+      if (batches.divided_exactly(heads)) return Lowering(kernel, variant, element, heads).run();
+    } catch (const NotOneKernel&) {
+      continue;
+    }
   }
+  return std::nullopt;
 }
 
 }  // namespace fusion_cache::plan

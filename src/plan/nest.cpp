@@ -2,15 +2,22 @@
 
 #include "base/collections.hpp"
 #include "ir/typing.hpp"
+#include <utility>
 
 namespace fusion_cache::plan {
 
 Domain Domain::of(const ir::Descriptor& kernel) {
   for (const ir::Node& node : kernel.nodes) {
-    if (node.op == ir::Op::Product) {
+    if (node.op == ir::Op::Product || node.op == ir::Op::Attend) {
       const std::span<const ir::Size> shape = node.shape;
-      return {Kind::Product, element_count(shape.first(shape.size() - 2)), shape[shape.size() - 2], shape.back(),
-              kernel.operand(node).shape.back()};
+      Domain domain{Kind::Product, element_count(shape.first(shape.size() - 2)), shape[shape.size() - 2], shape.back(),
+                    kernel.operand(node).shape.back()};
+      const auto scores = std::ranges::find(kernel.nodes, ir::Op::Scores, &ir::Node::op);
+      if (node.op == ir::Op::Attend && scores != kernel.nodes.end()) {
+        domain.kind = Kind::Attention;
+        domain.keys = std::exchange(domain.depth, kernel.operand(*scores).shape.back());
+      }
+      return domain;
     }
     if (ir::is_reduction(node.op)) {
       return {Kind::Reduce, 1, element_count(node.shape),
@@ -43,10 +50,25 @@ std::vector<ValueId> Nest::needed_for(const std::vector<ValueId>& roots,
   return needed;
 }
 
+std::optional<bool> Nest::runs_along(ValueId factor, Variable inner, Variable outer) const {
+  const Variables both = only(inner) | only(outer);
+  for (const ValueId id : needed_for({factor})) {
+    if (values[id].kind == Value::Kind::Load && (values[id].variables & both) == both)
+      return !is_consecutive(values[id].index, outer);
+  }
+  return std::nullopt;
+}
+
 bool Nest::allows_in_place(std::size_t input, std::size_t output) const {
   const Store& store = stores[output];
   // One work-item stores a row's result, while its team may still be reading what the columns need.
   std::vector<ValueId> shared_roots = all(Value::Kind::Product);
+  append(shared_roots, all(Value::Kind::Attend));
+  // Other sections run at other times.
+  for (const Section& section : sections) {
+    if (std::ranges::count(section.stores, store.tensor, &Store::tensor) > 0) continue;
+    for (const Store& other : section.stores) shared_roots.push_back(other.value);
+  }
   if (store.per_row) {
     append(shared_roots, all(Value::Kind::Reduce));
     for (const Store& other : stores) {

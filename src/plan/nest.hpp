@@ -2,8 +2,12 @@
 
 #include "ir/descriptor.hpp"
 #include "plan/index.hpp"
+#include "plan/variant.hpp"
 
 namespace fusion_cache::plan {
+
+/// Heads with few queries are gathered into up to this many rows.
+inline constexpr std::int64_t kMostGatheredRows = 64;
 
 /// The loops of one kernel.
 struct Domain {
@@ -11,12 +15,14 @@ struct Domain {
     Map,      ///< `rows` independent elements
     Reduce,   ///< `rows` results, each over `columns` elements
     Product,  ///< `batches` products of a `rows` x `depth` and a `depth` x `columns` matrix
+    Attention,  ///< `batches` times, `rows` queries meet `keys` keys of `depth` elements, whose values have `columns`
   };
   Kind kind = Kind::Map;
   ir::Size batches = 1;
   ir::Size rows = 1;
   ir::Size columns = 1;
   ir::Size depth = 1;
+  ir::Size keys = 1;
 
   static Domain of(const ir::Descriptor& kernel);
 };
@@ -34,6 +40,8 @@ struct Value {
     Apply,     ///< the elementwise `op`
     Reduce,    ///< `op` of the operand over all columns
     Product,   ///< the sum over the depth of the two operands' product
+    Attend,    ///< the sum over the keys of the second operand, weighted by the softmax of the first;
+               ///< `constant` is 0 where the fusion subtracts no peak
   };
   Kind kind;
   DType type;
@@ -44,6 +52,11 @@ struct Value {
   Index index = {};
   ir::Size size = {};
   Variables variables = 0;
+  bool is_folded = false;  ///< a part of a short reduction that is written out term by term
+  bool joins_terms = false;  ///< one of its steps
+
+  /// Whether a family computes it in loops of its own.
+  [[nodiscard]] bool is_result() const { return kind == Kind::Reduce || kind == Kind::Product || kind == Kind::Attend; }
 };
 
 struct Store {
@@ -51,6 +64,14 @@ struct Store {
   ValueId value;
   Index address;
   bool per_row;  ///< in a reduction: once for each row, not for each column
+};
+
+/// Products whose results meet in an epilogue. All the sections of a kernel share the left factor, and their columns
+/// lie side by side in the domain.
+struct Section {
+  ir::Size columns;
+  std::vector<ValueId> products = {};
+  std::vector<Store> stores = {};
 };
 
 /// A kernel with its views resolved into addresses. Tensors are numbered inputs first, then outputs.
@@ -61,19 +82,24 @@ struct Nest {
   std::vector<DType> scalars;
   std::vector<Value> values;  ///< operands come before their users
   std::vector<Store> stores;
+  std::vector<Section> sections;  ///< of a product
 
   [[nodiscard]] std::vector<ValueId> all(Value::Kind kind) const;
   /// `roots` and all that they depend on, in order. The walk does not go below a value that `is_given`.
   [[nodiscard]] std::vector<ValueId> needed_for(const std::vector<ValueId>& roots,
                                                 const std::function<bool(ValueId)>& is_given = {}) const;
+  /// Whether a factor's memory runs along the variable that it is summed over, and not along `outer`. Nothing where
+  /// it reads no tensor that has both.
+  [[nodiscard]] std::optional<bool> runs_along(ValueId factor, Variable inner, Variable outer) const;
   /// Whether the output may be the very same view as the input.
   [[nodiscard]] bool allows_in_place(std::size_t input, std::size_t output) const;
 };
 
 /// The loops and values of a simplified descriptor; nothing where it takes more than one kernel.
 ///
-/// Unless the tensors are `dense`, their strides are further symbols after the descriptor's own, tensor by tensor.
-/// A map's `element` is its position among all elements, which by default is the row variable.
-std::optional<Nest> lower(const ir::Descriptor& kernel, bool dense, const std::optional<Index>& element = {});
+/// Only the variant's layouts count. A map's `element` is its position among all elements, which by default is the row
+/// variable.
+std::optional<Nest> lower(const ir::Descriptor& kernel, const Variant& variant = {},
+                          const std::optional<Index>& element = {});
 
 }  // namespace fusion_cache::plan

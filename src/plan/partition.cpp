@@ -11,17 +11,12 @@ namespace {
 
 using ir::NodeId;
 
-Variant restricted(const Variant& variant, const std::vector<std::uint32_t>& dimensions) {
-  return {mapped(dimensions, [&](std::uint32_t dimension) { return variant.dimensions[dimension]; }), variant.dense};
-}
-
 /// Gives each group its memory, and works out which outputs may overwrite which inputs.
 class Wirer {
  public:
-  Wirer(const ir::Descriptor& fusion, const Variant& variant)
+  Wirer(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing)
       : variant_(variant),
-        simple_(simplify(fusion, variant)),
-        grouping_(simple_.descriptor, restricted(variant, simple_.symbols)) {
+        simple_(simplify(fusion, variant, fusing)), grouping_(simple_.descriptor, variant.restricted(simple_.symbols), fusing) {
     std::uint32_t scalars = 0;
     for (NodeId id = 0; id < fusion.parameter_count; ++id)
       slots_[id] = fusion.nodes[id].op == ir::Op::Tensor ? inputs_++ : scalars++;
@@ -33,8 +28,11 @@ class Wirer {
     result_.in_place.resize(fusion.outputs.size());
   }
 
-  Partition run() {
-    for (std::size_t group = 0; group < grouping_.groups().size(); ++group) add_kernel(group);
+  /// Nothing where a group is more than one kernel can compute.
+  std::optional<Partition> run() {
+    for (std::size_t group = 0; group < grouping_.groups().size(); ++group) {
+      if (!add_kernel(group)) return std::nullopt;
+    }
     return std::move(result_);
   }
 
@@ -47,7 +45,7 @@ class Wirer {
     return first_temporary_ + static_cast<std::uint32_t>(result_.temporaries.size() - 1);
   }
 
-  void add_kernel(std::size_t position) {
+  bool add_kernel(std::size_t position) {
     const Group& group = grouping_.groups()[position];
     std::vector<NodeId> stored;
     std::vector<std::uint32_t> targets;
@@ -61,6 +59,11 @@ class Wirer {
     }
 
     auto [kernel, reads] = grouping_.extract(group.anchors, stored);
+    const std::optional<Nest> nest = lower(kernel.descriptor);
+    if (!nest) return false;
+    result_.is_fused = result_.is_fused || nest->domain.kind == Domain::Kind::Attention ||
+                       nest->all(Value::Kind::Product).size() > 1 ||
+                       std::ranges::count(kernel.descriptor.nodes, ir::Op::Fold, &ir::Node::op) > 0;
     Wiring wiring;
     wiring.dimensions = mapped(kernel.symbols, [&](std::uint32_t symbol) { return simple_.symbols[symbol]; });
     for (const NodeId id : reads) {
@@ -71,26 +74,26 @@ class Wirer {
         dead_.emplace(result_.temporaries[slot - first_temporary_], slot);
       }
     }
-    note_in_place(position, kernel.descriptor, wiring.tensors, targets);
+    note_in_place(position, *nest, wiring.tensors, targets);
     append(wiring.tensors, targets);
 
-    Variant own = restricted(variant_, wiring.dimensions);
-    own.dense =
-        own.dense || std::ranges::all_of(wiring.tensors, [&](std::uint32_t slot) { return slot >= first_temporary_; });
+    Variant own = variant_.restricted(wiring.dimensions);
+    own.set_layouts(mapped(wiring.tensors, [&](std::uint32_t slot) {
+      return slot >= first_temporary_ ? Layout::Dense : variant_.layout_of(slot);
+    }));
     result_.kernels.push_back({std::move(kernel.descriptor), std::move(own), std::move(wiring)});
+    return true;
   }
 
-  void note_in_place(std::size_t position, const ir::Descriptor& kernel, const std::vector<std::uint32_t>& sources,
+  void note_in_place(std::size_t position, const Nest& nest, const std::vector<std::uint32_t>& sources,
                      const std::vector<std::uint32_t>& targets) {
-    const std::optional<Nest> nest = lower(kernel, true);
-    if (!nest) refuse("internal error: the planner made a kernel that it cannot lower");
     const std::vector<ir::Node>& nodes = simple_.descriptor.nodes;
     for (std::size_t store = 0; store < targets.size(); ++store) {
       if (targets[store] >= first_temporary_) continue;
       for (NodeId id = 0; id < simple_.descriptor.parameter_count; ++id) {
         if (nodes[id].op != ir::Op::Tensor || (last_reader_.contains(id) && last_reader_.at(id) > position)) continue;
         const std::size_t source = position_of(sources, slots_.at(id));
-        if (source == sources.size() || nest->allows_in_place(source, store))
+        if (source == sources.size() || nest.allows_in_place(source, store))
           result_.in_place[targets[store] - inputs_].push_back(slots_.at(id));
       }
     }
@@ -110,6 +113,14 @@ class Wirer {
 
 }  // namespace
 
-Partition partition(const ir::Descriptor& fusion, const Variant& variant) { return Wirer(fusion, variant).run(); }
+Partition partition(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing) {
+  // Only lowering shows whether the views around an attention leave it one kernel.
+  Fusing without_attention = fusing;
+  without_attention.attention = false;
+  for (const Fusing& attempt : {fusing, without_attention, Fusing::plain()}) {
+    if (std::optional<Partition> cut = Wirer(fusion, variant, attempt).run()) return std::move(*cut);
+  }
+  refuse("internal error: the planner made a kernel that it cannot lower");
+}
 
 }  // namespace fusion_cache::plan

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plan/variant.hpp"
+#include "plan/fusing.hpp"
 
 namespace fusion_cache::plan {
 
@@ -25,9 +26,11 @@ struct Partition {
   std::vector<ir::Size> temporaries;
   /// For each output, the inputs whose very view it may be.
   std::vector<std::vector<std::uint32_t>> in_place;
+  /// Whether it has a kernel that the plain cut lacks.
+  bool is_fused = false;
 };
 
 /// Cuts a fusion into kernels, in the order in which they run.
-Partition partition(const ir::Descriptor& fusion, const Variant& variant);
+Partition partition(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing = {});
 
 }  // namespace fusion_cache::plan

@@ -4,6 +4,11 @@
 #include "plan/folding.hpp"
 #include "plan/idioms.hpp"
 #include "plan/rows.hpp"
+#include "ir/attention.hpp"
+#include "plan/fused_attention.hpp"
+#include "plan/nest.hpp"
+#include "plan/short_reductions.hpp"
+#include <set>
 
 namespace fusion_cache::plan {
 namespace {
@@ -20,13 +25,21 @@ constexpr std::size_t kMaxConcatParts = 6;
 /// Thinner products are sums: they are bound by memory, and tiles would be mostly padding.
 constexpr std::int64_t kFewRows = 2;
 constexpr std::int64_t kFewColumns = 4;
+/// With no more queries than this, an attention is bound by reading its keys and values.
+constexpr std::int64_t kFewQueries = 16;
 
 class Simplifier {
  public:
-  Simplifier(const ir::Descriptor& fusion, const Variant& variant)
+  Simplifier(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing)
       : fusion_(fusion), variant_(variant), is_centring_(find_centring_means(fusion)) {
     for (const Range& range : variant.dimensions)
       symbols_.push_back(range.is_exact() ? Size(range.low) : Size::symbol(symbols_.size()));
+    for (ir::Attention& attention : fusing.attention ? ir::find_attention(fusion) : std::vector<ir::Attention>()) {
+      if (!can_fuse(attention)) continue;
+      scores_.insert(attention.product);
+      scores_.insert(attention.work.begin(), attention.work.end());
+      attention_at_[attention.result] = std::move(attention);
+    }
   }
 
   ir::Graph::Finished run() {
@@ -45,6 +58,7 @@ class Simplifier {
     const Shape sizes = substitute(node.sizes, symbols_);
     if (node.is_parameter()) return graph_.add({node.op, node.type, {}, {}, sizes});
     if (element_count(shape) == 0) return graph_.filled(0, node.type, shape);
+    if (attention_at_.contains(original)) return attend(attention_at_.at(original));
     const auto operands = mapped(node.operands, [&](NodeId id) { return rewritten_[id]; });
     const auto widened = [&] { return mapped(operands, [&](NodeId id) { return graph_.wide(id); }); };
     switch (ir::operation(node.op).category) {
@@ -59,14 +73,16 @@ class Simplifier {
         return expand_reduction(graph_, node, graph_.wide(operands[0]), shape);
       case Category::RowFunction: return expand_row_function(graph_, node, widened());
       case Category::Product:
-        return product(graph_.converted(operands[0], node.type), graph_.converted(operands[1], node.type), shape);
-      case Category::Elementwise: break;
+ if (scores_.contains(original)) return add_scores(graph_, operands[0], operands[1], node.type);
+ return product(graph_.converted(operands[0], node.type), graph_.converted(operands[1], node.type), shape);
+      case Category::Fold: return graph_.add(node.op, operands, node.integers);
+ case Category::Elementwise: break;
     }
     if (node.op == Op::Cast)
       return graph_.type_of(operands[0]) == node.type ? operands[0]
                                                       : graph_.converted(graph_.wide(operands[0]), node.type);
     if (const std::optional<NodeId> found = written_log_softmax(node)) return graph_.broadcast_to(*found, shape);
-    return graph_.apply(node.op, widened());
+    return scores_.contains(original) ? apply_to_scores(graph_, node.op, widened()) : graph_.apply(node.op, widened());
   }
 
   /// `x - logsumexp(x)`, or the other way round. Beside a large peak, `logsumexp` alone loses the logarithm of the sum.
@@ -99,17 +115,30 @@ class Simplifier {
     return concat(joined, axis);
   }
 
-  NodeId with_axis(NodeId x, std::size_t from_end) {
-    Shape shape = graph_.shape_of(x);
-    shape.insert(shape.end() - static_cast<std::ptrdiff_t>(from_end), 1);
-    return graph_.reshape(x, shape);
+  [[nodiscard]] bool can_fuse(const ir::Attention& attention) const {
+    const auto extents = [&](NodeId id) { return substitute(fusion_.nodes[id].shape, symbols_); };
+    const Shape queries = extents(fusion_.nodes[attention.product].operands[0]);
+    const Shape result = extents(attention.result);
+    return !contains(queries, 0) && !contains(extents(attention.scores), 0) && !contains(result, 0) &&
+           std::max(variant_.greatest(queries.back()), variant_.greatest(result.back())) <= kLargestHead;
+  }
+
+  NodeId attend(const ir::Attention& attention) {
+    const Node& weighting = fusion_.nodes[attention.weighting];
+    const Shape weights = substitute(fusion_.operand(weighting).shape, symbols_);
+    const NodeId scores = graph_.reshape(graph_.wide(rewritten_[attention.scores]), weights);
+    const std::int64_t rows = variant_.greatest(weights[weights.size() - 2]);
+    return graph_.add(
+        Op::Attend,
+        {with_scale_last(graph_, scores), graph_.converted(rewritten_[weighting.operands[1]], weighting.type)},
+        {attention.is_shifted ? 1 : 0, rows <= kFewQueries ? kMostGatheredRows / rows : 1});
   }
 
   NodeId product(NodeId a, NodeId b, const Shape& shape) {
     const Size depth = graph_.shape_of(a).back();
     if (depth == 0) return graph_.filled(0, graph_.type_of(a), shape);
-    if (graph_.shape_of(a).size() == 1) a = with_axis(a, 1);
-    if (graph_.shape_of(b).size() == 1) b = with_axis(b, 0);
+    if (graph_.shape_of(a).size() == 1) a = graph_.with_axis(a, 1);
+    if (graph_.shape_of(b).size() == 1) b = graph_.with_axis(b, 0);
     // Batches that share one right factor are just more rows.
     if (const Shape left = graph_.shape_of(a); graph_.shape_of(b).size() == 2) {
       a = graph_.reshape(a, {element_count(std::span(left).first(left.size() - 1)), depth});
@@ -120,13 +149,15 @@ class Simplifier {
     const bool is_thin =
         variant_.greatest(left[left.size() - 2]) <= kFewRows || variant_.greatest(right.back()) <= kFewColumns;
     if (!is_thin || rank == kMaxRank) return graph_.reshape(graph_.add(Op::Product, {a, b}), shape);
-    const NodeId terms = graph_.apply(Op::Multiply, {graph_.wide(with_axis(a, 0)), graph_.wide(with_axis(b, 2))});
+    const NodeId terms = graph_.apply(Op::Multiply, {graph_.wide(graph_.with_axis(a, 0)), graph_.wide(graph_.with_axis(b, 2))});
     return graph_.reshape(reduce(graph_, Op::Sum, terms, {0, rank - 1}), shape);
   }
 
   const ir::Descriptor& fusion_;
   const Variant& variant_;
   std::vector<bool> is_centring_;
+  std::map<NodeId, ir::Attention> attention_at_;
+  std::set<NodeId> scores_;  // the products of fused attention, and the work on them
   Shape symbols_;
   FoldingGraph graph_;
   std::vector<NodeId> rewritten_;
@@ -134,8 +165,9 @@ class Simplifier {
 
 }  // namespace
 
-ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant) {
-  return Simplifier(fusion, variant).run();
+ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing) {
+  ir::Graph::Finished simple = Simplifier(fusion, variant, fusing).run();
+  return fusing.short_reductions ? fold_short_reductions(std::move(simple), variant) : simple;
 }
 
 }  // namespace fusion_cache::plan

@@ -2,6 +2,7 @@
 
 #include "ir/graph.hpp"
 #include "plan/variant.hpp"
+#include "plan/fusing.hpp"
 
 namespace fusion_cache::plan {
 
@@ -11,7 +12,8 @@ namespace fusion_cache::plan {
 ///  - softmax, mean and their kin are composed of plain reductions (rows.hpp), and `@` is a `Product` of matrices or a
 ///  sum;
 ///  - the formulas of idioms.hpp take forms that keep their digits;
+///  - attention and short reductions take their fused forms, as far as `fusing` says;
 ///  - constants are folded. No other algebra is applied that could change a bit of a result.
-ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant);
+ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing);
 
 }  // namespace fusion_cache::plan

@@ -102,6 +102,18 @@ std::int64_t Variant::alignment(const Size& size) const {
   return result;
 }
 
+void Variant::set_layouts(std::span<const Layout> of_tensors) {
+  const auto all_are = [&](Layout layout) { return std::ranges::count(of_tensors, layout) == std::ssize(of_tensors); };
+  dense = all_are(Layout::Dense);
+  layouts.clear();
+  if (!dense && !all_are(Layout::Strided)) layouts.assign(of_tensors.begin(), of_tensors.end());
+  for (Range& range : dimensions) range.multiple = is_general() ? 1 : range.multiple;
+}
+
+Variant Variant::restricted(const std::vector<std::uint32_t>& chosen) const {
+  return {mapped(chosen, [&](std::uint32_t dimension) { return dimensions[dimension]; })};
+}
+
 Variant Variant::ragged() const {
   Variant variant = *this;
   for (Range& range : variant.dimensions) range.multiple = 1;
@@ -118,7 +130,10 @@ std::string Variant::describe(std::span<const std::string> names) const {
     if (range.multiple > 1) text += fmt::format(" by {}", range.multiple);
     parts.push_back(text);
   }
-  parts.emplace_back(dense ? "dense" : "strided");
+  const auto name_of = [](Layout layout) -> std::string {
+    return layout == Layout::Dense ? "dense" : layout == Layout::Pitched ? "pitched" : "strided";
+  };
+  parts.push_back(layouts.empty() ? name_of(layout_of(0)) : join(mapped(layouts, name_of), "/"));
   return join(parts);
 }
 
@@ -162,6 +177,7 @@ bool Classifier::is_emptied(std::span<const std::int64_t> sizes) const {
 void Classifier::classify(std::span<const std::int64_t> sizes, bool dense, Variant& variant) const {
   const bool exact = is_emptied(sizes);
   variant.dense = dense;
+  variant.layouts.clear();
   variant.dimensions.resize(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     Range& range = variant.dimensions[i] = exact ? Range{sizes[i], sizes[i]} : Range::bucket_of(sizes[i]);

@@ -25,11 +25,30 @@ struct Range {
   static void fields(auto& self, auto& archive) { archive(self.low, self.high, self.multiple); }
 };
 
-/// A size bucket and a layout class: all that a plan or a kernel may assume about its arguments.
+/// The alignment that a GPU's widest access needs.
+inline constexpr std::int64_t kAlignedBytes = 16;
+
+/// How a tensor lies in memory. A CPU's kernels never rely on where it starts. The numbers are stored and never change.
+enum class Layout : std::uint8_t {
+  Dense = 1,    ///< contiguous from an aligned start
+  Pitched = 2,  ///< each row is so, as in a slice of a larger tensor
+  Strided = 3,  ///< with any strides and offset
+};
+
+/// A size bucket and each tensor's layout: all that a plan or a kernel may assume about its arguments.
 struct Variant {
   std::vector<Range> dimensions;
-  /// Every tensor is contiguous and starts at a multiple of 16 bytes. Otherwise strides and offsets are arbitrary.
+  /// Every tensor is dense. Otherwise the strides of all of them are symbols, after the dimensions.
   bool dense = true;
+  /// Inputs, then outputs. Empty where all are dense, or all are strided.
+  std::vector<Layout> layouts = {};
+
+  [[nodiscard]] Layout layout_of(std::size_t tensor) const {
+    return dense ? Layout::Dense : tensor < layouts.size() ? layouts[tensor] : Layout::Strided;
+  }
+  /// Whether no tensor is known to be anything but strided.
+  [[nodiscard]] bool is_general() const { return !dense && layouts.empty(); }
+  void set_layouts(std::span<const Layout> of_tensors);
 
   /// Bounds of a size over the bucket. They are safe, and not always tight.
   [[nodiscard]] std::int64_t least(const ir::Size& size) const;
@@ -37,6 +56,8 @@ struct Variant {
   /// A power of two, at most 1024, that is certain to divide the size. Symbols past the dimensions may be anything.
   [[nodiscard]] std::int64_t alignment(const ir::Size& size) const;
 
+  /// The ranges of some of the dimensions, for dense tensors.
+  [[nodiscard]] Variant restricted(const std::vector<std::uint32_t>& chosen) const;
   /// The same bucket, without assuming that any size divides.
   [[nodiscard]] Variant ragged() const;
   /// The same bucket, without assuming anything.
@@ -45,7 +66,14 @@ struct Variant {
   [[nodiscard]] std::string describe(std::span<const std::string> names = {}) const;
 
   auto operator<=>(const Variant&) const = default;
-  static void fields(auto& self, auto& archive) { archive(self.dimensions, self.dense); }
+  static void fields(auto& self, auto& archive) {
+    // Stored keys are hashes of this, and the first two forms are the `bool` of format 1.
+    enum class Form : std::uint8_t { Strided, Dense, Mixed };
+    Form form = self.dense ? Form::Dense : self.layouts.empty() ? Form::Strided : Form::Mixed;
+    archive(self.dimensions, form);
+    if (form == Form::Mixed) archive(self.layouts);
+    if constexpr (!std::is_const_v<std::remove_reference_t<decltype(self)>>) self.dense = form == Form::Dense;
+  }
 };
 
 /// Maps the sizes of one fusion's launches to variants. It tells apart only what can change a kernel.

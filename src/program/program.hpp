@@ -67,6 +67,11 @@ struct Schedule {
   static void fields(auto& self, auto& archive) { archive(self.launches, self.scratch_bytes, self.gemm); }
 };
 
+/// NVIDIA's OpenCL compiles for `sm_90`, which lacks some of Hopper's instructions. They pass through it as comments
+/// that start with this mark, which is then taken out of the PTX. Such a source has the option among its own.
+inline constexpr std::string_view kSm90aMark = "//sm_90a ";
+inline constexpr std::string_view kSm90aOption = " -DFUSION_CACHE_SM90A";
+
 struct Source {
   std::string text;
   std::string options;

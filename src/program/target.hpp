@@ -43,6 +43,16 @@ struct Target {
   /// Tensor cores for f16 and bf16, with `cp.async` and `ldmatrix` to feed them.
   [[nodiscard]] bool has_mma() const { return compute_capability >= 80; }
 
+  /// Hopper's products by groups of four warps, with the barriers in local memory that they need.
+  [[nodiscard]] bool has_wgmma() const { return compute_capability == 90; }
+  /// What a kernel may declare itself. NVIDIA's OpenCL reports 48 KB for every card.
+  [[nodiscard]] std::int64_t declarable_local_bytes() const {
+    const int major = compute_capability / 10;
+    if (major == 9 || major == 10) return 227 << 10;
+    if (compute_capability == 80 || compute_capability == 87) return 163 << 10;
+    return major >= 8 ? 99 << 10 : local_bytes;
+  }
+
   static void fields(auto& self, auto& archive) {
     archive(self.is_cpu, self.compute_capability, self.compute_units, self.max_group, self.local_bytes,
             self.vector_bytes, self.has_f64, self.has_exact_division, self.needs_dry_run);

@@ -55,6 +55,7 @@ Evaluator::Evaluator(const ir::Descriptor& descriptor, std::vector<std::int64_t>
       is_used[id] = true;
     }
   }
+  note_attention();
 }
 
 Estimate Evaluator::output(std::size_t which, std::int64_t index) {
@@ -77,7 +78,8 @@ Estimate Evaluator::at(NodeId id, std::int64_t index) {
   if (!state.all.empty()) return state.all[static_cast<std::size_t>(index)];
   ++work_;
   if (node.operands.empty()) return source(node, index);
-  if (!ir::is_elementwise(node.op) && ir::operation(node.op).category != Category::View) {
+  if (!ir::is_elementwise(node.op) && ir::operation(node.op).category != Category::View && node.op != Op::Scores &&
+      node.op != Op::Fold) {
     const auto known = state.reduced.find(index);
     return known != state.reduced.end() ? known->second : state.reduced[index] = compute(id, index);
   }
@@ -99,13 +101,17 @@ Estimate Evaluator::compute(NodeId id, std::int64_t index) {
     case Category::Source: return source(node, index);
     case Category::View: return view(id, index);
     case Category::Reduction: return reduction(id, index);
+    case Category::Fold: return fold(id, index);
     case Category::RowFunction: return row_function(id, index);
     case Category::Product: return product(id, index);
     case Category::Elementwise: break;
   }
   std::array<Estimate, 3> x;
-  for (std::size_t i = 0; i < node.operands.size(); ++i)
-    x.at(i) = broadcast_at(node.operands[i], states_[id].shape, index);
+  for (std::size_t i = 0; i < node.operands.size(); ++i) {
+    // What a mask hides may be a whole dot product.
+    const bool is_unused = node.op == Op::Where && i > 0 && x[0].error == 0 && (x[0].value.bits != 0) != (i == 1);
+    if (!is_unused) x.at(i) = broadcast_at(node.operands[i], states_[id].shape, index);
+  }
   if (node.op == Op::Where) return select(x[0], x[1], x[2], node.type);
   const DType type = descriptor_.operand(node).type;
   return node.op == Op::Cast ? cast(x[0], type, node.type) : apply(node.op, type, x[0], x[1], x[2]);
@@ -161,32 +167,19 @@ Estimate Evaluator::view(NodeId id, std::int64_t index) {
   return read(node.operands[part], pick);
 }
 
-Estimate Evaluator::product(NodeId id, std::int64_t index) {
+Estimate Evaluator::fold(NodeId id, std::int64_t index) {
   const Node& node = descriptor_.nodes[id];
-  const std::span<const std::int64_t> a = states_[node.operands[0]].shape;
-  const std::span<const std::int64_t> b = states_[node.operands[1]].shape;
-  const std::int64_t rows = a.size() > 1 ? a[a.size() - 2] : 1;
-  const std::int64_t depth = a.back();
-  const std::int64_t columns = b.size() > 1 ? b.back() : 1;
-  const auto batch_axes = [](std::span<const std::int64_t> shape) {
-    return shape.first(std::max<std::size_t>(shape.size(), 2) - 2);
-  };
-  const auto batches = std::span(states_[id].shape).first(std::max(batch_axes(a).size(), batch_axes(b).size()));
-  const std::int64_t batch = index / columns / rows;
-  const std::int64_t a_first = (broadcast_index(batch_axes(a), batches, batch) * rows + index / columns % rows) * depth;
-  const std::int64_t b_first = broadcast_index(batch_axes(b), batches, batch) * depth * columns + index % columns;
-
-  const DType type = descriptor_.operand(node).type;
-  const auto factor = [&](std::size_t which, std::int64_t position) {
-    const Estimate value = at(node.operands[which], position);
-    return ir::is_narrow_float(type) && !descriptor_.operand(node, which).is_parameter() ? cast(value, type, type)
-                                                                                         : value;
-  };
-  Total total(type);
-  for (std::int64_t k = 0; k < depth; ++k) {
-    total.add(apply(Op::Multiply, type, factor(0, a_first + k), factor(1, b_first + k * columns)));
+  const auto step = static_cast<Op>(node.integers[0]);
+  const std::int64_t count = states_[node.operands[0]].shape.back();
+  const auto term = [&](std::int64_t i) { return at(node.operands[0], index * count + i); };
+  if (step == Op::Add && ir::is_float(node.type)) {
+    Total total(node.type);
+    for (std::int64_t i = 0; i < count; ++i) total.add(term(i));
+    return total.result();
   }
-  return total.result();
+  Estimate result = term(0);
+  for (std::int64_t i = 1; i < count; ++i) result = apply(step, node.type, result, term(i));
+  return result;
 }
 
 }  // namespace fusion_cache::reference

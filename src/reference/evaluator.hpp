@@ -5,6 +5,7 @@
 
 #include "ir/descriptor.hpp"
 #include "reference/estimate.hpp"
+#include <array>
 
 namespace fusion_cache::reference {
 
@@ -45,6 +46,9 @@ class Evaluator {
     Estimate spread;
   };
 
+  /// The elements of a product's operand along the inner axis.
+  using Line = std::vector<Estimate>;
+
   struct State {
     Extents shape;
     std::int64_t count = 1;
@@ -53,6 +57,8 @@ class Evaluator {
     std::vector<std::pair<std::int64_t, Estimate>> recent;  // direct-mapped by index
     std::unordered_map<std::int64_t, Estimate> reduced;
     std::unordered_map<std::int64_t, Statistics> rows;
+    std::array<bool, 2> rounds_freely = {};  // a factor of a product, which fused attention rounds at another scale
+    std::array<std::unordered_map<std::int64_t, Line>, 2> lines;  // of each factor, by their first elements
   };
 
   Estimate at(ir::NodeId id, std::int64_t index);
@@ -60,7 +66,12 @@ class Evaluator {
   Estimate compute(ir::NodeId id, std::int64_t index);
   Estimate source(const ir::Node& node, std::int64_t index);
   Estimate view(ir::NodeId id, std::int64_t index);
+  Estimate fold(ir::NodeId id, std::int64_t index);
+
+  // Defined in evaluator_products.cpp.
+  void note_attention();
   Estimate product(ir::NodeId id, std::int64_t index);
+  const Line& line(ir::NodeId id, std::size_t which, std::int64_t first, std::int64_t step);
 
   // Defined in evaluator_rows.cpp.
   [[nodiscard]] Row row_of(const ir::Node& node, std::int64_t index, bool index_is_of_operand) const;
@@ -76,6 +87,7 @@ class Evaluator {
   Arguments arguments_;
   std::vector<State> states_;
   std::int64_t work_ = 0;
+  std::size_t kept_in_lines_ = 0;
 };
 
 /// The index into a tensor of shape `from` that broadcasting to `to` reads at `index`.

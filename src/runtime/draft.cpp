@@ -11,6 +11,18 @@ namespace {
 
 using ir::Size;
 
+/// A plain cut that writes more than this to memory cannot win, and would take long to tune.
+constexpr std::int64_t kMostContendingBytes = 64 << 20;
+
+/// What `others` allows for each output and `own` does not; empty where that is nothing.
+std::vector<std::vector<std::uint32_t>> beyond(std::vector<std::vector<std::uint32_t>> others,
+                                               const std::vector<std::vector<std::uint32_t>>& own) {
+  for (std::size_t i = 0; i < others.size(); ++i)
+    std::erase_if(others[i], [&](std::uint32_t input) { return contains(own[i], input); });
+  if (std::ranges::all_of(others, [](const auto& inputs) { return inputs.empty(); })) others.clear();
+  return others;
+}
+
 store::DefinitionRecord record_of(const definition::Definition& definition) {
   return {definition.id(), definition.signature().name, definition.encoded()};
 }
@@ -72,6 +84,24 @@ Case Case::of(definition::SharedDefinition definition, std::vector<std::int64_t>
   return {std::move(definition), std::move(sizes), std::move(variant)};
 }
 
+Case Case::laid_out(std::span<const plan::Layout> layouts) const {
+  Case other = of(definition, sizes);
+  other.variant.set_layouts(layouts);
+  return other;
+}
+
+Case Case::pitched() const {
+  const ir::Signature& signature = definition->signature();
+  Case other = laid_out(tabulated(signature.tensor_count(), [&](std::size_t i) {
+    const ir::TensorType& tensor = signature.tensor(i);
+    const bool has_whole_rows = !tensor.shape.empty() && tensor.shape.back().is_constant() &&
+                                tensor.shape.back().constant() * ir::bytes_of(tensor.type) % plan::kAlignedBytes == 0;
+    return has_whole_rows ? plan::Layout::Pitched : plan::Layout::Strided;
+  }));
+  other.variant = other.variant.ragged();
+  return other;
+}
+
 std::string Case::label() const {
   const ir::Signature& signature = definition->signature();
   return sizes.empty() ? signature.name : signature.name + " " + signature.describe(sizes);
@@ -80,7 +110,12 @@ std::string Case::label() const {
 std::vector<plan::Variant> Case::usable_variants() const {
   std::vector<plan::Variant> variants{variant};
   intern(variants, variant.ragged());
-  if (definition->fusion() != nullptr) intern(variants, variant.general());
+  if (definition->fusion() == nullptr) return variants;
+  const plan::Variant sliced = pitched().variant;
+  bool serves = true;
+  for (std::size_t i = 0; i < sliced.layouts.size(); ++i) serves = serves && variant.layout_of(i) <= sliced.layouts[i];
+  if (serves) intern(variants, sliced);
+  intern(variants, variant.general());
   return variants;
 }
 
@@ -100,8 +135,8 @@ store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const ope
   return {fusion, variant, device.model, hash_of(kAddressVersion, plan::kBucketVersion, device.target)};
 }
 
-Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problems)
-    : plan_(plan_key(wanted.definition->id(), wanted.variant, device)) {
+Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problems, Cut cut)
+ : plan_(plan_key(wanted.definition->id(), wanted.variant, device)) {
   const ir::Signature& signature = wanted.definition->signature();
   const auto add = [&](const definition::SharedDefinition& kernel, const plan::Variant& variant,
                        const plan::Wiring& wiring, const std::string& name) {
@@ -118,16 +153,47 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
         wanted.label());
     return;
   }
-  plan::Partition cut = plan::partition(wanted.definition->fusion()->descriptor, wanted.variant);
-  plan_.temporaries = std::move(cut.temporaries);
-  plan_.in_place = std::move(cut.in_place);
-  for (plan::Kernel& kernel : cut.kernels) {
+  const ir::Descriptor& fusion = wanted.definition->fusion()->descriptor;
+  plan::Partition chosen = plan::partition(fusion, wanted.variant, codegen::fusing_for(device.target));
+  if (chosen.is_fused) {
+    plan::Partition other = plan::partition(fusion, wanted.variant, plan::Fusing::plain());
+    std::int64_t bytes = 0;
+    for (const Size& temporary : other.temporaries) bytes += temporary.evaluate(wanted.sizes);
+    has_fallback_ = cut == Cut::Fused;
+    has_contender_ = has_fallback_ && bytes <= kMostContendingBytes;
+    if (cut == Cut::Plain) std::swap(chosen, other);
+    // What a caller may do must not depend on the cut.
+    plan_.in_place_by_copy = beyond(std::move(other.in_place), chosen.in_place);
+  }
+  plan_.temporaries = std::move(chosen.temporaries);
+  plan_.in_place = std::move(chosen.in_place);
+  for (plan::Kernel& kernel : chosen.kernels) {
+    has_attention_ = has_attention_ || std::ranges::count(kernel.descriptor.nodes, ir::Op::Attend, &ir::Node::op) > 0;
     ir::Names names = ir::Names::generic(kernel.descriptor);
     add(std::make_shared<const definition::Definition>(
             ir::NamedDescriptor{std::move(kernel.descriptor), std::move(names)}),
         kernel.variant, kernel.wiring,
-        cut.kernels.size() == 1 ? wanted.label() : fmt::format("{} #{}", wanted.label(), parts_.size() + 1));
+        chosen.kernels.size() == 1 ? wanted.label() : fmt::format("{} #{}", wanted.label(), parts_.size() + 1));
   }
+}
+
+Draft Draft::preferred(const Case& wanted, const opencl::Device& device, Problems& problems, store::Catalog& catalog) {
+  Draft fused(wanted, device, problems);
+  if (!fused.has_contender()) return fused;
+  Draft plain(wanted, device, problems, Cut::Plain);
+  const double fused_ns = fused.tuned_ns(catalog);
+  const double plain_ns = plain.tuned_ns(catalog);
+  return plain_ns > 0 && (fused_ns == 0 || plain_ns < fused_ns) ? plain : fused;
+}
+
+double Draft::tuned_ns(store::Catalog& catalog) const {
+  double total = 0;
+  for (const Part& part : parts_) {
+    const std::optional<store::Tuning> tuning = part.problem->stored_tuning(catalog);
+    if (!tuning) return 0;
+    total += tuning->time_ns;
+  }
+  return total;
 }
 
 std::vector<build::Problem*> Draft::problems() const {

@@ -13,6 +13,10 @@ struct Case {
   plan::Variant variant;
 
   static Case of(definition::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense = true);
+  /// The same with these layouts, for each tensor.
+  [[nodiscard]] Case laid_out(std::span<const plan::Layout> layouts) const;
+  /// The same for any slices of larger tensors whose rows are whole aligned vectors, and any layout of the rest.
+  [[nodiscard]] Case pitched() const;
   /// "gelu T=128".
   [[nodiscard]] std::string label() const;
   /// The variants that can serve it, the fastest first.
@@ -28,12 +32,22 @@ store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const ope
 /// Equal kernels are one problem, whichever fusions they come from.
 using Problems = std::map<std::pair<Hash, plan::Variant>, std::unique_ptr<build::Problem>>;
 
+/// The planner's two ways to cut a fusion. Most fusions are cut alike in both.
+enum class Cut : std::uint8_t { Fused, Plain };
+
 /// A case cut into kernels, whose configurations are still open.
 class Draft {
  public:
-  Draft(const Case& wanted, const opencl::Device& device, Problems& problems);
+  Draft(const Case& wanted, const opencl::Device& device, Problems& problems, Cut cut = Cut::Fused);
+  /// The fused cut, unless the stored tunings favour the plain one.
+  static Draft preferred(const Case& wanted, const opencl::Device& device, Problems& problems, store::Catalog& catalog);
 
   [[nodiscard]] std::vector<build::Problem*> problems() const;
+  /// Whether the plain cut is another one, which can stand in for this.
+  [[nodiscard]] bool has_fallback() const { return has_fallback_; }
+  /// Whether it also stores so little that it might be faster.
+  [[nodiscard]] bool has_contender() const { return has_contender_; }
+  [[nodiscard]] bool has_attention() const { return has_attention_; }
   /// `built` is by the problems' keys.
   [[nodiscard]] store::Plan finish(const std::map<Hash, build::Built>& built, store::Catalog& catalog) const;
 
@@ -45,7 +59,12 @@ class Draft {
   };
 
   static store::PlanStep step_of(const Part& part, const std::string& config);
+  /// 0 unless every kernel is tuned.
+  [[nodiscard]] double tuned_ns(store::Catalog& catalog) const;
 
+  bool has_fallback_ = false;
+  bool has_contender_ = false;
+  bool has_attention_ = false;
   store::Plan plan_;
   std::vector<Part> parts_;
 };

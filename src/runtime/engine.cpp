@@ -11,7 +11,7 @@
 namespace fusion_cache::runtime {
 namespace {
 
-constexpr std::int64_t kGpuAlignment = 16;
+
 
 bool writes_over_inputs(const ir::Signature& signature, const opencl::Bindings& bindings) {
   const auto roots = mapped(std::span(bindings.buffers).first(signature.tensor_count()), [](cl_mem buffer) {
@@ -165,15 +165,15 @@ void Engine::bind_views(const LoadedPlan& ready) {
   }
 }
 
-void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options) {
-  // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
+void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options, std::span<const std::size_t> copied) {
+ // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
   for (std::size_t i = 0; i < ready.temporaries.size(); ++i) {
     bindings.buffers.push_back(pooled(i + 1, ready.temporaries[i].evaluate(bindings.symbols)));
     bindings.offsets.push_back(0);
   }
   std::int64_t scratch_bytes = 0;
-  std::size_t commands = 0;
+  std::size_t commands = copied.size();
   for (const opencl::Executable& step : ready.steps) {
     scratch_bytes = std::max(scratch_bytes, step.schedule().scratch_bytes.evaluate(bindings.symbols));
     commands += step.commands();
@@ -183,6 +183,15 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
 
   opencl::CommandChain sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
                                 options.done);
+  for (std::size_t slot = ready.temporaries.size(); const std::size_t input : copied) {
+    const Views::Tensor& tensor = views_.tensor(input);
+    bindings.buffers[input] = pooled(++slot, tensor.end - tensor.begin);
+    bindings.offsets[input] = (tensor.start - tensor.begin) / tensor.element_bytes;
+    sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
+      return clEnqueueCopyBuffer(queue_.get(), tensor.root, bindings.buffers[input], static_cast<std::size_t>(tensor.begin), 0,
+                                 static_cast<std::size_t>(tensor.end - tensor.begin), count, wait_for, event);
+    });
+  }
   for (opencl::Executable& step : ready.steps) {
     has_begun_ = &step != ready.steps.data() || step.commands() > 1;
     step.enqueue(sequence, bindings);
@@ -232,8 +241,8 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
     bind_scalars(definition->signature(), options.scalars);
   };
   bind();
-  // A CPU's kernels never rely on alignment.
-  definition->classify(views_.sizes(), views_.are_dense(queue_.device().target.is_cpu ? 1 : kGpuAlignment), variant_);
+  definition->classify(views_.sizes(), true, variant_);
+  if (definition->own_kernel() == nullptr) variant_.set_layouts(views_.layouts(!queue_.device().target.has_unaligned_vectors()));
   const auto& variants = loaded_[definition->id()].variants;
   const auto found = variants.find(variant_);
   std::shared_ptr<LoadedPlan> prepared;
@@ -254,12 +263,14 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
     launched_.emplace(definition->id(), Case{definition, views_.sizes(), variant_});
   }
   ready.was_launched = true;
-  views_.check_overlaps(ready.in_place);
+  const std::vector<std::size_t> copied = views_.check_overlaps(ready.in_place, ready.in_place_by_copy);
   bind_views(ready);
   if (options.started != nullptr) *options.started = nullptr;
   try {
-    enqueue(ready, bindings_, options);
+    enqueue(ready, bindings_, options, copied);
   } catch (const opencl::LaunchError&) {
+    // Whether it can run again depends on the caller's buffers, and not on the copies.
+    bind_views(ready);
     if (options.started != nullptr && *options.started != nullptr)
       clReleaseEvent(std::exchange(*options.started, nullptr));
     if (!prepared) prepared = found->second;

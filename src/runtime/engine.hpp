@@ -52,7 +52,8 @@ class Engine {
   void bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given);
   cl_mem pooled(std::size_t slot, std::int64_t bytes);
   void bind_views(const LoadedPlan& ready);
-  void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options);
+  /// The `copied` inputs, which must be those of `views_`, are read from copies.
+  void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options, std::span<const std::size_t> copied = {});
 
   opencl::Queue queue_;
   CacheOptions options_;

@@ -64,7 +64,7 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
 }
 
 std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
-  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place, plan.judge});
+  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place, plan.judge, plan.in_place_by_copy});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const store::PlanStep& step = plan.steps[i];
     if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {
@@ -86,6 +86,18 @@ std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
 }
 
 std::shared_ptr<LoadedPlan> Loader::build_plan(const Case& wanted, bool is_suspicious) {
+  Problems problems;
+  const Draft draft = Draft::preferred(wanted, queue_.device(), problems, catalog_);
+  try {
+    return build_draft(wanted, draft, is_suspicious);
+  } catch (const Error& error) {
+    if (!draft.has_fallback()) throw;
+    catalog_.warn(fmt::format("{} falls back to its plain cut: {}", wanted.label(), error.what()));
+  }
+  return build_draft(wanted, Draft(wanted, queue_.device(), problems, Cut::Plain), is_suspicious);
+}
+
+std::shared_ptr<LoadedPlan> Loader::build_draft(const Case& wanted, const Draft& draft, bool is_suspicious) {
   const bool may_compile = options_.on_miss != OnMiss::Fail;
   build::LocalRunner local(queue_.beside());
   tune::WorkerPool pool(queue_.device(), "");
@@ -98,11 +110,10 @@ std::shared_ptr<LoadedPlan> Loader::build_plan(const Case& wanted, bool is_suspi
                             .may_compile = may_compile,
                             .is_suspicious = is_suspicious});
 
-  Problems problems;
-  const Draft draft(wanted, queue_.device(), problems);
   std::map<Hash, build::Built> all;
   bool is_stored = true;
-  for (const auto& [key, problem] : problems) {
+  for (const build::Problem* problem : draft.problems()) {
+ if (all.contains(problem->key())) continue;
     const std::size_t compiles = pipeline.compiles();
     const build::Built built = pipeline.build(*problem);
     count({pipeline.compiles() - compiles});

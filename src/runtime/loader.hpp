@@ -15,6 +15,7 @@ struct LoadedPlan {
   std::vector<ir::Size> temporaries;
   std::vector<std::vector<std::uint32_t>> in_place;
   store::Judge judge;
+  std::vector<std::vector<std::uint32_t>> in_place_by_copy;
   bool was_launched = false;
   bool was_reexamined = false;
 
@@ -52,8 +53,10 @@ class Loader {
   opencl::ProgramHandle compile(const program::Source& source);
   std::shared_ptr<LoadedPlan> find_stored(const Case& wanted);
   void search(const Case& wanted);
-  /// Puts each kernel through the pipeline, and stores and loads the plan.
+  /// Builds the preferred cut, or the plain one where that fails.
   std::shared_ptr<LoadedPlan> build_plan(const Case& wanted, bool is_suspicious);
+  /// Puts each kernel through the pipeline, and stores and loads the plan.
+  std::shared_ptr<LoadedPlan> build_draft(const Case& wanted, const Draft& draft, bool is_suspicious);
   void update(const std::function<void(Stats&)>& change);
 
   const opencl::Queue& queue_;

@@ -127,12 +127,23 @@ void Views::place(std::size_t which, const TensorView& view) {
   const std::size_t origin = parent == nullptr ? 0 : buffer_property<std::size_t>(view.buffer, CL_MEM_OFFSET);
   tensor.root = parent == nullptr ? view.buffer : parent;
   tensor.begin = static_cast<std::int64_t>(origin + first * tensor.element_bytes);
-  tensor.end = static_cast<std::int64_t>(origin + (last + 1) * tensor.element_bytes);
+  tensor.start = static_cast<std::int64_t>(origin) + view.offset * tensor.element_bytes;
+ tensor.end = static_cast<std::int64_t>(origin + (last + 1) * tensor.element_bytes);
 }
 
-bool Views::are_dense(std::int64_t alignment) const {
-  return std::ranges::all_of(
-      tensors_, [&](const Tensor& tensor) { return tensor.is_row_major && (tensor.begin & (alignment - 1)) == 0; });
+std::span<const plan::Layout> Views::layouts(bool needs_alignment) {
+  const auto layout_of = [&](const Tensor& tensor) {
+    if (needs_alignment && tensor.start % plan::kAlignedBytes != 0) return plan::Layout::Strided;
+    if (tensor.is_row_major) return plan::Layout::Dense;
+    const auto shape = tensor.view->shape.values();
+    const auto is_aligned = [&](std::int64_t stride) { return stride * tensor.element_bytes % plan::kAlignedBytes == 0; };
+    const bool has_dense_rows = shape.back() == 1 || tensor.strides.at(shape.size() - 1) == 1;
+    return has_dense_rows && std::ranges::all_of(std::span(tensor.strides).first(shape.size() - 1), is_aligned)
+               ? plan::Layout::Pitched : plan::Layout::Strided;
+  };
+  layouts_.resize(tensors_.size());
+  std::ranges::transform(tensors_, layouts_.begin(), layout_of);
+  return layouts_;
 }
 
 void Views::expect_plain() const {
@@ -157,7 +168,8 @@ void Views::check_access(cl_context context) const {
   }
 }
 
-void Views::check_overlaps(const std::vector<std::vector<std::uint32_t>>& in_place) const {
+std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy) const {
+ std::vector<std::size_t> copied;
   const std::size_t inputs = signature_->inputs.size();
   for (std::size_t which = inputs; which < tensors_.size(); ++which) {
     const Tensor& output = tensors_[which];
@@ -168,14 +180,19 @@ void Views::check_overlaps(const std::vector<std::vector<std::uint32_t>>& in_pla
       if (other.root != output.root || other.end <= output.begin || output.end <= other.begin) continue;
       if (earlier < inputs && are_identical(other, output)) {
         if (contains(in_place.at(which - inputs), earlier)) continue;
+        if (which - inputs < by_copy.size() && contains(by_copy[which - inputs], earlier)) {
+          copied.push_back(earlier);
+          continue;
+        }
         refuse("{}: {} cannot be written in place over {}, whose elements are also read for other indices or later",
                signature_->name, describe(which), describe(earlier));
       }
       if (share_a_byte(other, output))
         refuse("{}: {} overlaps {}; only the very same view of an input can be written in place", signature_->name,
                describe(which), describe(earlier));
-    }
-  }
+ }
+ }
+ return copied;
 }
 
 }  // namespace fusion_cache::runtime

@@ -2,24 +2,28 @@
 
 #include "fusion_cache/cache.hpp"
 #include "ir/signature.hpp"
+#include "plan/variant.hpp"
 
 namespace fusion_cache::runtime {
 
 /// Checks the caller's tensors for one launch. It keeps its memory, so that a launch allocates nothing.
 class Views {
  public:
+ using InputsOfOutputs = std::vector<std::vector<std::uint32_t>>;
+
   /// Works out the dimensions. Refuses tensors that have the wrong shape or reach outside their buffers.
   void bind(const ir::Signature& signature, std::span<const TensorView> inputs, std::span<const TensorView> outputs);
 
   [[nodiscard]] const std::vector<std::int64_t>& sizes() const { return sizes_; }
-  /// Whether all are row-major and start at a multiple of `alignment` bytes.
-  [[nodiscard]] bool are_dense(std::int64_t alignment) const;
+  /// Of each tensor. `needs_alignment` is false where a tensor may start anywhere.
+  std::span<const plan::Layout> layouts(bool needs_alignment);
   /// Refuses a tensor that is not row-major from the start of its buffer.
   void expect_plain() const;
   /// Refuses a buffer of another context, and one whose flags forbid kernels its use.
   void check_access(cl_context context) const;
-  /// Refuses an output that shares memory with anything but the very view of one of its `in_place` inputs.
-  void check_overlaps(const std::vector<std::vector<std::uint32_t>>& in_place) const;
+  /// Refuses an output that shares memory with anything but the very view of one of the inputs that are listed for it.
+  /// Gives the inputs that have to be copied for that.
+  [[nodiscard]] std::vector<std::size_t> check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy) const;
 
   [[nodiscard]] std::size_t count() const { return tensors_.size(); }
   [[nodiscard]] const TensorView& view(std::size_t which) const { return *tensors_[which].view; }
@@ -36,7 +40,9 @@ class Views {
     // In bytes from the root's start; equal where the tensor is empty.
     std::int64_t begin;
     std::int64_t end;
+    std::int64_t start = 0;  ///< of its first element
   };
+  [[nodiscard]] const Tensor& tensor(std::size_t which) const { return tensors_[which]; }
 
  private:
   void place(std::size_t which, const TensorView& view);
@@ -46,6 +52,7 @@ class Views {
   std::vector<std::optional<std::span<const std::int64_t>>> shapes_;
   std::vector<std::int64_t> sizes_;
   std::vector<Tensor> tensors_;
+ std::vector<plan::Layout> layouts_;
 };
 
 }  // namespace fusion_cache::runtime

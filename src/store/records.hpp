@@ -39,7 +39,7 @@ struct DefinitionRecord {
 /// Sizes that someone warmed or launched. With the definition, they are enough to rebuild all the rest.
 struct Request {
   static constexpr std::string_view kTable = "requests";
-  static constexpr int kFormat = 1;
+ static constexpr int kFormat = 3;
   Hash fusion;
   plan::Variant variant;
   std::vector<std::int64_t> sizes;
@@ -66,7 +66,7 @@ struct PlanStep {
 /// by the strides of its inputs and outputs.
 struct Plan {
   static constexpr std::string_view kTable = "plans";
-  static constexpr int kFormat = 2;
+ static constexpr int kFormat = 3;
   Hash fusion;
   plan::Variant variant;
   std::string device;
@@ -78,6 +78,8 @@ struct Plan {
   double time_ns = 0;  ///< 0 unless every step is tuned
   std::uint32_t generator_version = 1;
   Judge judge = {};
+  /// For each output, further inputs whose very view it may be, if the input is copied first. Empty where there are none.
+  std::vector<std::vector<std::uint32_t>> in_place_by_copy = {};
 
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
   [[nodiscard]] auto rank() const {
@@ -87,13 +89,14 @@ struct Plan {
     archive(self.fusion, self.variant, self.device, self.generator, self.steps, self.rivals, self.temporaries,
             self.in_place, self.time_ns);
     if (archive.has_format(2)) archive(self.generator_version, self.judge);
+ if (archive.has_format(3)) archive(self.in_place_by_copy);
   }
 };
 
 /// The outcome of a search.
 struct Tuning {
   static constexpr std::string_view kTable = "tunings";
-  static constexpr int kFormat = 2;
+ static constexpr int kFormat = 3;
   Hash kernel;
   plan::Variant variant;
   std::string device;
@@ -114,6 +117,7 @@ struct Tuning {
   double bandwidth = 0;       ///< of a copy on the device, in bytes a nanosecond
   double budget_seconds = 0;  ///< its share of the search's budget
   bool is_exhaustive = false;
+  std::vector<std::string> families = {};  ///< that the search had, as `codegen::family_versions` lists them
 
   [[nodiscard]] Address address() const { return {kernel, hash_of(kernel, variant, device, space_version)}; }
   [[nodiscard]] std::pair<bool, double> rank() const { return {verified.judge.kind != Judge::Kind::Callback, time_ns}; }
@@ -122,6 +126,7 @@ struct Tuning {
             self.config, self.source, self.time_ns, self.noise, self.default_ns, self.rival_config, self.rival_type,
             self.rival_ns, self.bytes, self.bandwidth, self.budget_seconds, self.is_exhaustive);
     if (archive.has_format(2)) Provenance::later_fields(self.verified, archive);
+ if (archive.has_format(3)) archive(self.families);
   }
 };
 

@@ -12,7 +12,6 @@ using store::Trial;
 constexpr double kHopeless = 1.5;
 constexpr double kRealGain = 0.99;
 constexpr std::size_t kSeedsFromElsewhere = 6;
-constexpr std::size_t kRunnersUp = 3;
 constexpr std::size_t kSecondChances = 16;
 constexpr std::size_t kTrialsBeforeRivals = 24;
 
@@ -68,7 +67,13 @@ Job::Job(const Problem& problem, const opencl::Device& device, store::Catalog& c
 
 std::vector<std::string> Job::drop_outdated_trials() {
   const store::Provenance& here = problem_.provenance();
+  const auto has_new_family = [&](const Trial& trial) {
+    return std::ranges::any_of(problem_.identity().families, [&](const std::string& family) {
+      return !contains(previous_->families, family) && trial.config.starts_with(family.substr(0, family.find(' ') + 1));
+    });
+  };
   const auto is_current = [&](const Trial& trial) {
+    if (previous_ && has_new_family(trial)) return false;
     if (!trial.is_right()) return trial.still_fails(here, fixed_deadline_);
     // Format 1 kept the sizes only with the tuning, and named no judge. The finals check such a trial again.
     if (trial.provenance.judge.kind == store::Judge::Kind::Unknown)
@@ -100,8 +105,8 @@ void Job::suggest_starting_points(const std::vector<std::string>& outdated) {
     for (std::size_t i = 0; i < std::min<std::size_t>(best.size(), 3) && configs.size() <= kSeedsFromElsewhere; ++i)
       intern(configs, best[i].config);
   }
-  for (std::size_t point = 1; point < std::min(candidates_.prior.size(), kRunnersUp + 1); ++point)
-    intern(configs, candidates_.space.text(point));
+  for (const std::string& config : problem_.is_generated() ? problem_.leading_configs() : std::vector<std::string>())
+    intern(configs, config);
   for (std::size_t i = 0; i < std::min(outdated.size(), kSecondChances); ++i) intern(configs, outdated[i]);
   for (const std::optional<std::size_t>& point : candidates_.space.find(configs)) {
     if (point) strategy_->suggest(*point);

@@ -19,6 +19,8 @@ class Job {
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const std::vector<store::Trial>& trials() const { return trials_; }
   [[nodiscard]] const std::optional<store::Tuning>& previous() const { return previous_; }
+  /// 0 before any candidate has been right.
+  [[nodiscard]] double best_ns() const { return best_ns_; }
   [[nodiscard]] bool searches() const { return strategy_ != nullptr; }
   [[nodiscard]] bool is_exhausted() const { return is_exhausted_ && running_ == 0; }
   [[nodiscard]] bool is_rival(const std::string& config) const;

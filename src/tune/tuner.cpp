@@ -35,6 +35,7 @@ bool is_worth_searching(const Problem& problem, store::Catalog& catalog, const O
   // The default that would be the reference now may be what the callback rejected.
   if (judge.outranks(here.judge)) return false;
   if (judge.kind != store::Judge::Kind::Unknown && judge != here.judge) return true;
+  if (previous->families != problem.identity().families) return true;
   if (!previous->is_exhaustive && previous->budget_seconds < share_seconds) return true;
   // Its winner fails here, or a candidate that failed deserves a new chance.
   return std::ranges::any_of(catalog.list<store::Trial>(problem.key()), [&](const store::Trial& trial) {
@@ -46,8 +47,8 @@ bool is_worth_searching(const Problem& problem, store::Catalog& catalog, const O
 /// One thread drives each worker: first through trials until the budget is spent, then through the finals.
 class Session {
  public:
-  Session(const opencl::Device& device, store::Catalog& catalog, const Options& options)
-      : device_(device), catalog_(catalog), options_(options) {}
+  Session(const opencl::Device& device, store::Catalog& catalog, const Options& options, std::span<const Contest> contests = {})
+ : device_(device), catalog_(catalog), options_(options), contests_(contests) {}
 
   void add(Problem& problem, bool searches) {
     searches = searches && fits(problem);
@@ -130,8 +131,10 @@ class Session {
   std::pair<Job*, Examiner::Trial> next_trial(const Job* last) {
     const std::lock_guard lock(mutex_);
     const double seconds_left = options_.budget_seconds - clock_.seconds();
+    const std::set<const Problem*> outrun = outrun_kernels(contests_, jobs_);
     while (seconds_left > 0) {
       const auto worth = [&](const Job& job) {
+        if (outrun.contains(&job.problem())) return 0.0;
         return job.priority(bandwidth_ > 0 ? bandwidth_.load() : HUGE_VAL) * (&job == last ? 1.3 : 1);
       };
       Job& job = *std::ranges::max_element(jobs_, {}, worth);
@@ -211,6 +214,7 @@ class Session {
   const opencl::Device& device_;
   store::Catalog& catalog_;
   const Options& options_;
+ std::span<const Contest> contests_;
   const Stopwatch clock_;
   std::deque<Job> jobs_;
   std::size_t searched_ = 0;
@@ -225,15 +229,21 @@ class Session {
 
 }  // namespace
 
-Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks,
-            const Options& options) {
+void Totals::add(Totals more) {
+  compiles += more.compiles;
+  trials += more.trials;
+  built.merge(more.built);
+  failures.merge(more.failures);
+}
+
+Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks, const Options& options, std::span<const Contest> contests) {
   const auto sharers = static_cast<double>(std::ranges::count(tasks, true, &Task::searches));
   const auto searches = [&](const Task& task) {
     return task.searches && options.budget_seconds > 0 &&
            is_worth_searching(*task.problem, catalog, options, options.budget_seconds / sharers);
   };
   const Stopwatch clock;
-  Session first(device, catalog, options);
+  Session first(device, catalog, options, contests);
   std::vector<Task> settled;
   for (const Task& task : tasks) {
     const bool is_searched = searches(task);
@@ -252,12 +262,8 @@ Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::ve
     totals.built.erase(task.problem->key());
     totals.failures.erase(task.problem->key());
   }
-  Totals more = second.run();
-  totals.compiles += more.compiles;
-  totals.trials += more.trials;
-  totals.built.merge(more.built);
-  totals.failures.merge(more.failures);
-  return totals;
+  totals.add(second.run());
+return totals;
 }
 
 }  // namespace fusion_cache::tune

@@ -2,6 +2,7 @@
 
 #include "build/pipeline.hpp"
 #include "store/catalog.hpp"
+#include "tune/contest.hpp"
 
 namespace fusion_cache::tune {
 
@@ -34,11 +35,13 @@ struct Totals {
   // By the problem's key. Each task is in one of the two.
   std::map<Hash, build::Built> built = {};
   std::map<Hash, std::exception_ptr> failures = {};
+
+  void add(Totals more);
 };
 
 /// Leaves the machine code of each task's best configuration in the catalog. A kernel is searched unless an earlier
 /// search, under an equal judge, was exhaustive or gave it at least its share of this budget.
 Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks,
-            const Options& options);
+            const Options& options, std::span<const Contest> contests = {});
 
 }  // namespace fusion_cache::tune

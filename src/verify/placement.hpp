@@ -14,6 +14,7 @@ enum class Layout : std::uint8_t {
   Aligned,    ///< contiguous, at an offset that costs no speed
   Word,       ///< contiguous, at the least alignment that a GPU's dense variant may get
   Element,    ///< contiguous, at an odd offset
+  Pitched,    ///< with aligned gaps between the rows
   Padded,     ///< at an odd offset, and with gaps between the rows, like a slice of a larger tensor
   Scattered,  ///< also with gaps between the elements, and with axes reversed and swapped
 };

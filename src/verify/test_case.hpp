@@ -3,6 +3,7 @@
 #include "definition/own_kernel.hpp"
 #include "reference/evaluator.hpp"
 #include "verify/placement.hpp"
+#include "plan/variant.hpp"
 
 namespace fusion_cache::verify {
 
@@ -55,9 +56,10 @@ struct TestCase {
   std::optional<program::Program> baseline = {};
   double tolerance = 0;
 
-  /// Tensors of the signature's shapes, without contents.
+  /// Tensors of the signature's shapes, without contents. Where the variant has a layout for each tensor, `layout` is that
+  /// of the strided ones.
   static TestCase shaped(const ir::Signature& signature, std::span<const std::int64_t> sizes,
-                         Layout layout = Layout::Plain);
+                         Layout layout = Layout::Plain, const plan::Variant& variant = {});
 
   /// The sizes, then the strides of each tensor.
   [[nodiscard]] std::vector<std::int64_t> symbols() const;

@@ -51,6 +51,11 @@ TEST_CASE("bounded means and sums beside a peak are right, along rows and across
   check(rows + "return log_softmax(where(i == j, 18, x), axis=0)", {45, 36}, 3);
 }
 
+TEST_CASE("a fold is right, with its terms read together or one by one") {
+  check("def f(x: f32[M, N, 8], w: f32[M, 1, 8]): return max(sum(x * w, axis=-1), axis=1)", {6, 41});
+  check("def f(a: f16[M, K], b: f16[N, K]): return argmin(sum((a[:, None] - b) ** 2, axis=2), axis=1)", {20, 3, 9}, 1);
+}
+
 TEST_CASE("plain reductions are right along any axes") {
   check("def f(x: f32[M, N]): return x * 2, sum(x * x, axis=0)", {300, 21}, 3);
   check("def f(x: f32[B, 5, 24]): return mean(x, axis=[0, 2]), var(x, axis=[0, 2])", {40});
@@ -79,9 +84,55 @@ TEST_CASE("transposed and sliced factors, and views of the result, need no copy"
   check("def f(a: f16[M, K], w: f16[K, N]): return a @ w", {19, 35, 21});
 }
 
+TEST_CASE("tensor cores are right with either factor in either layout, in batches, and with any epilogue") {
+  if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
+  const auto families = check("def f(a: f16[M, K], w: f16[K, N], b: f16[N]): return gelu(a @ w + b)", {300, 520, 392}, 4);
+  CHECK(families.contains("tensor_cores"));
+  CHECK(families.contains("wgmma") == queue().device().target.has_wgmma());
+  check("def f(a: bf16[M, K], w: bf16[N, K], r: bf16[M, N]): return a @ transpose(w) + r", {7, 2056, 333}, 3);
+  check("def f(a: f16[B, K, M], w: f16[B, K, N]): return cast(transpose(a, [0, 2, 1]) @ w, f32)", {3, 200, 264, 136}, 3);
+  check("def f(a: f16[M, K], w: f16[N, K]): return a @ transpose(w)", {4200, 72, 1300}, 2, Layout::Pitched);
+  check("def f(x: bf16[M, K], a: bf16[K, N], b: bf16[K, N]): return silu(x @ a) * (x @ b)", {150, 1040, 200}, 3);
+  check("def f(x: f16[M, K], a: f16[200, K], b: f16[72, K]): return x @ transpose(a), x @ transpose(b)", {50, 1040}, 3);
+}
+
 TEST_CASE("a product with one row is a reduction") {
   CHECK(check("def f(x: bf16[1, K], w: bf16[K, N], v: bf16[K, N]): return silu(x @ w) * (x @ v)", {90, 40}) ==
         std::set<std::string>{"reduce"});
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("attention families");
+
+/// `work` makes the scores from `s`, with `i` and `j` for the positions.
+std::string attention(const std::string& type, const std::string& heads, const std::string& work, const std::string& more = "") {
+  return fmt::format("def f(q: {0}[B, T, {1}], k: {0}[B, S, {1}], v: {0}[B, S, {1}]{3}):\n"
+      "  i, j = arange(T)[:, None] + (S - T), arange(S)\n  s = q @ transpose(k, [0, 2, 1]) / sqrt({1})\n"
+      "  return softmax({2}) @ v", type, heads, work, more);
+}
+
+TEST_CASE("attention is right at ragged sizes, with masks that hide blocks") {
+  const auto families = check(attention("f32", "16", "where(j <= i, s, -inf)"), {1, 37, 75}, 1);
+  CHECK(families.contains("attention_tiles"));
+  CHECK(families.contains("attention_packed") == !queue().device().is_gpu);
+  // The first rows see no key, so the hidden blocks count after all.
+  check(attention("bf16", "20", "where((j <= i) & keep, s, -1e4)", ", keep: bool[S]"), {1, 72, 66}, 1, Layout::Mixed);
+}
+
+TEST_CASE("decoding is right, with the keys split or whole") {
+  CHECK(check(attention("f16", "16", "s + bias", ", bias: f16[S]"), {2, 3, 301}, 2).contains("attention_decode"));
+}
+
+TEST_CASE("attention on tensor cores is right for heads of any size") {
+  if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
+  const auto families = check(attention("f16", "64", "where(j <= i, s, -inf)"), {70, 400, 520}, 3);
+  CHECK(families.contains("attention_mma"));
+  CHECK(families.contains("attention_wgmma") == queue().device().target.has_wgmma());
+  check(attention("bf16", "128", "where((j <= i) & (i - j < 150), 5 * tanh(s / 5), -1e9)"), {2, 600, 531}, 3);
+  check(attention("f16", "80", "where(keep, s, -1e4)", ", keep: bool[B, 1, S]"), {3, 200, 200}, 2, Layout::Pitched);
+  check(attention("bf16", "256", "s"), {2, 130, 200}, 2);
+  check(attention("f16", "16", "s"), {2, 130, 200}, 2);
+  check(attention("f16", "128", "s"), {8, 4, 3001}, 3);
 }
 
 TEST_SUITE_END();

@@ -7,11 +7,11 @@ namespace {
 
 TEST_SUITE_BEGIN("random graphs");
 
-TEST_CASE("the default configuration agrees with the reference, in either layout") {
+TEST_CASE("the default configuration agrees with the reference, in any layout") {
   for (const std::uint64_t seed : test_seeds(24)) {
     const RandomGraph graph = random_graph(seed);
     INFO("seed ", seed);
-    CHECK_NOTHROW(check_against_reference(graph.fusion, graph.sizes, seed % 2 == 0 ? Layout::Dense : Layout::Strided));
+    CHECK_NOTHROW(check_against_reference(graph.fusion, graph.sizes, static_cast<Layout>(seed % 4)));
   }
 }
 
@@ -23,6 +23,21 @@ TEST_CASE("any legal configuration agrees with the reference") {
         check_random_configurations(graph.fusion, graph.sizes, 1, seed % 4 == 3 ? Layout::Strided : Layout::Dense));
   }
 }
+
+/// The default against the whole fusion's reference, and a random configuration of each family against its kernel's.
+void check_pattern(RandomGraph (*draw)(std::uint64_t), std::size_t count) {
+  for (const std::uint64_t seed : test_seeds(count)) {
+    const RandomGraph graph = draw(seed + 2000);
+    const Layout layout = seed % 2 == 0 ? Layout::Dense : static_cast<Layout>(1 + seed / 2 % 3);
+    INFO("seed ", seed + 2000);
+    CHECK_NOTHROW(check_against_reference(graph.fusion, graph.sizes, layout));
+    CHECK_NOTHROW(check_random_configurations(graph.fusion, graph.sizes, 1, layout));
+  }
+}
+
+TEST_CASE("random attention agrees with the reference") { check_pattern(random_attention, 6); }
+TEST_CASE("random products of one factor agree with the reference") { check_pattern(random_shared_products, 4); }
+TEST_CASE("random nested reductions agree with the reference") { check_pattern(random_nested_reduction, 6); }
 
 TEST_SUITE_END();
 

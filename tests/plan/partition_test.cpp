@@ -56,7 +56,7 @@ TEST_CASE("only a mean that centres its operand is bounded, and its variance tak
   const auto count = [](const std::string& result, ir::Op op) {
     const plan::Partition cut = plan_of("def f(x: f32[M, N], y: f32[M, N]): return " + result, {8, 100});
     REQUIRE(cut.kernels.size() == 1);
-    const plan::Nest nest = plan::lower(cut.kernels[0].descriptor, true).value();
+    const plan::Nest nest = plan::lower(cut.kernels[0].descriptor).value();
     return std::ranges::count(nest.values, op, &plan::Value::op);
   };
   CHECK(count("mean(x, 1), x - y, y - mean(x, 1)[:, None], x + mean(x, 1)[:, None]", ir::Op::BoundedMean) == 0);

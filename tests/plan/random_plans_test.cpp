@@ -12,7 +12,7 @@
 namespace fusion_cache::test {
 namespace {
 
-void check_plan(const Fusion& fusion, const Sizes& sizes) {
+plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   std::vector<std::string> bytes;
@@ -26,7 +26,8 @@ void check_plan(const Fusion& fusion, const Sizes& sizes) {
       elements.push_back(ir::load_element(&pattern[i * size_of(node.type) % pattern.size()], node.type));
   }
   const auto expected = reference::Evaluator(descriptor, sizes, {bytes.begin(), bytes.end()}).all_outputs();
-  const auto actual = interpret(plan::partition(descriptor, definition->classify(sizes, true)), definition->signature(),
+  plan::Partition cut = plan::partition(descriptor, definition->classify(sizes, true), {.shared_factors = true});
+  const auto actual = interpret(cut, definition->signature(),
                                 sizes, inputs, scalars);
   for (std::size_t which = 0; which < expected.size(); ++which) {
     const DType type = descriptor.output(which).type;
@@ -39,14 +40,15 @@ void check_plan(const Fusion& fusion, const Sizes& sizes) {
             : fmt::format("output {}[{}] is {}, not {} within {}", which, got - actual[which].begin(),
                           to_string(*got, type), to_string(wanted->value, type), wanted->error);
     CHECK(difference == "");
-  }
+ }
+ return cut;
 }
 
 /// Whether every kernel has a default configuration, and source for it.
-bool can_generate(const RandomGraph& graph, bool dense, const program::Target& target) {
+bool can_generate(const RandomGraph& graph, Layout layout, const program::Target& target) {
   const definition::SharedDefinition definition = detail::Access::shared(graph.fusion);
   return std::ranges::all_of(
-      plan::partition(definition->fusion()->descriptor, definition->classify(graph.sizes, dense)).kernels,
+      plan::partition(definition->fusion()->descriptor, variant_of(*definition, graph.sizes, layout), codegen::fusing_for(target)).kernels,
       [&](const plan::Kernel& kernel) {
         const codegen::KernelSpec subject(kernel.descriptor, kernel.variant, target);
         const std::vector<codegen::Config> space = codegen::search_space(subject);
@@ -61,6 +63,34 @@ TEST_CASE("a plan's loops compute what the reference does, and stay inside their
     const RandomGraph graph = random_graph(seed);
     INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
     CHECK_NOTHROW(check_plan(graph.fusion, graph.sizes));
+  }
+}
+
+TEST_CASE("every spelling of attention is fused, and computes what the reference does") {
+  for (const std::uint64_t seed : test_seeds(40)) {
+    const RandomGraph graph = random_attention(seed);
+    INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
+    CHECK(check_plan(graph.fusion, graph.sizes).is_fused);
+  }
+}
+
+TEST_CASE("shared factors and nested reductions are fused, and compute what the reference does") {
+  for (const std::uint64_t seed : test_seeds(60)) {
+    const RandomGraph graph = seed % 4 == 0 ? random_shared_products(seed) : random_nested_reduction(seed);
+    INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
+    CHECK(check_plan(graph.fusion, graph.sizes).is_fused);
+  }
+}
+
+TEST_CASE("every fused kernel has a default for each kind of device") {
+  const auto nvidia = [](std::int32_t capability) {
+    return program::Target{.compute_capability = capability, .compute_units = 132, .max_group = 1024, .local_bytes = 49152};
+  };
+  const std::array targets{program::Target{.is_cpu = true}, program::Target{.max_group = 64, .local_bytes = 32768}, nvidia(75), nvidia(86), nvidia(90)};
+  for (const std::uint64_t seed : test_seeds(100)) {
+    const RandomGraph graph = seed % 3 == 0 ? random_shared_products(seed) : random_attention(seed);
+    INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
+    CHECK_NOTHROW(CHECK(can_generate(graph, static_cast<Layout>(seed % 4), targets.at(seed % targets.size()))));
   }
 }
 
@@ -99,8 +129,8 @@ TEST_CASE("long chains of views are planned right") {
     INFO(step);
     const RandomGraph chain{fusion_of("def f(x: i32[M, N]): " + steps + "; return x"), {70, 3}};
     check_plan(chain.fusion, chain.sizes);
-    CHECK(can_generate(chain, true, {.is_cpu = true}));
-    CHECK(can_generate(chain, false, {}));
+    CHECK(can_generate(chain, Layout::Dense, {.is_cpu = true}));
+    CHECK(can_generate(chain, Layout::Strided, {}));
   }
 }
 
@@ -108,7 +138,7 @@ TEST_CASE("every kernel has a default for CPUs and for GPUs") {
   for (const std::uint64_t seed : test_seeds(300)) {
     const RandomGraph graph = random_graph(seed);
     INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
-    CHECK_NOTHROW(CHECK(can_generate(graph, seed % 2 == 0, {.is_cpu = seed % 4 < 2})));
+    CHECK_NOTHROW(CHECK(can_generate(graph, static_cast<Layout>(seed / 2 % 4), {.is_cpu = seed % 2 == 0})));
   }
 }
 

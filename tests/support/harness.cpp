@@ -16,6 +16,7 @@ namespace fusion_cache::test {
 namespace {
 
 constexpr char kUntouched = '\x5A';
+constexpr std::int64_t kMarginBytes = 256;
 constexpr std::int64_t kReferenceWork = 3'000'000;
 
 std::int64_t count_of(const Sizes& shape) {
@@ -24,52 +25,43 @@ std::int64_t count_of(const Sizes& shape) {
   return count;
 }
 
-/// Where a tensor's elements lie in a buffer that has room around them.
-struct Placement {
-  Placement(DType type, const Sizes& extents, Layout layout, std::size_t number)
-      : width(size_of(type)), shape(extents), strides(extents.size()) {
-    const bool is_strided = layout == Layout::Strided;
-    std::int64_t stride = is_strided ? 1 + static_cast<std::int64_t>(number % 2) : 1;
-    offset = is_strided ? 3 : 16;
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      const bool is_reversed = is_strided && (axis + number) % 3 == 2 && shape[axis] > 0;
-      strides[axis] = is_reversed ? -stride : stride;
-      offset += is_reversed ? stride * (shape[axis] - 1) : 0;
-      stride = stride * std::max<std::int64_t>(shape[axis], 1) + (is_strided ? 1 : 0);
-    }
-    bytes = static_cast<std::size_t>(stride + 48) * width;
-  }
+plan::Layout layout_of(Layout layout, std::size_t tensor) {
+  using enum plan::Layout;
+  if (layout == Layout::Mixed) return std::array{Pitched, Dense, Strided}.at(tensor % 3);
+  return layout == Layout::Dense ? Dense : layout == Layout::Pitched ? Pitched : Strided;
+}
 
-  [[nodiscard]] std::size_t byte_of(std::int64_t index) const {
-    std::int64_t element = offset;
-    for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
-      element += index % shape[axis] * strides[axis];
-    return static_cast<std::size_t>(element) * width;
-  }
+std::size_t byte_of(const verify::Placement& place, DType type, std::int64_t index) {
+  return static_cast<std::size_t>(place.position_of(index)) * size_of(type);
+}
 
-  std::size_t width;
-  Sizes shape;
-  Sizes strides;
-  std::int64_t offset;
-  std::size_t bytes;
-};
-
-void compare(const ir::TensorType& tensor, const Placement& place, std::string memory,
+void compare(const ir::TensorType& tensor, const verify::Placement& place, std::string memory,
              const std::vector<reference::Estimate>& expected) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const std::size_t at = place.byte_of(static_cast<std::int64_t>(i));
+    const std::size_t at = byte_of(place, tensor.type, static_cast<std::int64_t>(i));
     const ir::Number actual = ir::load_element(&memory[at], tensor.type);
     if (!agrees(actual, expected[i], tensor.type)) {
       FAIL_CHECK(fmt::format("{}[{}] is {}, not {} within {}", tensor.name, i, to_string(actual, tensor.type),
                              to_string(expected[i].value, tensor.type), expected[i].error));
       return;
     }
-    memory.replace(at, place.width, place.width, kUntouched);
+    memory.replace(at, size_of(tensor.type), size_of(tensor.type), kUntouched);
   }
   CHECK(memory.find_first_not_of(kUntouched) == std::string::npos);
 }
 
 }  // namespace
+
+plan::Variant variant_of(const definition::Definition& definition, const Sizes& sizes, Layout layout) {
+  plan::Variant variant = definition.classify(sizes, true);
+  variant.set_layouts(tabulated(definition.signature().tensor_count(), [&](std::size_t i) { return layout_of(layout, i); }));
+  return variant;
+}
+
+bool skips(bool condition, const char* reason) {
+  if (condition) MESSAGE("skipped: ", std::string(reason));
+  return condition;
+}
 
 std::vector<program::Target> targets() {
   const program::Target own = queue().device().target;
@@ -159,25 +151,24 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
       scalars.push_back(ir::scalar_from(ir::load_element(arguments[i].data(), node.type), node.type));
   }
 
-  std::vector<Placement> places;
+  const auto tensors = verify::TestCase::shaped(signature, sizes, layout == Layout::Dense ? verify::Layout::Word : verify::Layout::Scattered,
+                                                variant_of(*definition, sizes, layout)).tensors;
+  const auto bytes_around = [&](std::size_t t) { return tensors[t].bytes() + kMarginBytes; };
   std::vector<opencl::Memory> buffers;
   std::vector<TensorView> views;
-  for (std::size_t t = 0; t < signature.tensor_count(); ++t) {
-    const Placement& place =
-        places.emplace_back(signature.tensor(t).type, evaluate(signature.tensor(t).shape, sizes), layout, t);
-    std::string memory(place.bytes, kUntouched);
-    for (std::int64_t i = 0; t < contents.size() && i < count_of(place.shape); ++i) {
-      contents[t].copy(&memory[place.byte_of(i)], place.width,
-                       static_cast<std::size_t>(i) * place.width % contents[t].size());
-    }
+  for (std::size_t t = 0; t < tensors.size(); ++t) {
+    const verify::Placement& place = tensors[t].place;
+    const std::size_t width = size_of(tensors[t].type);
+    std::string memory(static_cast<std::size_t>(bytes_around(t)), kUntouched);
+    for (std::int64_t i = 0; t < contents.size() && i < place.count(); ++i)
+      contents[t].copy(&memory[byte_of(place, tensors[t].type, i)], width, static_cast<std::size_t>(i) * width % contents[t].size());
     views.push_back({buffers.emplace_back(queue().upload(memory)).get(), place.shape, place.offset, place.strides});
   }
   cache().launch(fusion, std::span(views).first(contents.size()), std::span(views).subspan(contents.size()), {scalars});
 
   const auto expected = reference::Evaluator(descriptor, sizes, {arguments.begin(), arguments.end()}).all_outputs();
   for (std::size_t t = contents.size(); t < views.size(); ++t) {
-    compare(signature.tensor(t), places[t],
-            queue().read(views[t].buffer, 0, static_cast<std::int64_t>(places[t].bytes)),
+    compare(signature.tensor(t), tensors[t].place, queue().read(views[t].buffer, 0, bytes_around(t)),
             expected[t - contents.size()]);
   }
 }
@@ -189,8 +180,7 @@ std::set<std::string> check_random_configurations(const Fusion& fusion, const Si
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;
   for (const plan::Kernel& kernel :
-       plan::partition(definition->fusion()->descriptor, definition->classify(sizes, layout == Layout::Dense))
-           .kernels) {
+       plan::partition(definition->fusion()->descriptor, variant_of(*definition, sizes, layout), codegen::fusing_for(queue().device().target)).kernels) {
     const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});
     const Sizes own_sizes = mapped(kernel.wiring.dimensions, [&](std::uint32_t dimension) { return sizes[dimension]; });
@@ -201,6 +191,7 @@ std::set<std::string> check_random_configurations(const Fusion& fusion, const Si
                                      .work = kReferenceWork}));
     for (const program::Target& target : targets()) {
       const codegen::KernelSpec spec(kernel.descriptor, kernel.variant, target);
+      if (spec.nest.all(plan::Value::Kind::Product).size() > 1 && !codegen::fusing_for(target).shared_factors) continue;
       std::map<std::string, std::vector<codegen::Config>> by_family;
       for (const codegen::Config& config : codegen::search_space(spec)) by_family[config.family].push_back(config);
       for (const auto& [family, configs] : by_family) {

@@ -40,7 +40,13 @@ std::vector<Numbers> compute(const std::string& text, const std::vector<Input>& 
 /// Whether the two are the same bit for bit, apart from which NaN they hold.
 bool identical(const Numbers& a, const Numbers& b);
 
-enum class Layout { Dense, Strided };
+/// In the mixed layout, the tensors are pitched, dense and strided by turns.
+enum class Layout { Dense, Strided, Pitched, Mixed };
+
+plan::Variant variant_of(const definition::Definition& definition, const Sizes& sizes, Layout layout);
+
+/// Says so where it is true.
+bool skips(bool condition, const char* reason);
 
 /// Launches the fusion on these bytes, or on seeded random ones, and compares every element with the reference. In the
 /// strided layout, tensors have offsets, gaps and reversed axes. Memory around the outputs must stay untouched.

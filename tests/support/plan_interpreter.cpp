@@ -26,19 +26,21 @@ class KernelRun {
   KernelRun(const plan::Kernel& kernel, const Sizes& sizes, std::map<std::size_t, Elements>& tensors,
             const Elements& scalars)
       : kernel_(kernel),
-        nest_(plan::lower(kernel.descriptor, true).value()),
+        nest_(plan::lower(kernel.descriptor).value()),
         sizes_(mapped(kernel.wiring.dimensions, [&](std::uint32_t which) { return sizes.at(which); })),
         tensors_(tensors),
         scalars_(scalars) {}
 
   void run() {
     const std::int64_t rows = size(nest_.domain.rows);
-    const std::int64_t columns = size(nest_.domain.columns);
     for (const plan::Store& store : nest_.stores) {
-      const std::int64_t width = store.per_row ? 1 : columns;
+      std::int64_t width = store.per_row ? 1 : size(nest_.domain.columns);
+      for (const plan::Section& section : nest_.sections) {
+        if (std::ranges::count(section.stores, store.tensor, &plan::Store::tensor) > 0) width = size(section.columns);
+      }
       Elements result(static_cast<std::size_t>(size(nest_.domain.batches) * rows * width));
       for (std::int64_t i = 0; i < std::ssize(result); ++i) {
-        const Point point{i / width / rows, i / width % rows, i % width, 0};
+        const Point point{i / width / rows, i / width % rows, i % width, 0, 0};
         result.at(static_cast<std::size_t>(index(store.address, point))) = at(store.value, point);
       }
       tensors_[kernel_.wiring.tensors[store.tensor]] = std::move(result);
@@ -105,12 +107,30 @@ class KernelRun {
         }
         return Number::of_real(ir::rounded(sum, value.type));
       }
-      case Value::Kind::Apply: break;
+      case Value::Kind::Attend: return Number::of_real(ir::rounded(attend(value, point), value.type));
+ case Value::Kind::Apply: break;
     }
     for (std::size_t i = 0; i < value.operands.size(); ++i) x.at(i) = at(value.operands[i], point);
     if (value.op == Op::Cast) return convert(x[0], from, value.type);
     if (value.op == Op::Where) return x[0].bits != 0 ? x[1] : x[2];
     return convert(ir::compute(ir::operation(value.op), from, x[0], x[1], x[2]), value.type, value.type);
+  }
+
+  double attend(const Value& value, const Point& point) {
+    const Point row = moved(point, Variable::Column, 0);
+    if (!weights_ || weights_->first != row) {
+      auto scores = tabulated(size(nest_.domain.keys), [&](std::int64_t key) { return at(value.operands[0], moved(row, Variable::Key, key)).real(); });
+      const double peak = value.constant.bits != 0 ? std::ranges::max(scores) : 0;
+      for (double& score : scores) score = ir::rounded(std::exp(score - peak), DType::F32);
+      weights_ = {row, std::move(scores)};
+    }
+    double sum = 0;
+    double total = 0;
+    for (std::int64_t key = 0; const double weight : weights_->second) {
+      sum += weight * at(value.operands[1], moved(point, Variable::Key, key++)).real();
+      total += weight;
+    }
+    return sum / total;
   }
 
   double compound_reduction(const Value& value, const Point& point) {
@@ -158,7 +178,8 @@ class KernelRun {
   std::map<std::size_t, Elements>& tensors_;
   const Elements& scalars_;
   std::map<const plan::Atom*, std::optional<std::pair<Point, std::int64_t>>> inner_values_;
-  std::vector<std::optional<std::pair<Point, Number>>> latest_{nest_.values.size()};
+  std::optional<std::pair<Point, std::vector<double>>> weights_;  // of the last row that attended
+ std::vector<std::optional<std::pair<Point, Number>>> latest_{nest_.values.size()};
 };
 
 }  // namespace

@@ -15,6 +15,12 @@ struct RandomGraph {
 
 /// A valid fusion that depends only on the seed. It mixes all types, views, reductions and products.
 RandomGraph random_graph(std::uint64_t seed);
+/// An attention in a random spelling, with random heads, scales and work on its scores.
+RandomGraph random_attention(std::uint64_t seed);
+/// Narrow products of one left factor, with random layouts and epilogues.
+RandomGraph random_shared_products(std::uint64_t seed);
+/// A reduction of a short reduction.
+RandomGraph random_nested_reduction(std::uint64_t seed);
 
 /// `count` seeds. Each value of FUSION_CACHE_TEST_SEED gives others.
 std::vector<std::uint64_t> test_seeds(std::size_t count);

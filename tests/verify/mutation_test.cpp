@@ -172,11 +172,6 @@ void mutate(const Fusion& kernel, const Sizes& sizes) {
 bool is_on_cpu() { return queue().device().target.is_cpu; }
 bool is_on_gpu() { return !is_on_cpu(); }
 
-/// Says so where it is true.
-bool skips(bool condition, const char* reason) {
-  if (condition) MESSAGE("skipped: ", std::string(reason));
-  return condition;
-}
 bool is_beyond_sample() { return skips(!whole_count(), "only scripts/mutate runs this"); }
 
 TEST_SUITE_BEGIN("mutation");

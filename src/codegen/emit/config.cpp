@@ -13,6 +13,13 @@ std::string Config::text() const {
   return text;
 }
 
+std::vector<Config> with_best_at(double penalty, std::vector<Config> configs) {
+  if (configs.empty()) return configs;
+  const double shift = penalty - std::ranges::min(configs, {}, &Config::penalty).penalty;
+  for (Config& config : configs) config.penalty += shift;
+  return configs;
+}
+
 Choices powers_of_two(std::int64_t first, std::int64_t last) {
   Choices values;
   for (std::int64_t value = first; value <= last; value *= 2) values.push_back(value);

@@ -74,6 +74,9 @@ std::vector<Config> enumerate(const std::vector<Parameter<Typed>>& parameters, c
   return configs;
 }
 
+/// Shifts a family's penalties so that its best has this one, which ranks it among the other families.
+std::vector<Config> with_best_at(double penalty, std::vector<Config> configs);
+
 Choices powers_of_two(std::int64_t first, std::int64_t last);
 /// How many doublings lie between the two.
 double log2_distance(std::int64_t a, std::int64_t b);

@@ -129,7 +129,14 @@ std::string Emitter::expression(const Value& value, const Vector& type, const Si
 
 std::string Emitter::apply(const Value& value, const Vector& type, const Site& site) {
   const Vector operand_type = type.of(nest_.values[value.operands.back()].type);
-  const auto operands = mapped(value.operands, [&](ValueId id) { return widened(id, type.width, site); });
+  const auto operand = [&](ValueId id) { return widened(id, type.width, site); };
+  // A folded dot product rounds like any other.
+  if (const Value& term = nest_.values[value.operands.back()];
+      value.joins_terms && value.op == ir::Op::Add && ir::is_float(value.type) && term.op == ir::Op::Multiply) {
+    return kernel_.functions().expand("@mad($0, $1, $2)", type,
+                                      {operand(term.operands[0]), operand(term.operands[1]), operand(value.operands[0])});
+  }
+  const auto operands = mapped(value.operands, operand);
   if (value.op == ir::Op::Cast) return kernel_.functions().cast(operands[0], operand_type, value.type);
   if (value.op == ir::Op::Where) return type.select(operands[0], operands[1], operands[2]);
   const ir::Operation& row = ir::operation(value.op);
@@ -146,29 +153,60 @@ std::string Emitter::positions(const plan::Index& position, const Vector& type, 
   return vector_of(type.name(), type.width, in_lane);
 }
 
-bool Emitter::can_align(const Vector& type, const Lanes& lanes) const {
-  return !kernel_.spec().target.has_unaligned_vectors() && kernel_.spec().variant.dense &&
+bool Emitter::can_align(std::size_t tensor, const Vector& type, const Lanes& lanes) const {
+  return !kernel_.spec().target.has_unaligned_vectors() && kernel_.spec().is_aligned(tensor) &&
          is_aligned(type, lanes.alignment);
+}
+
+bool Emitter::is_one_access(std::size_t tensor, const plan::Index& address, const Site& site) {
+  const Lanes lanes = lanes_.of(address, site);
+  return (site.width == 1 || lanes.step == 1) && can_align(tensor, {nest_.tensors[tensor], site.width}, lanes);
+}
+
+/// The terms of a fold often lie side by side, and then one load fetches several of them.
+std::optional<std::string> Emitter::load_with_neighbours(const Value& value, const Vector& type, const Site& site) {
+  const ir::Size& constant = value.index.constant();
+  if (!value.is_folded || !constant.is_constant() || constant.constant() < 0 || size_of(type.type) == 1) return {};
+  for (Vector run{type.type, plan::kAlignedBytes / ir::bytes_of(type.type)}; run.width > 1; run.width /= 2) {
+    const std::int64_t place = constant.constant() % run.width;
+    const plan::Index first = value.index + plan::Index(-place);
+    const auto is_read = [&](const plan::Index& address) {
+      return std::ranges::any_of(nest_.values, [&](const Value& other) {
+        return other.kind == Kind::Load && other.argument == value.argument && other.index == address;
+      });
+    };
+    if (!can_align(value.argument, run, lanes_.of(first, {})) || !is_read(first) ||
+        !is_read(first + plan::Index(run.width - 1)))
+      continue;
+    return vector_of(type.name(), type.width, [&](std::int64_t lane) {
+      const std::string call = fmt::format("{}(&{})", load_function(kernel_.functions(), run, true),
+                                           element(value.argument, first, site, lane));
+      const std::string* known = kernel_.recall(call);
+      return run.lane(known != nullptr ? *known : kernel_.remember(call, kernel_.let(run, "v", call)), place);
+    });
+  }
+  return std::nullopt;
 }
 
 std::string Emitter::load(const Value& value, const Vector& type, const Site& site) {
   Functions& functions = kernel_.functions();
   const auto element = [&](std::int64_t lane) { return this->element(value.argument, value.index, site, lane); };
   const Lanes lanes = lanes_.of(value.index, site);
-  if (kernel_.reads_once(value.argument) && type.width * ir::bytes_of(type.type) >= 4 &&
-      (type.width == 1 || lanes.step == 1) && can_align(type, lanes))
+  if (const auto term = load_with_neighbours(value, type, site)) return *term;
+ if (kernel_.reads_once(value.argument) && type.width * ir::bytes_of(type.type) >= 4 &&
+      (type.width == 1 || lanes.step == 1) && can_align(value.argument, type, lanes))
     return fmt::format("{}(&{})", load_once_function(functions, type), element(0));
   if (type.width == 1) return decode_bits(functions, type, element(0));
   if (!lanes.step) return decode_bits(functions, type, vector_of(type.storage_name(), type.width, element));
   if (lanes.step == 1)
-    return fmt::format("{}(&{})", load_function(functions, type, can_align(type, lanes)), element(0));
+    return fmt::format("{}(&{})", load_function(functions, type, can_align(value.argument, type, lanes)), element(0));
   const std::string first = element(0);
   return fmt::format("{}(&{}, {})", strided_load_function(functions, type), first, kernel_.signed_size(*lanes.step));
 }
 
 std::vector<ValueId> Emitter::missing(const std::vector<ValueId>& roots, const Site& site) {
   const auto is_result = [&](ValueId id) {
-    return nest_.values[id].kind == Kind::Reduce || nest_.values[id].kind == Kind::Product;
+    return nest_.values[id].is_result();
   };
   std::vector<ValueId> ids =
       nest_.needed_for(roots, [&](ValueId id) { return is_result(id) || kernel_.recall(key_of(id, site)) != nullptr; });
@@ -190,15 +228,17 @@ void Emitter::load_ahead(const std::vector<ValueId>& roots, const std::vector<Si
   }
 }
 
+std::string Emitter::stored_value(const plan::Store& store, const Site& site) {
+  const Value& value = nest_.values[store.value];
+  // Storing a narrow float rounds it anyway.
+  const bool skips_cast = value.op == ir::Op::Cast && ir::is_narrow_float(value.type) &&
+                          nest_.values[value.operands[0]].type == DType::F32 &&
+                          kernel_.recall(key_of(store.value, site)) == nullptr;
+  return full_value(skips_cast ? value.operands[0] : store.value, site);
+}
+
 void Emitter::store(const std::vector<plan::Store>& stores, const Site& site, const std::string& first_lane) {
-  const auto values = mapped(stores, [&](const plan::Store& store) {
-    const Value& value = nest_.values[store.value];
-    // Storing a narrow float rounds it anyway.
-    const bool skips_cast = value.op == ir::Op::Cast && ir::is_narrow_float(value.type) &&
-                            nest_.values[value.operands[0]].type == DType::F32 &&
-                            kernel_.recall(key_of(store.value, site)) == nullptr;
-    return full_value(skips_cast ? value.operands[0] : store.value, site);
-  });
+  const auto values = mapped(stores, [&](const plan::Store& store) { return stored_value(store, site); });
   for (std::size_t i = 0; i < stores.size(); ++i) store(stores[i], values[i], site, first_lane);
 }
 
@@ -210,7 +250,7 @@ void Emitter::store(const plan::Store& store, const std::string& value, const Si
   const Lanes lanes = lanes_.of(store.address, site);
   if (type.width == 1) return kernel_.line("{} = {};", element(0), encode_bits(functions, type, value));
   if (lanes.step == 1 && first_lane.empty()) {
-    return kernel_.line("{}(&{}, {});", store_function(functions, type, can_align(type, lanes)), element(0), value);
+    return kernel_.line("{}(&{}, {});", store_function(functions, type, can_align(store.tensor, type, lanes)), element(0), value);
   }
   if (lanes.step) {
     const std::string first = element(0);

@@ -13,6 +13,7 @@ class Emitter {
       : kernel_(kernel), nest_(nest), lanes_(nest, kernel.spec().variant) {}
 
   [[nodiscard]] const plan::Nest& nest() const { return nest_; }
+  KernelWriter& kernel() { return kernel_; }
   LaneAnalysis& lanes() { return lanes_; }
 
   /// The value in as many lanes as `lanes().width_of` says.
@@ -29,6 +30,13 @@ class Emitter {
   /// Computes every value before it stores any, since an output may be an input. Lanes before `first_lane` are skipped.
   void store(const std::vector<plan::Store>& stores, const Site& site, const std::string& first_lane = "");
 
+  /// What a store writes, in all the site's lanes, before it is rounded to a narrow float.
+  std::string stored_value(const plan::Store& store, const Site& site);
+  /// Stores a value that has been computed.
+  void store(const plan::Store& store, const std::string& value, const Site& site, const std::string& first_lane = "");
+  /// Whether the site's lanes of a tensor are consecutive elements that one aligned access can move.
+  bool is_one_access(std::size_t tensor, const plan::Index& address, const Site& site);
+
   /// Tells a CPU that the element will soon be needed.
   void prefetch(std::size_t tensor, const plan::Index& address, const Site& site);
   /// "in0[...]", in one lane.
@@ -44,8 +52,8 @@ class Emitter {
   std::string load(const plan::Value& value, const Vector& type, const Site& site);
   std::string positions(const plan::Index& position, const Vector& type, const Site& site);
   std::string widened(plan::ValueId id, std::int64_t width, const Site& site);
-  void store(const plan::Store& store, const std::string& value, const Site& site, const std::string& first_lane);
-  [[nodiscard]] bool can_align(const Vector& type, const Lanes& lanes) const;
+  std::optional<std::string> load_with_neighbours(const plan::Value& value, const Vector& type, const Site& site);
+  [[nodiscard]] bool can_align(std::size_t tensor, const Vector& type, const Lanes& lanes) const;
 
   KernelWriter& kernel_;
   const plan::Nest& nest_;

@@ -105,7 +105,7 @@ return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
     LANE_BY_LANE(fmod),
     LANE_BY_LANE(pow),
     // 2^x for x between -100 and 100.
-    {"modest_exp2", native_f32, "$T x", "return native_exp2(x);"},
+    {"modest_exp2", native_f32, "$T x", "return @flushing_exp2(x);"},
     {"modest_exp2", f32, "$T x", R"(
 const $T shifted = x + 12582912.0f;
 const $T r = (x - (shifted - 12582912.0f)) * 0.693147182f;

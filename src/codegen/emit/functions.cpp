@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "codegen/emit/function_table.hpp"
+#include "codegen/isa/ptx.hpp"
 
 namespace fusion_cache::codegen {
 
@@ -18,8 +19,17 @@ std::string Functions::define(const std::string& result, const std::string& name
   return name;
 }
 
+/// `native_exp2` spends three more instructions on subnormal results.
+std::string Functions::flushing_exp2(const Vector& vector) {
+  const auto lane = [&](std::int64_t i) { return fmt::format("{}({})", flushing_exp2({DType::F32}), vector.lane("x", i)); };
+  return define(vector.name(), "flushing_exp2_" + vector.name(), vector.name() + " x",
+                vector.width == 1 ? ptx::ex2_approx_ftz("x", "x") + "\nreturn x;"
+                                  : fmt::format("return {};", vector_of(vector.name(), vector.width, lane)));
+}
+
 std::string Functions::instantiate(std::string_view name, const Vector& vector) {
-  const FunctionTemplate* row = find_function(name, target_, vector.type);
+  if (name == "flushing_exp2") return flushing_exp2(vector);
+ const FunctionTemplate* row = find_function(name, target_, vector.type);
   if (row == nullptr) return std::string(name);
   std::string instance =
       fmt::format("{}_{}", name, vector.type == DType::Bool ? fmt::format("bool{}", vector.width) : vector.name());

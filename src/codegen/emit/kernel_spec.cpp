@@ -1,12 +1,13 @@
 #include "codegen/emit/kernel_spec.hpp"
 
 #include "base/fail.hpp"
+#include "base/collections.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
 
-plan::Nest lowered(const ir::Descriptor& kernel, bool dense) {
-  std::optional<plan::Nest> nest = plan::lower(kernel, dense);
+plan::Nest lowered(const ir::Descriptor& kernel, const plan::Variant& variant) {
+ std::optional<plan::Nest> nest = plan::lower(kernel, variant);
   if (!nest) refuse("this descriptor is not a single kernel");
   return std::move(*nest);
 }
@@ -17,18 +18,34 @@ KernelSpec::KernelSpec(ir::Descriptor kernel, plan::Variant assumptions, const T
     : descriptor(std::move(kernel)),
       variant(std::move(assumptions)),
       target(device),
-      nest(lowered(descriptor, variant.dense)),
-      dense_nest(variant.dense ? nest : lowered(descriptor, true)),
+      nest(lowered(descriptor, variant)),
+      dense_nest(variant.dense ? nest : lowered(descriptor, {})),
       index_type(target.has_fast_wide_indices() || !variant.dense ? DType::I64 : DType::U32) {
-  for (const ir::Node& node : descriptor.nodes) {
+  // The scores of an attention are in no tensor, and are not counted through.
+  const bool has_scores = domain().kind == plan::Domain::Kind::Attention;
+  for (ir::NodeId id = 0; id < descriptor.nodes.size(); ++id) {
+    const ir::Node& node = descriptor.nodes[id];
+    const bool is_indexed = !has_scores || !(node.op == ir::Op::Scores || ir::is_elementwise(node.op)) || contains(descriptor.outputs, id);
     // Below 2^31, an unsigned index has room to overshoot by a tile, and a negative one compares as too large.
-    if (variant.greatest(element_count(node.shape)) > INT32_MAX) index_type = DType::I64;
+    if (is_indexed && most(element_count(node.shape)) > INT32_MAX) index_type = DType::I64;
     if (node.type == DType::F64 && !target.has_f64) fail(ErrorKind::Device, "this device has no f64");
   }
 }
 
 bool KernelSpec::can_vectorise(const ir::Size& extent, std::int64_t width) const {
   return divides(width, extent) || (target.has_unaligned_vectors() && variant.least(extent) >= width);
+}
+
+bool KernelSpec::suits_vectors() const {
+  std::vector<std::int64_t> counts;
+  for (const ir::Node& node : descriptor.nodes) {
+    if (node.op == ir::Op::Tensor) counts.push_back(most(element_count(node.shape)));
+  }
+  for (const ir::NodeId id : descriptor.outputs) counts.push_back(most(element_count(descriptor.nodes[id].shape)));
+  for (std::size_t tensor = 0; tensor < counts.size(); ++tensor) {
+    if (is_aligned(tensor) && counts[tensor] >= std::ranges::max(counts) / 2) return true;
+  }
+  return false;
 }
 
 bool KernelSpec::is_streamed(std::size_t input) const {
@@ -43,8 +60,7 @@ bool KernelSpec::is_streamed(std::size_t input) const {
 }
 
 Choices KernelSpec::once_choices() const {
-  for (std::size_t input = 0; input < nest.input_count && target.has_streaming_loads() && variant.dense; ++input) {
-    if (is_streamed(input)) return {0, 1};
+  for (std::size_t input = 0; input < nest.input_count && target.has_streaming_loads() ; ++input) { if (is_streamed(input) && is_aligned(input)) return {0, 1};
   }
   return {0};
 }
@@ -63,14 +79,6 @@ std::int64_t KernelSpec::natural_width() const {
   for (std::size_t i = 0; i < descriptor.parameter_count; ++i) consider(descriptor.nodes[i]);
   for (std::size_t i = 0; i < descriptor.outputs.size(); ++i) consider(descriptor.output(i));
   return std::clamp<std::int64_t>(target.vector_bytes / (target.has_vector_registers() ? widest : bytes), 1, 16);
-}
-
-bool is_consecutive(const plan::Index& address, plan::Variable variable) {
-  return std::ranges::any_of(address.terms(), [&](const plan::Index::Term& term) {
-    const plan::Atom& atom = *term.atom;
-    if (term.coefficient != 1 || (atom.variables & only(variable)) == 0) return false;
-    return atom.kind == plan::Atom::Kind::Variable || (atom.divisor == 1 && is_consecutive(atom.inner, variable));
-  });
 }
 
 }  // namespace fusion_cache::codegen

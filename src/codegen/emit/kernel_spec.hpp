@@ -31,11 +31,17 @@ struct KernelSpec {
   DType index_type;
 
   [[nodiscard]] const plan::Domain& domain() const { return nest.domain; }
-  [[nodiscard]] bool divides(std::int64_t power_of_two, const ir::Size& size) const {
-    return variant.alignment(size) >= power_of_two;
+  /// The most that a size can be.
+  [[nodiscard]] std::int64_t most(const ir::Size& size) const { return variant.greatest(size); }
+  [[nodiscard]] bool divides(std::int64_t step, const ir::Size& size) const {
+    return (size.is_constant() ? size.constant() : variant.alignment(size)) % step == 0;
   }
   /// Whether an axis can be walked in vectors: on a GPU they must fit exactly, and on a CPU the last one overlaps.
   [[nodiscard]] bool can_vectorise(const ir::Size& extent, std::int64_t width) const;
+  /// Whether the tensor's rows start at aligned addresses, where their lengths allow that.
+  [[nodiscard]] bool is_aligned(std::size_t tensor) const { return variant.layout_of(tensor) != plan::Layout::Strided; }
+  /// Whether vectors pay: some tensor of about the largest size has contiguous rows.
+  [[nodiscard]] bool suits_vectors() const;
   /// Whether the input is large, and has about an element for each point of the loops.
   [[nodiscard]] bool is_streamed(std::size_t input) const;
   /// The values of the parameter `once`, with which streamed inputs leave the cache to the data that is there.
@@ -43,8 +49,5 @@ struct KernelSpec {
   /// The vector width that should suit the kernel's tensors.
   [[nodiscard]] std::int64_t natural_width() const;
 };
-
-/// Whether consecutive values of the variable mostly give consecutive addresses.
-bool is_consecutive(const plan::Index& address, plan::Variable variable);
 
 }  // namespace fusion_cache::codegen

@@ -27,7 +27,8 @@ Program ProgramWriter::finish() const {
     text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
   }
   if (!functions_.text().empty()) text += "#define HELPER static inline __attribute__((always_inline))\n";
-  const std::string options = spec_.target.has_exact_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+  std::string options = spec_.target.has_exact_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+  if (kernels_.find(program::kSm90aMark) != std::string::npos) options += program::kSm90aOption;
   return {{text + "\n" + functions_.text() + kernels_, options}, schedule_};
 }
 
@@ -58,6 +59,19 @@ KernelWriter::Block KernelWriter::only_if(std::vector<std::string> conditions) {
 KernelWriter::Block KernelWriter::unrolled(const std::string& counter, std::int64_t count) {
   line("#pragma unroll");
   return block("for (int {0} = 0; {0} < {1}; ++{0})", counter, count);
+}
+
+void KernelWriter::unroll(std::string_view stem, std::int64_t count,
+                          const std::function<void(const std::string&)>& body) {
+  const std::string counter = fresh(stem);
+  const auto loop = unrolled(counter, count);
+  body(counter);
+}
+
+std::string KernelWriter::declare(const Vector& type, std::string_view stem, const std::string& rest) {
+  std::string name = fresh(stem);
+  line("{} {}{};", type.name(), name, rest);
+  return name;
 }
 
 std::string KernelWriter::fresh(std::string_view stem) {

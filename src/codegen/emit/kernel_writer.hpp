@@ -69,6 +69,14 @@ class KernelWriter {
   [[nodiscard]] Block only_if(std::vector<std::string> conditions);
   /// A loop that the compiler unrolls, so that it can index registers.
   [[nodiscard]] Block unrolled(const std::string& counter, std::int64_t count);
+  /// The same with a counter of a fresh name, which `body` is given.
+  void unroll(std::string_view stem, std::int64_t count, const std::function<void(const std::string&)>& body);
+  /// A loop that the compiler leaves as it is.
+  template <class... Args>
+  [[nodiscard]] Block rolled(fmt::format_string<Args...> format, Args&&... args) {
+    line("#pragma unroll 1");
+    return block(format, std::forward<Args>(args)...);
+  }
   void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
   /// Local memory is declared at the top of the kernel.
   void declare_local(const std::string& declaration) { locals_ += "  local " + declaration + ";\n"; }
@@ -77,6 +85,12 @@ class KernelWriter {
   std::string fresh(std::string_view stem);
   /// Declares a constant, and gives its name.
   std::string let(const Vector& type, std::string_view stem, const std::string& expression);
+  /// Declares a variable or an array, whose `rest` is such as "[4]" or " = 0", and gives its name.
+  std::string declare(const Vector& type, std::string_view stem, const std::string& rest = "");
+  template <class... Args>
+  std::string let_word(std::string_view stem, fmt::format_string<Args...> format, Args&&... args) {
+    return let({DType::U32}, stem, fmt::format(format, std::forward<Args>(args)...));
+  }
   template <class... Args>
   std::string let_index(std::string_view stem, fmt::format_string<Args...> format, Args&&... args) {
     return let({spec().index_type}, stem, fmt::format(format, std::forward<Args>(args)...));

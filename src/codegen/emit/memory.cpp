@@ -28,11 +28,6 @@ std::string unpack_function(Functions& functions, DType type) {
   return functions.define("float2", fmt::format("unpack_{}", name_of(type)), "uint word", body);
 }
 
-std::string pack_function(Functions& functions, DType type) {
-  return functions.define("uint", fmt::format("pack_{}", name_of(type)), "float low, float high",
-                          fmt::format("uint word;\n{}\nreturn word;", ptx::cvt_to_pair(type, "word", "low", "high")));
-}
-
 /// Small elements travel as words, since compilers split vectors of them into narrow accesses.
 Vector carrier(const Vector& vector) {
   return size_of(vector.type) >= 4 || bytes_of(vector) < 4 ? vector : Vector{DType::U32, bytes_of(vector) / 4};
@@ -113,6 +108,11 @@ std::string encode_bits(Functions& functions, const Vector& vector, const std::s
   if (size_of(vector.type) >= 4) return value;
   return fmt::format("convert_{}({})", vector.storage_name(),
                      vector.type == DType::Bool ? grouped(value) + " & 1" : value);
+}
+
+std::string pack_function(Functions& functions, DType type) {
+  return functions.define("uint", fmt::format("pack_{}", name_of(type)), "float low, float high",
+                          fmt::format("uint word;\n{}\nreturn word;", ptx::cvt_to_pair(type, "word", "low", "high")));
 }
 
 bool is_aligned(const Vector& vector, std::int64_t alignment) {

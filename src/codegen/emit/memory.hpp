@@ -10,6 +10,9 @@ namespace fusion_cache::codegen {
 std::string decode_bits(Functions& functions, const Vector& vector, const std::string& bits);
 std::string encode_bits(Functions& functions, const Vector& vector, const std::string& value);
 
+/// The name of `uint pack(low, high)`, which rounds two floats to a narrow type. It needs `has_pair_conversions`.
+std::string pack_function(Functions& functions, DType type);
+
 /// Whether a GPU can move the vector in whole words, from an element whose index is a multiple of `alignment`.
 bool is_aligned(const Vector& vector, std::int64_t alignment);
 

@@ -10,6 +10,9 @@ inline bool any_target(const Target& /*target*/) { return true; }
 inline bool serial_groups(const Target& target) { return target.runs_groups_serially(); }
 inline bool parallel_groups(const Target& target) { return !target.runs_groups_serially(); }
 
+/// The penalty of the best `mma.sync` configuration, which puts the portable families out of the search.
+inline constexpr double kTensorCorePenalty = -6;
+
 struct Family {
   plan::Domain::Kind kind;
   /// Two families may share a name if no target suits both.
@@ -18,6 +21,9 @@ struct Family {
   /// Every configuration worth timing; none where the family does not suit the kernel.
   std::vector<Config> (*space)(const KernelSpec& spec);
   void (*write)(ProgramWriter& program, const Config& config);
+  /// Raise it when the space gains configurations or its kernels get faster. Settled kernels are then searched again,
+  /// with their winners among the finalists. 0 is what the first release had, so a new family starts at 1.
+  std::uint32_t version = 0;
   /// It calls a library that compiles at its first use, so it competes beside the search and is never the default.
   bool is_rival = false;
 };
@@ -35,7 +41,14 @@ Family map_transpose_gpu_family();
 Family reduce_family();
 Family product_tiles_family();
 Family product_tensor_cores_family();
+Family product_wgmma_family();
 Family product_packed_family();
 Family product_clblast_family();
+Family attention_wgmma_family();
+Family attention_mma_family();
+Family attention_tiles_family();
+Family attention_packed_family();
+Family attention_decode_gpu_family();
+Family attention_decode_cpu_family();
 
 }  // namespace fusion_cache::codegen

@@ -8,15 +8,15 @@
 #include "base/text.hpp"
 
 namespace fusion_cache::codegen::ptx {
-namespace {
 
-/// `"r"(a), "r"(b)`.
 std::string bound(std::string_view constraint, std::span<const std::string> operands) {
   return join(
       mapped(operands, [&](const std::string& operand) { return fmt::format("\"{}\"({})", constraint, operand); }));
 }
 
-}  // namespace
+std::string ex2_approx_ftz(const std::string& result, const std::string& x) {
+  return fmt::format(R"(asm("ex2.approx.ftz.f32 %0, %1;" : "=f"({}) : "f"({}));)", result, x);
+}
 
 std::string ld_global_cs(const std::vector<std::string>& words, const std::string& pointer) {
   const std::size_t count = words.size();
@@ -30,6 +30,15 @@ std::string shfl_bfly(const std::string& result, const std::string& word, const 
                      word, mask);
 }
 
+std::string shfl_first(const std::string& result, const std::string& word) {
+  return fmt::format(R"(asm volatile("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"({}) : "r"({}));)", result, word);
+}
+
+std::string vote_any(const std::string& result, const std::string& condition) {
+  return R"(asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; vote.sync.any.pred p, p, -1; selp.b32 %0, 1, 0, p; }")" +
+         fmt::format(R"( : "=r"({}) : "r"((int)({})));)", result, condition);
+}
+
 std::string cvt_from_f16x2(const std::string& low, const std::string& high, const std::string& word) {
   return R"(asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }")" +
          fmt::format(R"( : "=f"({}), "=f"({}) : "r"({}));)", low, high, word);
@@ -40,11 +49,16 @@ std::string cvt_to_pair(DType type, const std::string& word, const std::string& 
                      low);
 }
 
-std::string cp_async_16(const std::string& local_address, const std::string& source, const std::string& source_bytes) {
-  return fmt::format(R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
-    :: "r"({}), "l"({}), "r"({}) : "memory");)",
-                     local_address, source, source_bytes);
+std::string cp_async_16(const std::string& local_address, const std::string& source, const std::string& is_inside) {
+  constexpr std::string_view kCopy = "cp.async.cg.shared.global.L2::128B [%0], [%1], 16";
+  if (is_inside.empty())
+    return fmt::format(R"(asm volatile("{};" :: "r"({}), "l"({}) : "memory");)", kCopy, local_address, source);
+  return fmt::format(R"(asm volatile("{{ .reg .pred p; setp.eq.b32 p, %2, 0; {}, p; }}"
+    :: "r"({}), "l"({}), "r"((int)({})) : "memory");)",
+                     kCopy, local_address, source, is_inside);
 }
+
+std::string cp_async_wait_all() { return R"(asm volatile("cp.async.wait_all;" ::: "memory");)"; }
 
 std::string cp_async_commit_group() { return R"(asm volatile("cp.async.commit_group;" ::: "memory");)"; }
 

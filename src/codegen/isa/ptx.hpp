@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fusion_cache/types.hpp"
+#include <span>
 
 namespace fusion_cache::codegen::ptx {
 
@@ -16,6 +17,14 @@ inline constexpr std::int64_t kWarp = 32;
 
 template <std::size_t count>
 using Registers = std::array<std::string, count>;
+
+/// `"r"(a), "r"(b)`.
+std::string bound(std::string_view constraint, std::span<const std::string> operands);
+
+// With `has_native_math`.
+
+/// 2^x to about 2 ULP, with subnormal results flushed to zero.
+std::string ex2_approx_ftz(const std::string& result, const std::string& x);
 
 // With `has_streaming_loads`.
 
@@ -27,6 +36,11 @@ std::string ld_global_cs(const std::vector<std::string>& words, const std::strin
 /// Gives the `word` of the lane whose number differs by the bits of `mask`. The whole warp must take part.
 std::string shfl_bfly(const std::string& result, const std::string& word, const std::string& mask);
 
+/// Gives the first lane's `word`, which tells the compiler that it is the same for the whole warp.
+std::string shfl_first(const std::string& result, const std::string& word);
+/// Gives 1 if the condition holds in any lane of the warp, and else 0.
+std::string vote_any(const std::string& result, const std::string& condition);
+
 // With `has_pair_conversions`.
 
 /// Widens the two halves of a word.
@@ -36,11 +50,12 @@ std::string cvt_to_pair(DType type, const std::string& word, const std::string& 
 
 // With `has_mma`. An address in local memory is a `uint`.
 
-/// Starts to copy 16 bytes to local memory, of which those past `source_bytes` are zeros.
-std::string cp_async_16(const std::string& local_address, const std::string& source, const std::string& source_bytes);
+/// Starts to copy 16 bytes to local memory. Where `is_inside` is given and false, they are zeros and nothing is read.
+std::string cp_async_16(const std::string& local_address, const std::string& source, const std::string& is_inside);
 /// Makes a group of the copies that were started since the last one.
 std::string cp_async_commit_group();
 std::string cp_async_wait_group(std::int64_t still_in_flight);
+std::string cp_async_wait_all();
 
 enum class Layout : std::uint8_t { AsStored, Transposed };
 

@@ -159,6 +159,8 @@ class Printer {
     }
     if (node.op == Op::Concat) arguments = {"[" + join(arguments) + "]"};
     if (node.op == Op::Concat || node.op == Op::Take) arguments.push_back(fmt::format("axis={}", node.axis()));
+    if (node.op == Op::Fold)
+      arguments.push_back(fmt::format("'{}'", ir::operation(static_cast<Op>(node.integers[0])).name));
     if (node.op == Op::Arange) arguments.push_back(size(node.sizes[0]));
     if (node.op == Op::Cast) arguments.emplace_back(name_of(node.type));
     if (node.op == Op::Transpose) arguments.push_back(ir::to_string(node.integers));

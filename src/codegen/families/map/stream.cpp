@@ -49,12 +49,12 @@ struct Walk {
   plan::Nest nest;
 };
 
-Walk walk_of(const KernelSpec& spec, std::size_t first_inner_axis, bool dense) {
+Walk walk_of(const KernelSpec& spec, std::size_t first_inner_axis) {
   const std::span<const Size> shape = spec.descriptor.output(0).shape;
   const Size rows = element_count(shape.first(first_inner_axis));
   const Size columns = element_count(shape.subspan(first_inner_axis));
   const Index element = Index::variable(Variable::Row, rows) * columns + Index::variable(Variable::Column, columns);
-  return {rows, columns, *plan::lower(spec.descriptor, dense, element)};
+  return {rows, columns, *plan::lower(spec.descriptor, spec.variant, element)};
 }
 
 /// The indices that need a division as the column changes.
@@ -69,7 +69,7 @@ std::size_t count_irregular(const plan::Nest& nest, const std::function<bool(con
 std::size_t first_inner_axis(const KernelSpec& spec) {
   const ir::Shape& shape = spec.descriptor.output(0).shape;
   const auto divisions = [&](std::size_t axis) {
-    return count_irregular(walk_of(spec, axis, spec.variant.dense).nest,
+    return count_irregular(walk_of(spec, axis).nest,
                            [](const Index& index) { return !index.stride(Variable::Column); });
   };
   std::size_t axis = shape.size();
@@ -79,7 +79,7 @@ std::size_t first_inner_axis(const KernelSpec& spec) {
 }
 
 Walk walk_of(const KernelSpec& spec, bool by_rows) {
-  return walk_of(spec, by_rows ? first_inner_axis(spec) : 0, spec.variant.dense);
+  return walk_of(spec, by_rows ? first_inner_axis(spec) : 0);
 }
 
 /// The loads and stores that would go lane by lane.
@@ -148,7 +148,7 @@ struct GpuRules {
     // A small kernel is bound by latency, and each work-item should have little to do.
     const std::int64_t busy = spec.target.compute_units * 1024;
     const std::int64_t share = std::clamp<std::int64_t>(elements / busy, 1, natural);
-    return log2_distance(c.vector, spec.variant.dense ? share : 1) + 0.5 * log2_distance(c.vector * c.unroll, share) +
+    return log2_distance(c.vector, spec.suits_vectors() ? share : 1) + 0.5 * log2_distance(c.vector * c.unroll, share) +
            0.2 * log2_distance(c.group, 256) + (c.by_rows ? 0.3 : 0) + (c.once ? 0.1 : 0);
   }
 };

@@ -80,7 +80,7 @@ std::optional<Matrices> find_matrices(const KernelSpec& spec) {
       for (std::size_t inner = end; inner < shape.size(); ++inner) {
         Matrices m = matrices_of(shape, first, end, inner);
         if (std::min(spec.variant.greatest(m.rows), spec.variant.greatest(m.columns)) < kShortestSide) continue;
-        const plan::Nest nest = *plan::lower(spec.descriptor, true, m.element);
+        const plan::Nest nest = *plan::lower(spec.descriptor, {}, m.element);
         for (const plan::Value& value : nest.values) {
           if (is_crossed(value, Variable::Column) && value.index.stride(Variable::Row) == 1 &&
               value.index.stride(Variable::Column))
@@ -105,7 +105,7 @@ std::vector<ValueId> staged_loads(const plan::Nest& nest, const Matrices& matric
 }
 
 plan::Nest nest_of(const KernelSpec& spec, const Matrices& m) {
-  return *plan::lower(spec.descriptor, spec.variant.dense, m.element);
+  return *plan::lower(spec.descriptor, spec.variant, m.element);
 }
 
 Size tile_count(const Matrices& m, std::int64_t tile) {

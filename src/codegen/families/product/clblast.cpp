@@ -12,17 +12,17 @@ namespace {
 
 using plan::Variable;
 
-std::optional<Gemm::Matrix> matrix_of(const KernelSpec& spec, const Factor& factor) {
+std::optional<Gemm::Matrix> matrix_of(const KernelSpec& spec, const Matrix& factor) {
   const plan::Value& value = spec.nest.values[factor.value];
   if (value.kind != plan::Value::Kind::Load || !value.operands.empty() || value.type != sum_type(spec))
     return std::nullopt;
-  const auto pitch = value.index.stride(factor.along_depth ? factor.outer : Variable::Depth);
+  const auto pitch = value.index.stride(factor.along_inner ? factor.outer.variable : Variable::Depth);
   const auto batch_stride = value.index.stride(Variable::Batch);
-  if (value.index.stride(factor.contiguous()) != 1 || !pitch || !batch_stride || !batch_stride->is_not_negative() ||
-      !(*pitch - factor.contiguous_extent(spec.domain())).is_not_negative()) {
+  if (value.index.stride(factor.contiguous().variable) != 1 || !pitch || !batch_stride || !batch_stride->is_not_negative() ||
+      !(*pitch - factor.contiguous().extent).is_not_negative()) {
     return std::nullopt;
   }
-  return Gemm::Matrix{static_cast<std::uint32_t>(value.argument), factor.along_depth != (factor.outer == Variable::Row),
+  return Gemm::Matrix{static_cast<std::uint32_t>(value.argument), factor.along_inner != (factor.outer.variable == Variable::Row),
                       value.index.constant(), *pitch, *batch_stride};
 }
 
@@ -63,8 +63,7 @@ constexpr std::array kForGpus{
     Xgemm{.tile_m = 128, .tile_n = 64, .tile_k = 16, .threads_m = 16, .threads_n = 8, .vector_m = 4, .vector_n = 4}};
 
 std::vector<Config> space(const KernelSpec& spec) {
-  const auto [a, b] = Factor::both(spec);
-  if (!spec.variant.dense || !matrix_of(spec, a) || !matrix_of(spec, b)) return {};
+  if (!spec.variant.dense || !has_one_product(spec) || !matrix_of(spec, left_factor(spec)) || !matrix_of(spec, right_factor(spec))) return {};
   std::vector<Config> configs = mapped(spec.target.runs_groups_serially() ? kForCpus : kForGpus, Config::of<Xgemm>);
   configs.push_back({std::string(Xgemm::kFamily), {}});
   return configs;
@@ -73,11 +72,10 @@ std::vector<Config> space(const KernelSpec& spec) {
 void write(ProgramWriter& program, const Config& config) {
   const KernelSpec& spec = program.spec();
   const plan::Domain& domain = spec.domain();
-  const auto [a, b] = Factor::both(spec);
-  program.use_scratch(domain.batches * domain.rows * domain.columns * ir::bytes_of(sum_type(spec)));
+  reserve_parts(program, 1);
   program.start_with({sum_type(spec),
-                      *matrix_of(spec, a),
-                      *matrix_of(spec, b),
+                      *matrix_of(spec, left_factor(spec)),
+                      *matrix_of(spec, right_factor(spec)),
                       {domain.batches, domain.rows, domain.columns, domain.depth},
                       config.text()});
   write_merge_of_parts(program, 1);
@@ -86,7 +84,7 @@ void write(ProgramWriter& program, const Config& config) {
 }  // namespace
 
 Family product_clblast_family() {
-  return {plan::Domain::Kind::Product, Xgemm::kFamily, any_target, space, write, /*is_rival=*/true};
+  return {plan::Domain::Kind::Product, Xgemm::kFamily, any_target, space, write, /*version=*/0, /*is_rival=*/true};
 }
 
 }  // namespace fusion_cache::codegen

@@ -4,15 +4,13 @@
 #include "base/collections.hpp"
 #include "codegen/families/families.hpp"
 #include "codegen/families/product/product.hpp"
+#include "codegen/tile/vector_block.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
 
 using ir::Size;
 using plan::Variable;
-
-/// How many rows of the right factor are on their way while one is packed.
-constexpr std::int64_t kRowsAhead = 8;
 
 struct PackedConfig {
   static constexpr std::string_view kFamily = "packed";
@@ -41,7 +39,7 @@ struct Rules {
   const KernelSpec& spec;
   std::int64_t rows = spec.variant.greatest(spec.domain().rows);
   std::int64_t columns = spec.variant.greatest(spec.domain().columns);
-  std::int64_t registers = spec.target.vector_bytes >= 64 ? 32 : 16;
+  std::int64_t registers = VectorBlock::registers(spec.target);
 
   [[nodiscard]] static bool is_legal(const PackedConfig& c) { return c.tile_n % c.panel() == 0; }
 
@@ -66,7 +64,8 @@ struct Rules {
 };
 
 std::vector<Config> space(const KernelSpec& spec) {
-  std::int64_t width = std::min<std::int64_t>(16, spec.target.vector_bytes / ir::bytes_of(sum_type(spec)));
+  if (!has_one_product(spec)) return {};
+ std::int64_t width = std::min<std::int64_t>(16, spec.target.vector_bytes / ir::bytes_of(sum_type(spec)));
   while (!spec.can_vectorise(spec.domain().columns, width)) width /= 2;
   return enumerate<PackedConfig>({{&PackedConfig::vector, {width}},
                                   {&PackedConfig::block_m, {4, 6, 8, 12}},
@@ -77,6 +76,15 @@ std::vector<Config> space(const KernelSpec& spec) {
                                  Rules{spec});
 }
 
+/// Where a work-item's tile lies.
+struct PackedTile {
+  Site batch;
+  std::string top;
+  std::string left;
+  std::string height;
+  std::string width;
+};
+
 class PackedProduct {
  public:
   PackedProduct(ProgramWriter& program, const PackedConfig& config)
@@ -85,125 +93,57 @@ class PackedProduct {
         config_(config),
         kernel_(program, "product"),
         emitter_(kernel_, spec_.nest),
-        factors_(Factor::both(spec_)),
-        type_{sum_type(spec_), config.vector},
-        panel_(config.panel()) {}
+        block_{{sum_type(spec_), config.vector}, config.block_m, config.block_n},
+        sums_(kernel_.declare(block_.type, "tile_sums", fmt::format("[{}][{}]", config.tile_m, config.tile_n / config.vector))),
+        panels_(emitter_, right_factor(spec_), block_, config.tile_n, config.tile_k),
+        lines_(kernel_.declare({block_.type.type}, "lines", fmt::format("[{}][{}]", config.block_m, config.tile_k))) {}
 
   void write() {
     const Size down = ceil_divide(domain_.rows, config_.tile_m);
     const Size across = ceil_divide(domain_.columns, config_.tile_n);
     const Size tiles = domain_.batches * down * across;
-    const std::int64_t tasks =
-        cpu_tasks(spec_.variant.greatest(domain_.batches * domain_.rows * domain_.columns * domain_.depth) / 16,
-                  std::min<std::int64_t>(256, spec_.variant.greatest(tiles)));
-    kernel_.line("{} sums[{}][{}];", type_.name(), config_.tile_m, config_.tile_n / type_.width);
-    kernel_.line("{} panels[{}][{}][{}];", type_.name(), config_.tile_n / panel_, config_.tile_k, config_.block_n);
-    kernel_.line("{} lines[{}][{}];", Vector{type_.type}.name(), config_.block_m, config_.tile_k);
+    const std::int64_t tasks = cpu_tasks(spec_.most(domain_.batches * domain_.rows * domain_.columns * domain_.depth) / 16,
+                                         std::min<std::int64_t>(256, spec_.most(tiles)));
     {
       const auto share = loop_over_share(kernel_, "tile", tiles, tasks);
-      kernel_.let_index("left", "tile % {} * {}", kernel_.size(across), config_.tile_n);
-      kernel_.let_index("top", "tile / {} % {} * {}", kernel_.size(across), kernel_.size(down), config_.tile_m);
-      batch_ = Site().with(Variable::Batch,
-                           kernel_.let_index("batch", "tile / {} / {}", kernel_.size(across), kernel_.size(down)));
-      kernel_.let_index("height", "min({} - top, {}L)", kernel_.size(domain_.rows), config_.tile_m);
-      kernel_.let_index("width", "min({} - left, {}L)", kernel_.size(domain_.columns), config_.tile_n);
-      sum_tile();
-      store_tile();
+      PackedTile tile;
+      tile.left = kernel_.let_index("left", "tile % {} * {}", kernel_.size(across), config_.tile_n);
+      tile.top = kernel_.let_index("top", "tile / {} % {} * {}", kernel_.size(across), kernel_.size(down), config_.tile_m);
+      tile.batch = Site().with(Variable::Batch, kernel_.let_index("batch", "tile / {} / {}", kernel_.size(across), kernel_.size(down)));
+      tile.height = kernel_.let_index("height", "min({} - {}, {}L)", kernel_.size(domain_.rows), tile.top, config_.tile_m);
+      tile.width = kernel_.let_index("width", "min({} - {}, {}L)", kernel_.size(domain_.columns), tile.left, config_.tile_n);
+      sum_tile(tile);
+      store_tile(tile);
     }
     kernel_.finish(tasks, 1);
   }
 
  private:
-  void sum_tile() {
-    const auto slabs =
-        kernel_.block("for (long depth = 0; depth < {}; depth += {})", kernel_.size(domain_.depth), config_.tile_k);
-    kernel_.let_index("length", "min({} - depth, {}L)", kernel_.size(domain_.depth), config_.tile_k);
-    pack_panels();
-    const auto blocks = kernel_.block("for (long down = 0; down < height; down += {})", config_.block_m);
-    pack_lines();
-    const auto panels = kernel_.block("for (long panel = 0; panel * {} < width; ++panel)", panel_);
-    multiply_block();
-  }
-
-  /// The loop that follows memory is the inner one. Vectors past the last column repeat it.
-  void pack_panels() {
-    const std::string over_depth = "for (long k = 0; k < length; ++k)";
-    const std::string over_vectors =
-        fmt::format("for (long j = 0; j < (width + {}) / {} * {}; ++j)", panel_ - 1, panel_, config_.block_n);
-    const auto outer = kernel_.block("{}", factors_[1].along_depth ? over_vectors : over_depth);
-    const auto inner = kernel_.block("{}", factors_[1].along_depth ? over_depth : over_vectors);
-    const std::string column = kernel_.let_index("column", "min(left + j * {}, (long){})", type_.width,
-                                                 kernel_.size(domain_.columns - type_.width));
-    const Site site =
-        batch_.with(Variable::Depth, kernel_.let_index("position", "depth + k"))
-            .with_lanes(Variable::Column, type_.width, column, spec_.divides(type_.width, domain_.columns));
-    kernel_.line("panels[j / {0}][k][j % {0}] = {1};", config_.block_n, emitter_.full_value(factors_[1].value, site));
-    if (!factors_[1].along_depth) prefetch_below(column);
-  }
-
-  /// A tile takes a short piece of each row, and the hardware does not foresee the leap to the next.
-  void prefetch_below(const std::string& column) {
-    const std::string later =
-        kernel_.let_index("later", "min(depth + k + {}, (long){})", kRowsAhead, kernel_.size(domain_.depth - 1));
-    const Site site = batch_.with(Variable::Depth, later).with(Variable::Column, column);
-    for (const plan::ValueId id : spec_.nest.needed_for({factors_[1].value})) {
-      const plan::Value& value = spec_.nest.values[id];
-      if (value.kind == plan::Value::Kind::Load && value.operands.empty() &&
-          (value.variables & only(Variable::Depth)) != 0)
-        emitter_.prefetch(value.argument, value.index, site);
-    }
-  }
-
-  void pack_lines() {
-    kernel_.line("#pragma unroll 1");
-    const auto rows = kernel_.block("for (long i = 0; i < {}; ++i)", config_.block_m);
-    const Site row = batch_.with(Variable::Row, kernel_.let_index("row", "top + min(down + i, height - 1)"));
-    kernel_.line("long k = 0;");
-    for (const std::int64_t width : {type_.width, std::int64_t{1}}) {
-      if (width == 1 && type_.width > 1 && spec_.divides(type_.width, domain_.depth)) break;
-      kernel_.line("#pragma unroll 1");
-      const auto loop = kernel_.block("for (; k + {0} <= length; k += {0})", width);
-      const std::string value = emitter_.full_value(
-          factors_[0].value, row.with_lanes(Variable::Depth, width, kernel_.let_index("position", "depth + k"), true));
-      width == 1 ? kernel_.line("lines[i][k] = {};", value)
-                 : kernel_.line("vstore{}({}, 0, &lines[i][k]);", width, value);
-    }
-  }
-
-  /// Written out in full, so that the block is certain to stay in registers.
-  void multiply_block() {
-    const auto each_register = [&](const auto& write) {
-      for (std::int64_t i = 0; i < config_.block_m; ++i) {
-        for (std::int64_t j = 0; j < config_.block_n; ++j) {
-          write(i, j, fmt::format("c{}_{}", i, j),
-                fmt::format("sums[down + {}][panel * {} + {}]", i, config_.block_n, j));
-        }
-      }
-    };
-    using Text = const std::string&;
-    each_register([&](std::int64_t, std::int64_t, Text name, Text home) {
-      kernel_.line("{} {} = depth == 0 ? {} : {};", type_.name(), name, type_.constant(0), home);
-    });
+  void sum_tile(const PackedTile& tile) {
+    const auto slabs = kernel_.block("for (long depth = 0; depth < {}; depth += {})", kernel_.size(domain_.depth), config_.tile_k);
+    const std::string length = kernel_.let_index("length", "min({} - depth, {}L)", kernel_.size(domain_.depth), config_.tile_k);
+    panels_.pack(tile.batch, tile.left, tile.width, length, [](const std::string& step) { return "depth + " + step; });
+    const auto blocks = kernel_.block("for (long down = 0; down < {}; down += {})", tile.height, config_.block_m);
     {
-      kernel_.line("#pragma unroll 2");
-      const auto loop = kernel_.block("for (long k = 0; k < length; ++k)");
-      each_register([&](std::int64_t i, std::int64_t j, Text name, Text) {
-        kernel_.line("{} = {};", name,
-                     kernel_.functions().expand(fmt::format("@mad(lines[{}][k], panels[panel][k][{}], $0)", i, j),
-                                                type_, {name}));
-      });
+      const auto rows = kernel_.rolled("for (long i = 0; i < {}; ++i)", config_.block_m);
+      const std::string row = kernel_.let_index("row", "{} + min(down + i, {} - 1)", tile.top, tile.height);
+      pack_line(emitter_, left_factor(spec_), tile.batch.with(Variable::Row, row), "depth", length, config_.vector, lines_ + "[i]");
     }
-    each_register([&](std::int64_t, std::int64_t, Text name, Text home) { kernel_.line("{} = {};", home, name); });
+    const auto panels = kernel_.block("for (long panel = 0; panel * {} < {}; ++panel)", block_.panel(), tile.width);
+    block_.multiply(kernel_, {.left = lines_ + "[{0}][{1}]",
+                              .right = panels_.panel("panel"),
+                              .home = fmt::format("{}[down + {{0}}][panel * {} + {{2}}]", sums_, config_.block_n),
+                              .starts_afresh = "depth == 0",
+                              .depth = length});
   }
 
-  void store_tile() {
-    const auto rows = kernel_.block("for (long i = 0; i < height; ++i)");
-    const Site row = batch_.with(Variable::Row, kernel_.let_index("row", "top + i"));
-    const auto vectors = kernel_.block("for (long j = 0; j * {} < width; ++j)", type_.width);
-    const auto [site, first_lane] =
-        overlapped(kernel_, row, Variable::Column, type_.width,
-                   kernel_.let_index("column", "left + j * {}", type_.width), domain_.columns);
-    write_epilogue(emitter_, site, "sums[i][j]", first_lane);
+  void store_tile(const PackedTile& tile) {
+    const auto rows = kernel_.block("for (long i = 0; i < {}; ++i)", tile.height);
+    const Site row = tile.batch.with(Variable::Row, kernel_.let_index("row", "{} + i", tile.top));
+    const auto vectors = kernel_.block("for (long j = 0; j * {} < {}; ++j)", config_.vector, tile.width);
+    const auto [site, first_lane] = overlapped(kernel_, row, Variable::Column, config_.vector,
+                   kernel_.let_index("column", "{} + j * {}", tile.left, config_.vector), domain_.columns);
+    epilogue_of(kernel_, 0, tile.batch).take(emitter_, site, {sums_ + "[i][j]"}, first_lane);
   }
 
   const KernelSpec& spec_;
@@ -211,10 +151,10 @@ class PackedProduct {
   const PackedConfig& config_;
   KernelWriter kernel_;
   Emitter emitter_;
-  std::array<Factor, 2> factors_;
-  Vector type_;
-  std::int64_t panel_;
-  Site batch_;
+  VectorBlock block_;
+  std::string sums_;
+  Panels panels_;
+  std::string lines_;
 };
 
 void write(ProgramWriter& program, const PackedConfig& config) { PackedProduct(program, config).write(); }

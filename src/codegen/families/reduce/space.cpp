@@ -45,6 +45,12 @@ Choices directions(const plan::Nest& nest) {
   return {0, 1};
 }
 
+bool has_streamed_terms(const plan::Nest& nest) {
+  return std::ranges::any_of(nest.values, [](const plan::Value& value) {
+    return value.kind == plan::Value::Kind::Load && value.variables == (only(Variable::Row) | only(Variable::Column));
+  });
+}
+
 /// What holds for any device.
 class Rules {
  public:
@@ -61,6 +67,12 @@ class Rules {
       lean_ += (is_consecutive(value.index, Variable::Row) ? 1 : 0) -
                (is_consecutive(value.index, Variable::Column) ? 1 : 0);
     }
+    for (const plan::Value& value : spec.nest.values) {
+      if (!value.is_folded || value.kind != plan::Value::Kind::Load || value.variables == 0) continue;
+      ++((value.variables & only(Variable::Column)) != 0 ? folded_loads_ : held_terms_);
+    }
+    // Neighbouring rows then share what is read for a column.
+    if (lean_ == 0 && held_terms_ > 0 && rows_ >= 64 && !has_streamed_terms(spec.nest)) lean_ = 1;
   }
 
   [[nodiscard]] bool is_legal(const ReduceConfig& config) const {
@@ -93,6 +105,12 @@ class Rules {
     return penalty;
   }
 
+  /// For more terms of folds in a work-item than its registers hold.
+  [[nodiscard]] double fold_penalty(const ReduceConfig& config) const {
+    const std::int64_t in_flight = folded_loads_ * config.column_lanes() * (config.hold ? steps_of(config) : config.unroll);
+    return 2 * (log2_shortfall(48, in_flight) + log2_shortfall(128, held_terms_ * config.row_lanes()));
+  }
+
   const KernelSpec& spec_;
   std::int64_t rows_;
   std::int64_t columns_;
@@ -103,6 +121,8 @@ class Rules {
 
   std::int64_t most_held_words_;
   std::array<Demands, 2> demands_;
+  std::int64_t folded_loads_ = 0;  // for each column
+ std::int64_t held_terms_ = 0;  // the loads of folds that a row makes once
   int lean_ = 0;  // towards vectors across rows
 };
 
@@ -147,14 +167,11 @@ class GpuRules : public Rules {
   }
 
   [[nodiscard]] double penalty(const ReduceConfig& config) const {
-    return traffic_penalty(config) + work_penalty(config, steps_of(config));
-  }
+    return traffic_penalty(config) + fold_penalty(config) + work_penalty(config, steps_of(config)); }
 
- private:
-  [[nodiscard]] double work_penalty(const ReduceConfig& config, std::int64_t steps) const {
-    const std::int64_t group = config.group_size();
+ private: [[nodiscard]] double work_penalty(const ReduceConfig& config, std::int64_t steps) const { const std::int64_t group = config.group_size();
     const std::int64_t groups = divide_up(rows_, config.block_rows()) * config.parts;
-    const std::int64_t width = spec_.variant.dense ? std::min<std::int64_t>(natural_, 8) : 1;
+    const std::int64_t width = spec_.suits_vectors() ? std::min<std::int64_t>(natural_, 8) : 1;
     const std::int64_t in_flight = (config.hold ? steps : std::min(config.unroll, steps)) * config.vector;
     const std::int64_t contiguous = config.across ? config.block_rows() : config.stride();
     // A small kernel is bound by latency, and only needs each work-item to have little to do.

@@ -1,0 +1,15 @@
+#pragma once
+
+namespace fusion_cache::plan {
+
+/// The patterns that the planner fuses beyond its plain cut, which stores every product and every reduction.
+struct Fusing {
+  bool attention = true;
+  bool short_reductions = true;
+  /// f16 and bf16 products of one left factor. Only the families for tensor cores can write such a kernel.
+  bool shared_factors = false;
+
+  static Fusing plain() { return {false, false, false}; }
+};
+
+}  // namespace fusion_cache::plan
