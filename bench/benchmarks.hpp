@@ -33,7 +33,5 @@ Json fill_and_look_up(const std::string& cache, std::size_t entries);
 Json stream_costs();
 /// The time to plan chains of up to 10,000 operations.
 Json planning_time();
-/// Whether a minimal `wgmma` kernel, made into an sm_90a cubin, loads and runs through OpenCL.
-Json wgmma_probe();
 
 }  // namespace fusion_cache::bench

@@ -50,7 +50,6 @@ int run(int count, char** words) {
   add("overhead", "Time a cache hit beside a launch by hand", launch_overhead);
   add("stream", "Time the lazy stream", stream_costs);
   add("plan", "Time the planner on long chains", planning_time);
-  add("wgmma", "Try Hopper's wgmma through OpenCL", wgmma_probe);
   for (CLI::App* command : {replay, plain, preload, clblast}) command->add_option("FILE", file)->required();
   for (CLI::App* command : {preload, clblast, gemm, fill}) command->add_option("--cache", cache)->required();
   for (CLI::App* command : {preload, fill}) command->add_option("--count", number)->required();

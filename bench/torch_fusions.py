@@ -8,6 +8,7 @@ import torch
 from cases import Case, Input
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 Form = Callable[..., Any]
 
@@ -47,6 +48,7 @@ _BUILT_INS: dict[str, Any] = {
     "concat": lambda parts, axis: torch.cat(parts, axis),
     "inf": math.inf,
     "layer_norm": lambda x, weight, bias, eps=1e-5: functional.layer_norm(x, x.shape[-1:], weight, bias, eps),
+    "max": _reduction(torch.amax),
     "rms_norm": lambda x, weight, eps=1e-6: functional.rms_norm(x, x.shape[-1:], weight, eps),
     "softmax": lambda x, axis=-1: torch.softmax(x, axis),
     "sqrt": lambda x: torch.sqrt(x) if isinstance(x, torch.Tensor) else math.sqrt(x),
@@ -78,6 +80,18 @@ def _bert_qkv(x: Any, w: Any, bias: Any) -> Any:
     return functional.linear(x, w.T, bias).view(-1, 128, 3, 12, 64).permute(2, 0, 3, 1, 4)
 
 
+def _three_projections(x: Any, *weights: Any) -> Any:
+    scaled = x / 64
+    return tuple(functional.linear(scaled, w) for w in weights)
+
+
+def _flex_capped_window(q: torch.Tensor) -> Form:
+    """The mask's blocks are found once, outside the timing."""
+    length = q.shape[-2]
+    blocks = create_block_mask(lambda _b, _h, i, j: (i >= j) & (i - j < 1024), None, None, length, length)
+    return lambda *qkv: flex_attention(*qkv, score_mod=lambda s, *_: 50 * torch.tanh(s / 50), block_mask=blocks)
+
+
 # These run both eagerly and through torch.compile.
 _OWN_FUNCTIONS: dict[str, dict[str, Form]] = {
     "burn_gelu": {"gelu": lambda x: functional.gelu(x)},
@@ -93,6 +107,9 @@ _OWN_FUNCTIONS: dict[str, dict[str, Form]] = {
     "linear_gelu_f16": {"addmm": lambda x, w, bias: functional.gelu(torch.addmm(bias, x, w))},
     "bert_ffn_down": {"linear": lambda h, w, bias, skip: functional.linear(h, w, bias) + skip},
     "bert_qkv": {"linear": _bert_qkv},
+    "three_projections": {"linear": _three_projections},
+    "product_gelu_bf16": {"linear": lambda x, w, bias: functional.gelu(functional.linear(x, w, bias))},
+    "best_match": {"matmul": lambda x, keys: (x @ keys.T).amax(1)},
     "down_and_add": {"addmm": lambda h, w, skip: torch.addmm(skip, h, w.T)},
 }
 # Each of these is one call into a library, which leaves nothing to compile.
@@ -164,6 +181,9 @@ def forms_of(case: Case, inputs: list[torch.Tensor], options: dict[str, Any]) ->
     if case.name in _ATTENTION:
         eager |= with_each_back_end(_ATTENTION[case.name], inputs)
     forms = {name: _like_a_fusion(form, floats) for name, form in eager.items()}
-    for name in compilable:
-        forms[f"{name}, compiled"] = torch.compile(forms[name], fullgraph=True, dynamic=False, options=options)
+    compiled = {f"{name}, compiled": forms[name] for name in compilable}
+    if case.name == "capped_window_attention":
+        compiled["FlexAttention"] = _like_a_fusion(_flex_capped_window(inputs[0]), floats)
+    for name, form in compiled.items():
+        forms[name] = torch.compile(form, fullgraph=True, dynamic=False, options=options)
     return forms

@@ -18,7 +18,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,7 @@ from programs import ROOT, call, each
 from report import figure, print_table
 from torch_clock import TUNED, empty_graph_us, graph_us, time_candidates_under
 
-DEFAULT_FILES = [ROOT / "workloads" / f"{name}.fuse" for name in ("pointwise", "reduce", "matmul")]
+DEFAULT_FILES = sorted((ROOT / "workloads").glob("*.fuse"))
 LARGE_BYTES = 32e6
 SHORTEST_US = 1.0  # under this, what is left after the empty kernel's time is mostly noise
 LOOSEST_TOLERANCE = 0.25
@@ -62,14 +62,16 @@ class Times:
 class Contest:
     """A case with its inputs, and with PyTorch's forms compiled and tuned. It stays in the worker that made it."""
 
-    def __init__(self, case: Case, folder: Path) -> None:
+    def __init__(self, case: Case, folder: Path, lock: AbstractContextManager[Any]) -> None:
         self.case, self.folder = case, folder
         torch.manual_seed(0)
         tensors = {wanted.name: torch_fusions.random_tensor(wanted) for wanted in case.inputs()}
         arrays = {name: (x.float() if x.dtype == torch.bfloat16 else x).cpu().numpy() for name, x in tensors.items()}
         self.given = save_inputs(arrays, folder)
         self.inputs = list(tensors.values())
-        self.exact = torch_fusions.exact_outputs(case, self.inputs)
+        with lock:  # an attention in f64 takes a quarter of the device's memory
+            self.exact = torch_fusions.exact_outputs(case, self.inputs)
+            torch.cuda.empty_cache()
         self.forms = torch_fusions.forms_of(case, self.inputs, TUNED)
         self.tolerance = self._tolerance()
         for form in self.forms.values():
@@ -97,10 +99,14 @@ class Contest:
         return Times(ours["time_us"], times[best], best, error, self.tolerance)
 
 
-_contests: dict[int, Contest] = {}  # of this worker
+# Of this worker.
+_contests: dict[int, Contest] = {}
+_lock: AbstractContextManager[Any] = nullcontext()
 
 
 def start_worker(lock: AbstractContextManager[Any]) -> None:
+    global _lock
+    _lock = lock
     warnings.filterwarnings("ignore", module="torch|torch_fusions")  # about TF32, and back ends that do not apply
     # All forms go through one wrapper, so each counts as a recompile of it.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 10_000
@@ -109,7 +115,7 @@ def start_worker(lock: AbstractContextManager[Any]) -> None:
 
 
 def prepare(number: int, case: Case, scratch: Path) -> None:
-    _contests[number] = Contest(case, scratch / str(number))
+    _contests[number] = Contest(case, scratch / str(number), _lock)
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
 
@@ -153,15 +159,19 @@ class Workers:
         return worker.submit(measure, number, cache).result()
 
 
-def survey(file: Path, only: list[str], cache: Path, scratch: Path, empty_us: float) -> Iterator[Survey]:
-    names = [fusion["name"] for fusion in call("fusion-cache", "id", file)["fusions"]]
-    if not (names := [name for name in names if name in only or not only]):
+def names_in(file: Path) -> list[str]:
+    return [fusion["name"] for fusion in call("fusion-cache", "id", file)["fusions"]]
+
+
+def survey(file: Path, chosen: set[str], cache: Path, scratch: Path, empty_us: float) -> Iterator[Survey]:
+    in_file = names_in(file)
+    if not (names := [name for name in in_file if name in chosen]):
         return
     run = ["fusion-cache", "run", file, *each("--only", names), "--repeat", LAUNCHES, "--on-miss", "fail", "--cache"]
     call("fusion-cache", "warm", file, *each("--only", names), "--no-tune", "--cache", scratch / "untuned.db")
     tuned, untuned = (call(*run, which)["results"] for which in (cache, scratch / "untuned.db"))
     # This checks CLBlast's results itself, and takes whole files only.
-    clblast = {} if only else call("fusion-cache-bench", "clblast", file, "--cache", cache)
+    clblast = call("fusion-cache-bench", "clblast", file, "--cache", cache) if names == in_file else {}
     for best, default in zip(tuned, untuned, strict=True):
         case = Case(file, best["name"], best["sizes"])
         share = max(best["time_us"] - empty_us, SHORTEST_US) / max(default["time_us"] - empty_us, SHORTEST_US)
@@ -184,7 +194,7 @@ class Report:
         copy = f"A copy moves {self.copy_bytes_per_us / 1e3:.0f} GB/s."
         empty = f"An empty kernel takes {self.our_empty_us:.1f} us for us and {self.torch_empty_us:.1f} for PyTorch."
         print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}. {copy} {empty}")
-        for dtype in (torch.float32, torch.float16):
+        for dtype in (torch.float32, torch.float16, torch.bfloat16):
             a, b = torch.empty(2, 4096, 4096, dtype=dtype, device="cuda").uniform_(-2, 2)
             print(f"cuBLAS, bare 4096^3 in {dtype}: {self._net_us(partial(torch.mm, a, b)):.1f} us")
         print()
@@ -223,7 +233,7 @@ class Report:
         print_table([*headings, "untuned share", "our error", *(["CLBlast, us"] if has_clblast else [])], rows())
         if gains:
             summary = f"geometric mean {statistics.geometric_mean(gains):.2f}, least {min(gains):.2f}"
-            print(f"32 MB or more: {summary}, untuned {statistics.mean(untuned):.2f}\n", flush=True)
+            print(f"32 MB or more: {summary}, untuned {statistics.geometric_mean(untuned):.2f}\n", flush=True)
 
 
 def main() -> None:
@@ -231,12 +241,17 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, default=DEFAULT_FILES)
     parser.add_argument("--cache", type=Path, required=True, help="must cover the files, unless there is a --budget")
     parser.add_argument("--budget", help="warm the cache first, for this long")
-    parser.add_argument("--only", action="append", default=[], help="just this fusion, and no CLBlast")
+    parser.add_argument("--only", action="append", default=[], help="just this fusion")
+    parser.add_argument("--skip", action="append", default=[], help="not this fusion")
     parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 16), help="that compile for PyTorch")
     options = parser.parse_args()
+    names = {name for file in options.files for name in names_in(file)}
+    if unknown := {*options.only, *options.skip} - names:
+        parser.error(f"there is no fusion {', '.join(sorted(unknown))}")
+    chosen = set(options.only or names) - set(options.skip)
     if options.budget:
-        chosen = [*options.files, *each("--only", options.only)]
-        call("fusion-cache", "warm", *chosen, "--cache", options.cache, "--budget", options.budget)
+        selection = [*options.files, *each("--only", sorted(chosen))]
+        call("fusion-cache", "warm", *selection, "--cache", options.cache, "--budget", options.budget)
 
     began = time.perf_counter()
 
@@ -246,11 +261,7 @@ def main() -> None:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         empty_us = empty_kernel_us(scratch)
-        surveys = [
-            one for file in options.files for one in survey(file, options.only, options.cache, scratch, empty_us)
-        ]
-        if unknown := set(options.only) - {known.case.name for known in surveys}:
-            parser.error(f"there is no fusion {', '.join(sorted(unknown))}")
+        surveys = [one for file in options.files for one in survey(file, chosen, options.cache, scratch, empty_us)]
         progress(f"compiling {len(surveys)} cases for PyTorch")
         workers = Workers(min(options.workers, len(surveys)), stack)
         workers.prepare([known.case for known in surveys], scratch)

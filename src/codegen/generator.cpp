@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "codegen/families/families.hpp"
+#include "base/text.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -31,6 +32,9 @@ std::vector<Config> rivals(const KernelSpec& spec) { return configs_of(spec, tru
 std::vector<Config> search_space(const KernelSpec& spec) {
   std::vector<Config> configs = configs_of(spec, false);
   if (configs.empty()) fail(ErrorKind::Device, "no kernel fits this device's limits on work-groups and local memory");
+  if (const char* pick = getenv("FC_PICK")) { // TEMPORARY
+    for (Config& c : configs) { bool ok = true; for (auto& w : split(pick, ',')) ok = ok && (c.text() + " ").find(w + " ") != std::string::npos; if (ok) c.penalty -= 50; }
+  }
   std::ranges::stable_sort(configs, {}, &Config::penalty);
   return configs;
 }

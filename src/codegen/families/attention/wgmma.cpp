@@ -197,11 +197,8 @@ class WgmmaAttention {
     return stage;
   }
 
-  /// Gives the stage of the values.
-  std::string start_sums(const Work& work) {
-    std::string stage = values_.await();
+  void start_sums(const Work& work, const std::string& stage) {
     group_product::start(kernel_, attention_.type, work.sums, work.weights, {slabs_.values, values_.address(stage)});
-    return stage;
   }
 
   /// While the tensor cores add one block's values to the sums, the work-items weigh the next block's scores.
@@ -214,24 +211,28 @@ class WgmmaAttention {
     work.softmax.weigh(work.scores, cursor);
     work.weights.pack(kernel_, work.scores, attention_.type);
     work.tile.advance(cursor);
+    const std::string values = kernel_.declare({DType::U32}, "values", " = " + values_.await());
     {
       const auto blocks = kernel_.rolled("while ({})", work.tile.is_inside(cursor));
       const std::string keys = start_scores(work, config_.turns);
-      const std::string values = start_sums(work);
+      start_sums(work, values);
       if (config_.turns) pass_turn();
       group_product::await(kernel_, 1, &work.scores);
       keys_.release(keys);
       work.softmax.weigh(work.scores, cursor);
       work.tile.advance(cursor);
+      // Its loop also keeps the compiler from moving the next wait up, before the weights.
+      const std::string next = values_.await();
       group_product::await(kernel_, 0, &work.sums, &work.weights);
       values_.release(values);
+      kernel_.line("{} = {};", values, next);
       work.softmax.decay_sums();
       work.weights.pack(kernel_, work.scores, attention_.type);
     }
     after_last_scores();
-    const std::string last = start_sums(work);
+    start_sums(work, values);
     group_product::await(kernel_, 0, &work.sums, &work.weights);
-    values_.release(last);
+    values_.release(values);
   }
 
   void consume(KeyBlocks& tile) {
