@@ -36,7 +36,8 @@ Contents::Contents(store::Store& store) {
         Fusion{record.id, record.name, frontend::text_of(*definition), definition->signature().dimensions,
                store.list<store::Request>(record.id), store.list<store::Plan>(record.id)});
     std::ranges::sort(fusion.plans, {}, [](const store::Plan& plan) {
-      return std::tuple(plan.device, plan.variant.general(), !plan.variant.dense, plan.variant.is_general(), plan.variant);
+      return std::tuple(plan.device, plan.variant.general(), !plan.variant.dense, plan.variant.is_general(),
+                        plan.variant);
     });
   });
   std::ranges::stable_sort(fusions, {}, &Fusion::name);

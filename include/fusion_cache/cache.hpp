@@ -114,9 +114,10 @@ class FUSION_CACHE_API Cache {
   /// launch it needs its file: where that is missing or damaged, it throws rather than risk an earlier version.
   [[nodiscard]] Fusion find(std::string_view name_or_id) const;
 
-  /// Enqueues the fusion and returns; on a hit, it never copies or waits. Named dimensions come from the shapes. An
-  /// output may be the very same view as an input that is read only at the same index. Any other overlap with an output
-  /// is refused.
+  /// Enqueues the fusion and returns; on a hit, it never waits. Named dimensions come from the shapes. An output may be
+  /// the very same view as an input that is read only at the same index, or that an earlier step has finished with.
+  /// Where steps are fused, that input is copied first; nothing else ever is. Any other overlap with an output is
+  /// refused.
   void launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
               const LaunchOptions& options = {});
   void launch(const Fusion& fusion, std::initializer_list<TensorView> inputs, std::initializer_list<TensorView> outputs,

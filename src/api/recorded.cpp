@@ -39,7 +39,8 @@ std::vector<runtime::Case> recorded_cases(store::Catalog& catalog, const std::ve
     for (store::Request& request : catalog.list<store::Request>(record.id)) {
       if (request.sizes.size() != signature.dimensions.size() || !signature.accepts(request.sizes)) continue;
       const auto layout_of = [&](std::size_t tensor) { return request.variant.layout_of(tensor); };
-      cases.push_back(runtime::Case::of(definition, std::move(request.sizes)).laid_out(tabulated(signature.tensor_count(), layout_of)));
+      cases.push_back(runtime::Case::of(definition, std::move(request.sizes))
+                          .laid_out(tabulated(signature.tensor_count(), layout_of)));
     }
   }
   return cases;

@@ -42,10 +42,13 @@ class GeneratedProblem : public Problem {
     return texts;
   }
   [[nodiscard]] bool knows(const std::string& config) const override { return find(config) != nullptr; }
-  [[nodiscard]] bool is_bound_by_memory() const override { return !attends() && spec_.domain().kind != plan::Domain::Kind::Product; }
+  [[nodiscard]] bool is_bound_by_memory() const override {
+    return !attends() && spec_.domain().kind != plan::Domain::Kind::Product;
+  }
 
   [[nodiscard]] bool has_slow_reference() const override {
-    return (attends() ? elements_of_keys(identity().sizes) : spec_.domain().columns.evaluate(identity().sizes)) > kLongestQuickRow;
+    return (attends() ? elements_of_keys(identity().sizes) : spec_.domain().columns.evaluate(identity().sizes)) >
+           kLongestQuickRow;
   }
   [[nodiscard]] bool reduces() const override { return attends() || spec_.domain().kind == plan::Domain::Kind::Reduce; }
   [[nodiscard]] std::size_t random_inputs() const override { return spec_.descriptor.parameter_count; }
@@ -53,7 +56,8 @@ class GeneratedProblem : public Problem {
   [[nodiscard]] Candidates candidates() const override {
     const auto text = [](const codegen::Config& config) { return config.text(); };
     const double best = configs_.front().penalty;
-    const std::span hopeful(configs_.begin(), std::ranges::upper_bound(configs_, best + kHopelessPenalty, {}, &codegen::Config::penalty));
+    const std::span hopeful(configs_.begin(),
+                            std::ranges::upper_bound(configs_, best + kHopelessPenalty, {}, &codegen::Config::penalty));
     return {search::Space::of_texts(mapped(hopeful, text)),
             mapped(hopeful, [&](const codegen::Config& config) { return static_cast<float>(config.penalty - best); }),
             mapped(rivals_, text)};
@@ -70,7 +74,8 @@ class GeneratedProblem : public Problem {
     for (double height = 4096;; height /= 16) {
       verify::TestCase test = filled(recipe, height);
       // The first and the last result of an attention each read all the keys of a batch, through a view or two.
-      add_answers(test, spec_.descriptor, recipe.work + (attends() ? 5 * elements_of_keys(recipe.sizes) : 0), recipe.seed);
+      add_answers(test, spec_.descriptor, recipe.work + (attends() ? 5 * elements_of_keys(recipe.sizes) : 0),
+                  recipe.seed);
       if (recipe.spikes == verify::Spikes::None || height == 1 || has_slow_reference() || has_finite_ends(test))
         return test;
     }
@@ -84,7 +89,8 @@ class GeneratedProblem : public Problem {
 
   [[nodiscard]] verify::TestCase filled(const Recipe& recipe, double spike_height) const {
     const ir::Descriptor& kernel = spec_.descriptor;
-    verify::TestCase test = verify::TestCase::shaped(definition().signature(), recipe.sizes, recipe.layout, identity().variant);
+    verify::TestCase test =
+        verify::TestCase::shaped(definition().signature(), recipe.sizes, recipe.layout, identity().variant);
     test.descriptor = kernel.encoded();
     std::int64_t longest_table = 0;
     for (const ir::Node& node : kernel.nodes) {
@@ -102,9 +108,11 @@ class GeneratedProblem : public Problem {
         test.scalars.push_back(ir::load_element(value.data(), type));
         continue;
       }
-      // With wider scores, a few keys decide each row, and its result is not lost among the roundings of all the weights.
+      // With wider scores, a few keys decide each row, and its result is not lost among the roundings of all the
+      // weights.
       if (attends() && range == verify::ValueRange{}) range = {2 * range.low, 2 * range.high, range.integer_limit};
-      if (recipe.spikes != verify::Spikes::None) range = {range.low, range.high, kQuietIntegerLimit, kLeastQuietInteger};
+      if (recipe.spikes != verify::Spikes::None)
+        range = {range.low, range.high, kQuietIntegerLimit, kLeastQuietInteger};
       if (longest_table > 0) range = {range.low, range.high, std::max(range.integer_limit, longest_table)};
       input->pattern = random_pattern(type, input->place.end + 1, seed, range);
       add_spikes(*input++, recipe.spikes, range, spike_height);

@@ -77,7 +77,7 @@ class Problem {
   [[nodiscard]] virtual bool has_slow_reference() const { return false; }
 
  protected:
- static constexpr std::size_t kLeadingConfigs = 4;
+  static constexpr std::size_t kLeadingConfigs = 4;
 
   Problem(definition::SharedDefinition definition, store::Tuning identity)
       : definition_(std::move(definition)), identity_(std::move(identity)) {}

@@ -91,8 +91,8 @@ std::vector<Recipe> Suite::further_recipes() const {
 }
 
 bool Suite::fits(const Recipe& recipe) const {
-  return verify::Rig::fits(device_,
-                           verify::TestCase::shaped(problem_.definition().signature(), recipe.sizes, recipe.layout, problem_.identity().variant));
+  return verify::Rig::fits(device_, verify::TestCase::shaped(problem_.definition().signature(), recipe.sizes,
+                                                             recipe.layout, problem_.identity().variant));
 }
 
 bool Suite::fits() const {

@@ -3,15 +3,17 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "codegen/families/families.hpp"
-#include "base/text.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
 
 std::vector<Family> families_for(const KernelSpec& spec) {
-  std::vector<Family> families{map_stream_cpu_family(),       map_stream_gpu_family(), map_transpose_cpu_family(),
-                               map_transpose_gpu_family(),    reduce_family(),         product_tiles_family(),
-                               product_tensor_cores_family(), product_wgmma_family(), product_packed_family(), product_clblast_family(), attention_wgmma_family(), attention_mma_family(), attention_tiles_family(), attention_packed_family(), attention_decode_gpu_family(), attention_decode_cpu_family()};
+  std::vector<Family> families{map_stream_cpu_family(),       map_stream_gpu_family(),   map_transpose_cpu_family(),
+                               map_transpose_gpu_family(),    reduce_family(),           product_tiles_family(),
+                               product_tensor_cores_family(), product_wgmma_family(),    product_packed_family(),
+                               product_clblast_family(),      attention_wgmma_family(),  attention_mma_family(),
+                               attention_tiles_family(),      attention_packed_family(), attention_decode_gpu_family(),
+                               attention_decode_cpu_family()};
   std::erase_if(families,
                 [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
   return families;
@@ -32,9 +34,6 @@ std::vector<Config> rivals(const KernelSpec& spec) { return configs_of(spec, tru
 std::vector<Config> search_space(const KernelSpec& spec) {
   std::vector<Config> configs = configs_of(spec, false);
   if (configs.empty()) fail(ErrorKind::Device, "no kernel fits this device's limits on work-groups and local memory");
-  if (const char* pick = getenv("FC_PICK")) { // TEMPORARY
-    for (Config& c : configs) { bool ok = true; for (auto& w : split(pick, ',')) ok = ok && (c.text() + " ").find(w + " ") != std::string::npos; if (ok) c.penalty -= 50; }
-  }
   std::ranges::stable_sort(configs, {}, &Config::penalty);
   return configs;
 }

@@ -85,7 +85,8 @@ class AttentionMatch {
       const Shape& from = node(operand(id)).shape;
       return !from.empty() && from.back() == node(id).shape.back();
     };
-    while (is_cast_to(id, node(weighting).type) || (node(id).op == Op::Reshape && keeps_rows())) id = exact(operand(id));
+    while (is_cast_to(id, node(weighting).type) || (node(id).op == Op::Reshape && keeps_rows()))
+      id = exact(operand(id));
     return id;
   }
 
@@ -104,7 +105,8 @@ class AttentionMatch {
     if (works_on_rows(id, Op::Softmax)) scores = exact(operand(id));
     if (node(id).op == Op::Exp) {
       const NodeId logarithm = exact(operand(id));
-      scores = works_on_rows(logarithm, Op::LogSoftmax) ? exact(operand(logarithm)) : less_its(logarithm, Op::LogSumExp);
+      scores =
+          works_on_rows(logarithm, Op::LogSoftmax) ? exact(operand(logarithm)) : less_its(logarithm, Op::LogSumExp);
     }
     if (scores) {
       found_.scores = less_its(*scores, Op::Max).value_or(*scores);

@@ -18,8 +18,6 @@ constexpr int kInputIsPtx = 1;
 constexpr int kMostRegisters = 0;
 constexpr int kErrorLog = 5;
 constexpr int kErrorLogSize = 6;
-constexpr int kTarget = 9;
-constexpr std::uintptr_t kSm90a = 0x10000 + 90;
 
 template <class... Args>
 int try_call(const char* name, Args... args) {
@@ -58,6 +56,32 @@ std::uintptr_t register_limit(const std::string& options) {
   return 0;
 }
 
+/// The driver's linker compiles as if other code could call the kernel, so it ignores `setmaxnreg` and makes each
+/// `wgmma` wait for the last. The driver's PTX compiler, asked directly, sees a whole program.
+std::string compile_for_sm90a(const std::string& ptx) {
+  static const SharedLibrary kCompiler("libnvidia-ptxjitcompiler.so.1");
+  const auto succeeds = [](const char* name, auto... args) {
+    return kCompiler.function<int(decltype(args)...)>(name)(args...) == 0;
+  };
+  void* compiler = nullptr;
+  if (!succeeds("nvPTXCompilerCreate", &compiler, ptx.size(), ptx.c_str()))
+    fail(ErrorKind::Device, "the driver's PTX compiler does not start");
+  const auto fetch = [&](const std::string& getter) {
+    std::size_t size = 0;
+    if (!succeeds((getter + "Size").c_str(), compiler, &size)) return std::string();
+    // A log's size leaves out its terminator, for which the string has room.
+    std::string bytes(size, 0);
+    return succeeds(getter.c_str(), compiler, bytes.data()) ? bytes : "";
+  };
+  const char* target = "--gpu-name=sm_90a";
+  const std::string cubin =
+      succeeds("nvPTXCompilerCompile", compiler, 1, &target) ? fetch("nvPTXCompilerGetCompiledProgram") : "";
+  const std::string log = cubin.empty() ? fetch("nvPTXCompilerGetErrorLog") : "";
+  succeeds("nvPTXCompilerDestroy", &compiler);
+  if (cubin.empty()) fail(ErrorKind::Device, "the driver could not make a cubin: {}", log);
+  return cubin;
+}
+
 }  // namespace
 
 bool cubin_is_equivalent(std::string_view ptx, const std::string& options) {
@@ -80,6 +104,7 @@ std::string retargeted_to_sm90a(const std::string& ptx) {
 }
 
 std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options) {
+  if (ptx.find(".target sm_90a") != std::string::npos) return compile_for_sm90a(ptx);
   // The context is never released: making it again would cost more than all the linking.
   void* context = nullptr;
   call("cuDevicePrimaryCtxRetain", &context, cuda_device_like(device));
@@ -93,8 +118,6 @@ std::string make_cubin(const Device& device, const std::string& ptx, const std::
     values.push_back(value);
   };
   if (const std::uintptr_t limit = register_limit(options); limit > 0) set(kMostRegisters, limit);
-  // Unless it is told, the linker refuses more than 48 KB of local memory.
-  if (ptx.find(".target sm_90a") != std::string::npos) set(kTarget, kSm90a);
   const auto count = static_cast<unsigned>(settings.size());
   void* linker = nullptr;
   char* code = nullptr;

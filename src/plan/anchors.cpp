@@ -33,12 +33,12 @@ class AnchorChooser {
       : nodes_(descriptor.nodes), anchors_(nodes_.size()), users_(nodes_.size()), evaluations_(nodes_.size()) {
     for (NodeId id = 0; id < nodes_.size(); ++id) {
       elements_.push_back(static_cast<double>(variant.greatest(element_count(nodes_[id].shape))));
-      depths_.push_back(multiplies(id)
-                            ? static_cast<double>(variant.greatest(descriptor.operand(nodes_[id]).shape.back()))
-                            : 1);
+      depths_.push_back(
+          multiplies(id) ? static_cast<double>(variant.greatest(descriptor.operand(nodes_[id]).shape.back())) : 1);
       is_score_.push_back(nodes_[id].op == Op::Scores ||
-                          (nodes_[id].op != Op::Attend &&
-                           std::ranges::any_of(nodes_[id].operands, [&](NodeId operand) { return is_score_[operand]; })));
+                          (nodes_[id].op != Op::Attend && std::ranges::any_of(nodes_[id].operands, [&](NodeId operand) {
+                             return is_score_[operand];
+                           })));
       for (const NodeId operand : nodes_[id].operands) {
         if (users_[operand].empty() || users_[operand].back() != id) users_[operand].push_back(id);
       }
@@ -112,7 +112,8 @@ class AnchorChooser {
     constexpr std::size_t kOutputBytes = 2 * (16 + 8 * kMaxRank);
     const bool has_fold = std::ranges::any_of(
         evaluations, [&](const auto& e) { return nodes_[e.first].op == Op::Fold && !anchors_[e.first]; });
-    return evaluations.size() <= (has_fold ? kMaxInlinedWithFolds : kMaxInlined) && arguments_of(evaluations) <= kMaxArgumentBytes - kOutputBytes;
+    return evaluations.size() <= (has_fold ? kMaxInlinedWithFolds : kMaxInlined) &&
+           arguments_of(evaluations) <= kMaxArgumentBytes - kOutputBytes;
   }
 
   [[nodiscard]] NodeId largest_operand(const Node& node) const {

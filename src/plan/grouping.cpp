@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include <utility>
 #include "base/collections.hpp"
 #include "plan/anchors.hpp"
 #include "plan/nest.hpp"
-#include <utility>
 
 namespace fusion_cache::plan {
 namespace {
@@ -30,7 +30,10 @@ bool has_right_factors_alike(const Nest& nest) {
 }  // namespace
 
 Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing)
- : descriptor_(descriptor), shares_factors_(fusing.shared_factors), is_anchor_(choose_anchors(descriptor, variant)), group_of_(descriptor.nodes.size()) {
+    : descriptor_(descriptor),
+      shares_factors_(fusing.shared_factors),
+      is_anchor_(choose_anchors(descriptor, variant)),
+      group_of_(descriptor.nodes.size()) {
   for (NodeId id = 0; id < descriptor.nodes.size(); ++id) {
     if (is_anchor_[id]) place(id);
   }
@@ -109,7 +112,9 @@ void Grouping::place(NodeId anchor) {
   for (const NodeId id : reads) {
     if (is_anchor_[id]) producer = std::max(producer.value_or(0), group_of_[id]);
   }
-  const auto is_product = [&](NodeId id) { return ir::operation(descriptor_.nodes[id].op).category == ir::Category::Product; };
+  const auto is_product = [&](NodeId id) {
+    return ir::operation(descriptor_.nodes[id].op).category == ir::Category::Product;
+  };
   if (descriptor_.nodes[anchor].op == ir::Op::Product && try_sharing(anchor, producer ? *producer + 1 : 0)) return;
   if (!is_product(anchor)) {
     if (const auto twin = group_of_twin(anchor); twin && twin >= producer && try_joining(anchor, *twin)) return;

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "ir/graph.hpp"
-#include "plan/variant.hpp"
 #include "plan/fusing.hpp"
+#include "plan/variant.hpp"
 
 namespace fusion_cache::plan {
 

@@ -29,7 +29,8 @@ struct NotOneKernel {};
 class Lowering {
  public:
   /// In an attention, `heads` neighbouring batches count as further rows of one.
-  Lowering(const ir::Descriptor& kernel, const Variant& variant, const std::optional<Index>& element, std::int64_t heads)
+  Lowering(const ir::Descriptor& kernel, const Variant& variant, const std::optional<Index>& element,
+           std::int64_t heads)
       : kernel_(kernel), variant_(variant), next_symbol_(kernel.symbol_count) {
     const Domain whole = Domain::of(kernel);
     Domain& domain = nest_.domain = whole;
@@ -291,7 +292,11 @@ class Lowering {
     for (std::int64_t term = 1; term < node.integers[1]; ++term) {
       at.back() = Index::within(Index(term), count);
       const ValueId next = value_of(node.operands[0], place(at));
-      const ValueId joined = add({.kind = Kind::Apply, .type = node.type, .op = static_cast<Op>(node.integers[0]), .operands = {result, next}, .joins_terms = true});
+      const ValueId joined = add({.kind = Kind::Apply,
+                                  .type = node.type,
+                                  .op = static_cast<Op>(node.integers[0]),
+                                  .operands = {result, next},
+                                  .joins_terms = true});
       if (at.back() == Index(term)) {
         result = joined;
         continue;
@@ -319,11 +324,12 @@ class Lowering {
   ValueId product(const Node& node) {
     const Index depth = Index::variable(Variable::Depth, nest_.domain.depth);
     const Index column = Index::variable(Variable::Column, node.shape.back());
-    return add({.kind = Kind::Product,
-                .type = node.type,
-                .operands = {factor(node, 0, batch_of(node), {row_, depth}), factor(node, 1, batch_of(node), {depth, column})},
-                .size = node.shape.back(),
-                .variables = only(Variable::Batch) | only(Variable::Row) | only(Variable::Column)});
+    return add(
+        {.kind = Kind::Product,
+         .type = node.type,
+         .operands = {factor(node, 0, batch_of(node), {row_, depth}), factor(node, 1, batch_of(node), {depth, column})},
+         .size = node.shape.back(),
+         .variables = only(Variable::Batch) | only(Variable::Row) | only(Variable::Column)});
   }
 
   /// The queries come first, also where the fusion transposes the scores.
@@ -380,7 +386,8 @@ std::optional<Nest> lower(const ir::Descriptor& kernel, const Variant& variant, 
   // Heads that share their keys and values become rows of one batch, so that those are read once.
   const auto attend = std::ranges::find(kernel.nodes, Op::Attend, &Node::op);
   const Size batches = Domain::of(kernel).batches;
-  for (std::int64_t heads = attend == kernel.nodes.end() ? 1 : std::clamp<std::int64_t>(attend->integers[1], 1, kMostGatheredRows);
+  for (std::int64_t heads =
+           attend == kernel.nodes.end() ? 1 : std::clamp<std::int64_t>(attend->integers[1], 1, kMostGatheredRows);
        heads > 0; --heads) {
     try {
       if (batches.divided_exactly(heads)) return Lowering(kernel, variant, element, heads).run();

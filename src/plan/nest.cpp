@@ -1,8 +1,8 @@
 #include "plan/nest.hpp"
 
+#include <utility>
 #include "base/collections.hpp"
 #include "ir/typing.hpp"
-#include <utility>
 
 namespace fusion_cache::plan {
 

@@ -12,9 +12,9 @@ inline constexpr std::int64_t kMostGatheredRows = 64;
 /// The loops of one kernel.
 struct Domain {
   enum class Kind : std::uint8_t {
-    Map,      ///< `rows` independent elements
-    Reduce,   ///< `rows` results, each over `columns` elements
-    Product,  ///< `batches` products of a `rows` x `depth` and a `depth` x `columns` matrix
+    Map,        ///< `rows` independent elements
+    Reduce,     ///< `rows` results, each over `columns` elements
+    Product,    ///< `batches` products of a `rows` x `depth` and a `depth` x `columns` matrix
     Attention,  ///< `batches` times, `rows` queries meet `keys` keys of `depth` elements, whose values have `columns`
   };
   Kind kind = Kind::Map;
@@ -52,7 +52,7 @@ struct Value {
   Index index = {};
   ir::Size size = {};
   Variables variables = 0;
-  bool is_folded = false;  ///< a part of a short reduction that is written out term by term
+  bool is_folded = false;    ///< a part of a short reduction that is written out term by term
   bool joins_terms = false;  ///< one of its steps
 
   /// Whether a family computes it in loops of its own.

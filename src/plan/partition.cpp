@@ -16,7 +16,8 @@ class Wirer {
  public:
   Wirer(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing)
       : variant_(variant),
-        simple_(simplify(fusion, variant, fusing)), grouping_(simple_.descriptor, variant.restricted(simple_.symbols), fusing) {
+        simple_(simplify(fusion, variant, fusing)),
+        grouping_(simple_.descriptor, variant.restricted(simple_.symbols), fusing) {
     std::uint32_t scalars = 0;
     for (NodeId id = 0; id < fusion.parameter_count; ++id)
       slots_[id] = fusion.nodes[id].op == ir::Op::Tensor ? inputs_++ : scalars++;

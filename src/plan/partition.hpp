@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plan/variant.hpp"
 #include "plan/fusing.hpp"
+#include "plan/variant.hpp"
 
 namespace fusion_cache::plan {
 

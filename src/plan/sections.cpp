@@ -33,7 +33,8 @@ Sectioning section_outputs(const ir::Descriptor& kernel) {
     if (!joined.empty()) result.products.emplace_back(joined.begin(), joined.end());
   }
   result.of_output = mapped(kernel.outputs, [&](ir::NodeId output) -> std::size_t {
-    const auto found = std::ranges::find_if(result.products, [&](const auto& products) { return meets(output, products); });
+    const auto found =
+        std::ranges::find_if(result.products, [&](const auto& products) { return meets(output, products); });
     return found == result.products.end() ? 0 : static_cast<std::size_t>(found - result.products.begin());
   });
   return result;

@@ -95,7 +95,8 @@ class Folder {
     const ir::Node& operand = simple_.operand(node);
     const bool is_product = node.op == ir::Op::Product;
     if (is_product && node.shape.size() == kMaxRank) return 0;
-    const std::int64_t terms = most(is_product ? ir::Shape{operand.shape.back()} : reduced_extents(node, operand.shape));
+    const std::int64_t terms =
+        most(is_product ? ir::Shape{operand.shape.back()} : reduced_extents(node, operand.shape));
     const bool is_broadcast = !is_product && cost.largest_source < most(operand.shape) / 4;
     const std::int64_t limit = is_broadcast                        ? kMostBroadcastTerms
                                : ir::is_narrow_float(operand.type) ? kMostNarrowProductTerms

@@ -1,14 +1,14 @@
 #include "plan/simplify.hpp"
 
-#include "base/collections.hpp"
-#include "plan/folding.hpp"
-#include "plan/idioms.hpp"
-#include "plan/rows.hpp"
-#include "ir/attention.hpp"
-#include "plan/fused_attention.hpp"
-#include "plan/nest.hpp"
-#include "plan/short_reductions.hpp"
 #include <set>
+#include "base/collections.hpp"
+#include "ir/attention.hpp"
+#include "plan/folding.hpp"
+#include "plan/fused_attention.hpp"
+#include "plan/idioms.hpp"
+#include "plan/nest.hpp"
+#include "plan/rows.hpp"
+#include "plan/short_reductions.hpp"
 
 namespace fusion_cache::plan {
 namespace {
@@ -73,10 +73,10 @@ class Simplifier {
         return expand_reduction(graph_, node, graph_.wide(operands[0]), shape);
       case Category::RowFunction: return expand_row_function(graph_, node, widened());
       case Category::Product:
- if (scores_.contains(original)) return add_scores(graph_, operands[0], operands[1], node.type);
- return product(graph_.converted(operands[0], node.type), graph_.converted(operands[1], node.type), shape);
+        if (scores_.contains(original)) return add_scores(graph_, operands[0], operands[1], node.type);
+        return product(graph_.converted(operands[0], node.type), graph_.converted(operands[1], node.type), shape);
       case Category::Fold: return graph_.add(node.op, operands, node.integers);
- case Category::Elementwise: break;
+      case Category::Elementwise: break;
     }
     if (node.op == Op::Cast)
       return graph_.type_of(operands[0]) == node.type ? operands[0]
@@ -149,7 +149,8 @@ class Simplifier {
     const bool is_thin =
         variant_.greatest(left[left.size() - 2]) <= kFewRows || variant_.greatest(right.back()) <= kFewColumns;
     if (!is_thin || rank == kMaxRank) return graph_.reshape(graph_.add(Op::Product, {a, b}), shape);
-    const NodeId terms = graph_.apply(Op::Multiply, {graph_.wide(graph_.with_axis(a, 0)), graph_.wide(graph_.with_axis(b, 2))});
+    const NodeId terms =
+        graph_.apply(Op::Multiply, {graph_.wide(graph_.with_axis(a, 0)), graph_.wide(graph_.with_axis(b, 2))});
     return graph_.reshape(reduce(graph_, Op::Sum, terms, {0, rank - 1}), shape);
   }
 

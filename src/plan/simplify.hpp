@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ir/graph.hpp"
-#include "plan/variant.hpp"
 #include "plan/fusing.hpp"
+#include "plan/variant.hpp"
 
 namespace fusion_cache::plan {
 

@@ -69,6 +69,8 @@ Estimate apply(ir::Op op, DType type, const Estimate& a, const Estimate& b, cons
     // GELU's far negative tail is held to an error relative to its operand.
     const double scale = std::abs(op == ir::Op::Gelu ? x[0] : real);
     error += kFunctionUlps * (epsilon(type) * scale + least_normal(type));
+    // SiLU is its operand times a sigmoid, which may be flushed to 0.
+    if (row.name == "silu" && std::abs(real) < std::abs(x[0]) * least_normal(type)) error += std::abs(real);
   } else if (error > 0 || (ir::rounded(real, arithmetic) != real)) {
     error += epsilon(type) * (std::abs(real) + error) + least_normal(type);
   }

@@ -3,9 +3,9 @@
 #include <functional>
 #include <unordered_map>
 
+#include <array>
 #include "ir/descriptor.hpp"
 #include "reference/estimate.hpp"
-#include <array>
 
 namespace fusion_cache::reference {
 

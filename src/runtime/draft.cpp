@@ -136,7 +136,7 @@ store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const ope
 }
 
 Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problems, Cut cut)
- : plan_(plan_key(wanted.definition->id(), wanted.variant, device)) {
+    : plan_(plan_key(wanted.definition->id(), wanted.variant, device)) {
   const ir::Signature& signature = wanted.definition->signature();
   const auto add = [&](const definition::SharedDefinition& kernel, const plan::Variant& variant,
                        const plan::Wiring& wiring, const std::string& name) {

@@ -11,8 +11,6 @@
 namespace fusion_cache::runtime {
 namespace {
 
-
-
 bool writes_over_inputs(const ir::Signature& signature, const opencl::Bindings& bindings) {
   const auto roots = mapped(std::span(bindings.buffers).first(signature.tensor_count()), [](cl_mem buffer) {
     auto* const parent =
@@ -165,8 +163,9 @@ void Engine::bind_views(const LoadedPlan& ready) {
   }
 }
 
-void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options, std::span<const std::size_t> copied) {
- // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
+void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options,
+                     std::span<const std::size_t> copied) {
+  // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
   for (std::size_t i = 0; i < ready.temporaries.size(); ++i) {
     bindings.buffers.push_back(pooled(i + 1, ready.temporaries[i].evaluate(bindings.symbols)));
@@ -188,7 +187,8 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
     bindings.buffers[input] = pooled(++slot, tensor.end - tensor.begin);
     bindings.offsets[input] = (tensor.start - tensor.begin) / tensor.element_bytes;
     sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
-      return clEnqueueCopyBuffer(queue_.get(), tensor.root, bindings.buffers[input], static_cast<std::size_t>(tensor.begin), 0,
+      return clEnqueueCopyBuffer(queue_.get(), tensor.root, bindings.buffers[input],
+                                 static_cast<std::size_t>(tensor.begin), 0,
                                  static_cast<std::size_t>(tensor.end - tensor.begin), count, wait_for, event);
     });
   }
@@ -242,7 +242,8 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   };
   bind();
   definition->classify(views_.sizes(), true, variant_);
-  if (definition->own_kernel() == nullptr) variant_.set_layouts(views_.layouts(!queue_.device().target.has_unaligned_vectors()));
+  if (definition->own_kernel() == nullptr)
+    variant_.set_layouts(views_.layouts(!queue_.device().target.has_unaligned_vectors()));
   const auto& variants = loaded_[definition->id()].variants;
   const auto found = variants.find(variant_);
   std::shared_ptr<LoadedPlan> prepared;

@@ -53,7 +53,8 @@ class Engine {
   cl_mem pooled(std::size_t slot, std::int64_t bytes);
   void bind_views(const LoadedPlan& ready);
   /// The `copied` inputs, which must be those of `views_`, are read from copies.
-  void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options, std::span<const std::size_t> copied = {});
+  void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options,
+               std::span<const std::size_t> copied = {});
 
   opencl::Queue queue_;
   CacheOptions options_;

@@ -64,7 +64,8 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
 }
 
 std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
-  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place, plan.judge, plan.in_place_by_copy});
+  auto loaded = std::make_shared<LoadedPlan>(
+      LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place, plan.judge, plan.in_place_by_copy});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const store::PlanStep& step = plan.steps[i];
     if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {
@@ -113,7 +114,7 @@ std::shared_ptr<LoadedPlan> Loader::build_draft(const Case& wanted, const Draft&
   std::map<Hash, build::Built> all;
   bool is_stored = true;
   for (const build::Problem* problem : draft.problems()) {
- if (all.contains(problem->key())) continue;
+    if (all.contains(problem->key())) continue;
     const std::size_t compiles = pipeline.compiles();
     const build::Built built = pipeline.build(*problem);
     count({pipeline.compiles() - compiles});

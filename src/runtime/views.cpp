@@ -128,7 +128,7 @@ void Views::place(std::size_t which, const TensorView& view) {
   tensor.root = parent == nullptr ? view.buffer : parent;
   tensor.begin = static_cast<std::int64_t>(origin + first * tensor.element_bytes);
   tensor.start = static_cast<std::int64_t>(origin) + view.offset * tensor.element_bytes;
- tensor.end = static_cast<std::int64_t>(origin + (last + 1) * tensor.element_bytes);
+  tensor.end = static_cast<std::int64_t>(origin + (last + 1) * tensor.element_bytes);
 }
 
 std::span<const plan::Layout> Views::layouts(bool needs_alignment) {
@@ -136,10 +136,13 @@ std::span<const plan::Layout> Views::layouts(bool needs_alignment) {
     if (needs_alignment && tensor.start % plan::kAlignedBytes != 0) return plan::Layout::Strided;
     if (tensor.is_row_major) return plan::Layout::Dense;
     const auto shape = tensor.view->shape.values();
-    const auto is_aligned = [&](std::int64_t stride) { return stride * tensor.element_bytes % plan::kAlignedBytes == 0; };
+    const auto is_aligned = [&](std::int64_t stride) {
+      return stride * tensor.element_bytes % plan::kAlignedBytes == 0;
+    };
     const bool has_dense_rows = shape.back() == 1 || tensor.strides.at(shape.size() - 1) == 1;
     return has_dense_rows && std::ranges::all_of(std::span(tensor.strides).first(shape.size() - 1), is_aligned)
-               ? plan::Layout::Pitched : plan::Layout::Strided;
+               ? plan::Layout::Pitched
+               : plan::Layout::Strided;
   };
   layouts_.resize(tensors_.size());
   std::ranges::transform(tensors_, layouts_.begin(), layout_of);
@@ -169,7 +172,7 @@ void Views::check_access(cl_context context) const {
 }
 
 std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy) const {
- std::vector<std::size_t> copied;
+  std::vector<std::size_t> copied;
   const std::size_t inputs = signature_->inputs.size();
   for (std::size_t which = inputs; which < tensors_.size(); ++which) {
     const Tensor& output = tensors_[which];
@@ -190,9 +193,9 @@ std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, 
       if (share_a_byte(other, output))
         refuse("{}: {} overlaps {}; only the very same view of an input can be written in place", signature_->name,
                describe(which), describe(earlier));
- }
- }
- return copied;
+    }
+  }
+  return copied;
 }
 
 }  // namespace fusion_cache::runtime

@@ -9,7 +9,7 @@ namespace fusion_cache::runtime {
 /// Checks the caller's tensors for one launch. It keeps its memory, so that a launch allocates nothing.
 class Views {
  public:
- using InputsOfOutputs = std::vector<std::vector<std::uint32_t>>;
+  using InputsOfOutputs = std::vector<std::vector<std::uint32_t>>;
 
   /// Works out the dimensions. Refuses tensors that have the wrong shape or reach outside their buffers.
   void bind(const ir::Signature& signature, std::span<const TensorView> inputs, std::span<const TensorView> outputs);
@@ -23,7 +23,8 @@ class Views {
   void check_access(cl_context context) const;
   /// Refuses an output that shares memory with anything but the very view of one of the inputs that are listed for it.
   /// Gives the inputs that have to be copied for that.
-  [[nodiscard]] std::vector<std::size_t> check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy) const;
+  [[nodiscard]] std::vector<std::size_t> check_overlaps(const InputsOfOutputs& in_place,
+                                                        const InputsOfOutputs& by_copy) const;
 
   [[nodiscard]] std::size_t count() const { return tensors_.size(); }
   [[nodiscard]] const TensorView& view(std::size_t which) const { return *tensors_[which].view; }
@@ -52,7 +53,7 @@ class Views {
   std::vector<std::optional<std::span<const std::int64_t>>> shapes_;
   std::vector<std::int64_t> sizes_;
   std::vector<Tensor> tensors_;
- std::vector<plan::Layout> layouts_;
+  std::vector<plan::Layout> layouts_;
 };
 
 }  // namespace fusion_cache::runtime

@@ -47,7 +47,11 @@ void fall_back(const opencl::Device& device, store::Catalog& catalog, std::vecto
   std::vector<Order*> again;
   for (Order& order : orders) {
     if (!order.drafts[0].has_fallback() || !failure_of(order.drafts[0], totals)) continue;
-    catalog.warn(fmt::format("{} falls back to its plain cut, since a fused kernel does not work here", order.wanted.label()));
+    try {
+      std::rethrow_exception(failure_of(order.drafts[0], totals));
+    } catch (const std::exception& error) {
+      catalog.warn(fmt::format("{} falls back to its plain cut: {}", order.wanted.label(), error.what()));
+    }
     if (order.drafts.size() > 1) continue;
     order.drafts = {Draft(order.wanted, device, problems, Cut::Plain)};
     again.push_back(&order);
@@ -96,13 +100,16 @@ Warmed warm(const opencl::Device& device, store::Catalog& catalog, const std::ve
       add(i, sliced, false);
   }
 
-  Warmed warmed{{}, std::vector<std::exception_ptr>(cases.size()),
-                build_all(device, catalog, tabulated(orders.size(), [&](std::size_t i) { return &orders[i]; }), options)};
+  Warmed warmed{
+      {},
+      std::vector<std::exception_ptr>(cases.size()),
+      build_all(device, catalog, tabulated(orders.size(), [&](std::size_t i) { return &orders[i]; }), options)};
   fall_back(device, catalog, orders, problems, options, warmed.totals);
   for (const Order& order : orders) {
     const std::optional<store::Plan> plan = fastest_plan(order, warmed.totals, catalog);
     warmed.plans.push_back(plan.value_or(store::Plan{}));
-    if (!plan && !warmed.failures[order.which]) warmed.failures[order.which] = failure_of(order.drafts.back(), warmed.totals);
+    if (!plan && !warmed.failures[order.which])
+      warmed.failures[order.which] = failure_of(order.drafts.back(), warmed.totals);
   }
   catalog.write([&](store::Store& store) {
     for (const store::Plan& plan : warmed.plans) {

@@ -39,7 +39,7 @@ struct DefinitionRecord {
 /// Sizes that someone warmed or launched. With the definition, they are enough to rebuild all the rest.
 struct Request {
   static constexpr std::string_view kTable = "requests";
- static constexpr int kFormat = 3;
+  static constexpr int kFormat = 3;
   Hash fusion;
   plan::Variant variant;
   std::vector<std::int64_t> sizes;
@@ -66,7 +66,7 @@ struct PlanStep {
 /// by the strides of its inputs and outputs.
 struct Plan {
   static constexpr std::string_view kTable = "plans";
- static constexpr int kFormat = 3;
+  static constexpr int kFormat = 3;
   Hash fusion;
   plan::Variant variant;
   std::string device;
@@ -78,7 +78,8 @@ struct Plan {
   double time_ns = 0;  ///< 0 unless every step is tuned
   std::uint32_t generator_version = 1;
   Judge judge = {};
-  /// For each output, further inputs whose very view it may be, if the input is copied first. Empty where there are none.
+  /// For each output, further inputs whose very view it may be, if the input is copied first. Empty where there are
+  /// none.
   std::vector<std::vector<std::uint32_t>> in_place_by_copy = {};
 
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
@@ -89,14 +90,14 @@ struct Plan {
     archive(self.fusion, self.variant, self.device, self.generator, self.steps, self.rivals, self.temporaries,
             self.in_place, self.time_ns);
     if (archive.has_format(2)) archive(self.generator_version, self.judge);
- if (archive.has_format(3)) archive(self.in_place_by_copy);
+    if (archive.has_format(3)) archive(self.in_place_by_copy);
   }
 };
 
 /// The outcome of a search.
 struct Tuning {
   static constexpr std::string_view kTable = "tunings";
- static constexpr int kFormat = 3;
+  static constexpr int kFormat = 3;
   Hash kernel;
   plan::Variant variant;
   std::string device;
@@ -126,7 +127,7 @@ struct Tuning {
             self.config, self.source, self.time_ns, self.noise, self.default_ns, self.rival_config, self.rival_type,
             self.rival_ns, self.bytes, self.bandwidth, self.budget_seconds, self.is_exhaustive);
     if (archive.has_format(2)) Provenance::later_fields(self.verified, archive);
- if (archive.has_format(3)) archive(self.families);
+    if (archive.has_format(3)) archive(self.families);
   }
 };
 

@@ -47,8 +47,9 @@ bool is_worth_searching(const Problem& problem, store::Catalog& catalog, const O
 /// One thread drives each worker: first through trials until the budget is spent, then through the finals.
 class Session {
  public:
-  Session(const opencl::Device& device, store::Catalog& catalog, const Options& options, std::span<const Contest> contests = {})
- : device_(device), catalog_(catalog), options_(options), contests_(contests) {}
+  Session(const opencl::Device& device, store::Catalog& catalog, const Options& options,
+          std::span<const Contest> contests = {})
+      : device_(device), catalog_(catalog), options_(options), contests_(contests) {}
 
   void add(Problem& problem, bool searches) {
     searches = searches && fits(problem);
@@ -214,7 +215,7 @@ class Session {
   const opencl::Device& device_;
   store::Catalog& catalog_;
   const Options& options_;
- std::span<const Contest> contests_;
+  std::span<const Contest> contests_;
   const Stopwatch clock_;
   std::deque<Job> jobs_;
   std::size_t searched_ = 0;
@@ -236,7 +237,8 @@ void Totals::add(Totals more) {
   failures.merge(more.failures);
 }
 
-Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks, const Options& options, std::span<const Contest> contests) {
+Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::vector<Task>& tasks,
+            const Options& options, std::span<const Contest> contests) {
   const auto sharers = static_cast<double>(std::ranges::count(tasks, true, &Task::searches));
   const auto searches = [&](const Task& task) {
     return task.searches && options.budget_seconds > 0 &&
@@ -263,7 +265,7 @@ Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::ve
     totals.failures.erase(task.problem->key());
   }
   totals.add(second.run());
-return totals;
+  return totals;
 }
 
 }  // namespace fusion_cache::tune

@@ -14,7 +14,7 @@ Placement Placement::of(std::vector<std::int64_t> shape, DType type, Layout layo
   switch (layout) {
     case Layout::Plain: break;
     case Layout::Pitched:
- case Layout::Aligned: place.begin = 512 * (1 + turn) / ir::bytes_of(type); break;
+    case Layout::Aligned: place.begin = 512 * (1 + turn) / ir::bytes_of(type); break;
     case Layout::Word: place.begin = 16 * (1 + 2 * turn) / ir::bytes_of(type); break;
     default: place.begin = 3 + 2 * turn;
   }
@@ -34,7 +34,8 @@ Placement Placement::of(std::vector<std::int64_t> shape, DType type, Layout layo
     place.offset += is_reversed ? stride * steps : 0;
     last += stride * steps;
     stride = stride * (steps + 1) + (place.is_contiguous ? 0 : 1 + turn % 3);
-    if (const std::int64_t step = 32 / ir::bytes_of(type); layout == Layout::Pitched) stride = (stride / step + turn + 1) * step;
+    if (const std::int64_t step = 32 / ir::bytes_of(type); layout == Layout::Pitched)
+      stride = (stride / step + turn + 1) * step;
   }
   place.end = place.begin + (place.count() > 0 ? last + 1 : 0);
   return place;

@@ -11,7 +11,8 @@ ir::Number TestCase::Tensor::at(std::int64_t index) const {
                           type);
 }
 
-TestCase TestCase::shaped(const ir::Signature& signature, std::span<const std::int64_t> sizes, Layout layout, const plan::Variant& variant) {
+TestCase TestCase::shaped(const ir::Signature& signature, std::span<const std::int64_t> sizes, Layout layout,
+                          const plan::Variant& variant) {
   TestCase test{{sizes.begin(), sizes.end()}};
   for (std::size_t i = 0; i < signature.tensor_count(); ++i) {
     const ir::TensorType& tensor = signature.tensor(i);
@@ -19,8 +20,7 @@ TestCase TestCase::shaped(const ir::Signature& signature, std::span<const std::i
     if (!variant.dense && variant.layout_of(i) == plan::Layout::Pitched) own = Layout::Pitched;
     if (!variant.dense && variant.layout_of(i) == plan::Layout::Dense)
       own = layout == Layout::Padded ? Layout::Aligned : Layout::Word;
-    test.tensors.push_back({tensor.name, tensor.type,
-                            Placement::of(evaluate(tensor.shape, sizes), tensor.type, own, i),
+    test.tensors.push_back({tensor.name, tensor.type, Placement::of(evaluate(tensor.shape, sizes), tensor.type, own, i),
                             i >= signature.inputs.size()});
   }
   return test;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "definition/own_kernel.hpp"
+#include "plan/variant.hpp"
 #include "reference/evaluator.hpp"
 #include "verify/placement.hpp"
-#include "plan/variant.hpp"
 
 namespace fusion_cache::verify {
 
@@ -56,8 +56,8 @@ struct TestCase {
   std::optional<program::Program> baseline = {};
   double tolerance = 0;
 
-  /// Tensors of the signature's shapes, without contents. Where the variant has a layout for each tensor, `layout` is that
-  /// of the strided ones.
+  /// Tensors of the signature's shapes, without contents. Where the variant has a layout for each tensor, `layout` is
+  /// that of the strided ones.
   static TestCase shaped(const ir::Signature& signature, std::span<const std::int64_t> sizes,
                          Layout layout = Layout::Plain, const plan::Variant& variant = {});
 

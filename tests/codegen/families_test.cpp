@@ -86,11 +86,13 @@ TEST_CASE("transposed and sliced factors, and views of the result, need no copy"
 
 TEST_CASE("tensor cores are right with either factor in either layout, in batches, and with any epilogue") {
   if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
-  const auto families = check("def f(a: f16[M, K], w: f16[K, N], b: f16[N]): return gelu(a @ w + b)", {300, 520, 392}, 4);
+  const auto families =
+      check("def f(a: f16[M, K], w: f16[K, N], b: f16[N]): return gelu(a @ w + b)", {300, 520, 392}, 4);
   CHECK(families.contains("tensor_cores"));
   CHECK(families.contains("wgmma") == queue().device().target.has_wgmma());
   check("def f(a: bf16[M, K], w: bf16[N, K], r: bf16[M, N]): return a @ transpose(w) + r", {7, 2056, 333}, 3);
-  check("def f(a: f16[B, K, M], w: f16[B, K, N]): return cast(transpose(a, [0, 2, 1]) @ w, f32)", {3, 200, 264, 136}, 3);
+  check("def f(a: f16[B, K, M], w: f16[B, K, N]): return cast(transpose(a, [0, 2, 1]) @ w, f32)", {3, 200, 264, 136},
+        3);
   check("def f(a: f16[M, K], w: f16[N, K]): return a @ transpose(w)", {4200, 72, 1300}, 2, Layout::Pitched);
   check("def f(x: bf16[M, K], a: bf16[K, N], b: bf16[K, N]): return silu(x @ a) * (x @ b)", {150, 1040, 200}, 3);
   check("def f(x: f16[M, K], a: f16[200, K], b: f16[72, K]): return x @ transpose(a), x @ transpose(b)", {50, 1040}, 3);
@@ -105,16 +107,19 @@ TEST_SUITE_END();
 TEST_SUITE_BEGIN("attention families");
 
 /// `work` makes the scores from `s`, with `i` and `j` for the positions.
-std::string attention(const std::string& type, const std::string& heads, const std::string& work, const std::string& more = "") {
-  return fmt::format("def f(q: {0}[B, T, {1}], k: {0}[B, S, {1}], v: {0}[B, S, {1}]{3}):\n"
+std::string attention(const std::string& type, const std::string& heads, const std::string& work,
+                      const std::string& more = "") {
+  return fmt::format(
+      "def f(q: {0}[B, T, {1}], k: {0}[B, S, {1}], v: {0}[B, S, {1}]{3}):\n"
       "  i, j = arange(T)[:, None] + (S - T), arange(S)\n  s = q @ transpose(k, [0, 2, 1]) / sqrt({1})\n"
-      "  return softmax({2}) @ v", type, heads, work, more);
+      "  return softmax({2}) @ v",
+      type, heads, work, more);
 }
 
 TEST_CASE("attention is right at ragged sizes, with masks that hide blocks") {
   const auto families = check(attention("f32", "16", "where(j <= i, s, -inf)"), {1, 37, 75}, 1);
   CHECK(families.contains("attention_tiles"));
-  CHECK(families.contains("attention_packed") == !queue().device().is_gpu);
+  CHECK(families.contains("attention_packed") == (queue().device().target.compute_capability == 0));
   // The first rows see no key, so the hidden blocks count after all.
   check(attention("bf16", "20", "where((j <= i) & keep, s, -1e4)", ", keep: bool[S]"), {1, 72, 66}, 1, Layout::Mixed);
 }

@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(Released, "a released cache can be shipped, embedded and warme
 }
 
 TEST_CASE("a cache that a release shipped starts with no compile, and gives what a new compile does") {
-  for (const std::string file : {"format-1.db", "format-2.db"}) {
+  for (const std::string file : {"format-1.db", "format-2.db", "format-3.db"}) {
     Workspace here;
     here.write("shipped.db", fixture(file));
     const auto start = [&](const Words& flags) {

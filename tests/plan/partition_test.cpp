@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "codegen/families/reduce/passes.hpp"
+#include "codegen/generator.hpp"
 #include "definition/coverage.hpp"
 #include "frontend/definitions.hpp"
 #include "plan/nest.hpp"
@@ -77,7 +78,49 @@ TEST_CASE("a logsumexp or a sum costs no kernel beside an earlier softmax or var
 
 TEST_CASE("elementwise work and views need no kernel of their own") {
   check_kernels("pointwise.fuse", {{"adamw", 1}, {"lstm_cell", 1}, {"rope", 1}, {"image_to_planes", 1}});
-  check_kernels("matmul.fuse", {{"matmul_add_relu", 1}, {"bert_ffn_down", 1}, {"bert_qkv", 1}, {"attention", 3}});
+  check_kernels("matmul.fuse", {{"matmul_add_relu", 1}, {"bert_ffn_down", 1}, {"bert_qkv", 1}, {"attention", 1}});
+}
+
+TEST_CASE("attention is one kernel, whose memory grows in step with the tokens") {
+  check_kernels("attention.fuse", {{"encoder_attention", 1},
+                                   {"padded_attention", 1},
+                                   {"causal_attention", 1},
+                                   {"capped_window_attention", 1},
+                                   {"grouped_decode", 1}});
+  const program::Target hopper{.compute_capability = 90, .compute_units = 132, .max_group = 1024, .local_bytes = 49152};
+  const Sizes sizes{1, 16384};
+  for (const auto& definition : frontend::read_definitions(PROJECT_FOLDER "/workloads/attention.fuse")) {
+    const plan::Partition cut = plan_of(*definition, sizes);
+    CHECK(cut.temporaries.empty());
+    for (const program::Target& target : {hopper, program::Target{}, program::Target{.is_cpu = true}}) {
+      const codegen::KernelSpec spec(cut.kernels.at(0).descriptor, cut.kernels.at(0).variant, target);
+      const program::Program program = generate(spec, codegen::search_space(spec).at(0));
+      // One head's scores alone would take 32,768 bytes for each token.
+      CHECK(program.schedule.scratch_bytes.evaluate(sizes) <= 1024 * sizes[1]);
+    }
+  }
+}
+
+TEST_CASE("attention whose weights are wanted too, or whose softmax runs along the queries, keeps the plain cut") {
+  const auto is_fused = [](const std::string& body) {
+    return plan_of("def f(q: f32[T, 64], k: f32[64, T], v: f32[T, 64]): " + body, {256}).is_fused;
+  };
+  CHECK(is_fused("return softmax(q @ k) @ v"));
+  CHECK_FALSE(is_fused("p = softmax(q @ k); return p @ v, p"));
+  CHECK_FALSE(is_fused("return softmax(q @ k, axis=0) @ v"));
+}
+
+TEST_CASE("products of one factor are one kernel on tensor cores, and so is a reduction of short reductions") {
+  const auto kernels = [](const std::string& text, const Sizes& sizes) {
+    const auto definition = definition_of(text);
+    return plan::partition(definition->fusion()->descriptor, definition->classify(sizes, true),
+                           {.shared_factors = true})
+        .kernels.size();
+  };
+  const std::string three = "def f(x: f16[T, 512], a: f16[512, 512], b: f16[512, 512], c: f16[512, 128]): return ";
+  CHECK(kernels(three + "x @ a, x @ b, x @ c", {100}) == 1);
+  CHECK(kernels(three + "silu(x @ a) * (x @ b)", {100}) == 1);
+  CHECK(kernels("def f(x: f32[M, 1, 8], y: f32[N, 8]): return max(sum(x * y, axis=2), axis=1)", {4096, 256}) == 1);
 }
 
 TEST_CASE("a graph of 10,000 operations plans, in a few temporaries") {

@@ -27,8 +27,7 @@ plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes) {
   }
   const auto expected = reference::Evaluator(descriptor, sizes, {bytes.begin(), bytes.end()}).all_outputs();
   plan::Partition cut = plan::partition(descriptor, definition->classify(sizes, true), {.shared_factors = true});
-  const auto actual = interpret(cut, definition->signature(),
-                                sizes, inputs, scalars);
+  const auto actual = interpret(cut, definition->signature(), sizes, inputs, scalars);
   for (std::size_t which = 0; which < expected.size(); ++which) {
     const DType type = descriptor.output(which).type;
     const auto is_right = [&](ir::Number x, const reference::Estimate& y) { return agrees(x, y, type); };
@@ -40,20 +39,21 @@ plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes) {
             : fmt::format("output {}[{}] is {}, not {} within {}", which, got - actual[which].begin(),
                           to_string(*got, type), to_string(wanted->value, type), wanted->error);
     CHECK(difference == "");
- }
- return cut;
+  }
+  return cut;
 }
 
 /// Whether every kernel has a default configuration, and source for it.
 bool can_generate(const RandomGraph& graph, Layout layout, const program::Target& target) {
   const definition::SharedDefinition definition = detail::Access::shared(graph.fusion);
-  return std::ranges::all_of(
-      plan::partition(definition->fusion()->descriptor, variant_of(*definition, graph.sizes, layout), codegen::fusing_for(target)).kernels,
-      [&](const plan::Kernel& kernel) {
-        const codegen::KernelSpec subject(kernel.descriptor, kernel.variant, target);
-        const std::vector<codegen::Config> space = codegen::search_space(subject);
-        return !space.empty() && !generate(subject, space[0]).source.text.empty();
-      });
+  return std::ranges::all_of(plan::partition(definition->fusion()->descriptor,
+                                             variant_of(*definition, graph.sizes, layout), codegen::fusing_for(target))
+                                 .kernels,
+                             [&](const plan::Kernel& kernel) {
+                               const codegen::KernelSpec subject(kernel.descriptor, kernel.variant, target);
+                               const std::vector<codegen::Config> space = codegen::search_space(subject);
+                               return !space.empty() && !generate(subject, space[0]).source.text.empty();
+                             });
 }
 
 TEST_SUITE_BEGIN("random plans");
@@ -67,10 +67,13 @@ TEST_CASE("a plan's loops compute what the reference does, and stay inside their
 }
 
 TEST_CASE("every spelling of attention is fused, and computes what the reference does") {
-  for (const std::uint64_t seed : test_seeds(40)) {
+  for (const std::uint64_t seed : test_seeds(150)) {
     const RandomGraph graph = random_attention(seed);
     INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
-    CHECK(check_plan(graph.fusion, graph.sizes).is_fused);
+    const definition::SharedDefinition definition = detail::Access::shared(graph.fusion);
+    CHECK(plan::partition(definition->fusion()->descriptor, definition->classify(graph.sizes, true)).is_fused);
+    // The interpreter works each score out again for every column.
+    if (seed % 15 == 0) check_plan(graph.fusion, graph.sizes);
   }
 }
 
@@ -84,9 +87,11 @@ TEST_CASE("shared factors and nested reductions are fused, and compute what the 
 
 TEST_CASE("every fused kernel has a default for each kind of device") {
   const auto nvidia = [](std::int32_t capability) {
-    return program::Target{.compute_capability = capability, .compute_units = 132, .max_group = 1024, .local_bytes = 49152};
+    return program::Target{
+        .compute_capability = capability, .compute_units = 132, .max_group = 1024, .local_bytes = 49152};
   };
-  const std::array targets{program::Target{.is_cpu = true}, program::Target{.max_group = 64, .local_bytes = 32768}, nvidia(75), nvidia(86), nvidia(90)};
+  const std::array targets{program::Target{.is_cpu = true}, program::Target{.max_group = 64, .local_bytes = 32768},
+                           nvidia(75), nvidia(86), nvidia(90)};
   for (const std::uint64_t seed : test_seeds(100)) {
     const RandomGraph graph = seed % 3 == 0 ? random_shared_products(seed) : random_attention(seed);
     INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());

@@ -146,6 +146,12 @@ TEST_CASE("the tolerance allows for every order of rounding") {
   CHECK(allows("(-2) ** (x + 1e-9)", {3}, -8));
 }
 
+TEST_CASE("SiLU may be 0 where its sigmoid is below the least normal number, and nowhere else") {
+  const std::vector<Estimate> products = estimates("silu(x) * 1000", DType::F32, {-88.8, -80});
+  CHECK(agrees(ir::Number::of_real(0), products[0], DType::F32));
+  CHECK_FALSE(agrees(ir::Number::of_real(0), products[1], DType::F32));
+}
+
 TEST_CASE("sampled elements equal those of a full evaluation, and nearly all have a finite tolerance") {
   std::size_t samples = 0;
   std::size_t judged = 0;

@@ -54,7 +54,8 @@ void compare(const ir::TensorType& tensor, const verify::Placement& place, std::
 
 plan::Variant variant_of(const definition::Definition& definition, const Sizes& sizes, Layout layout) {
   plan::Variant variant = definition.classify(sizes, true);
-  variant.set_layouts(tabulated(definition.signature().tensor_count(), [&](std::size_t i) { return layout_of(layout, i); }));
+  variant.set_layouts(
+      tabulated(definition.signature().tensor_count(), [&](std::size_t i) { return layout_of(layout, i); }));
   return variant;
 }
 
@@ -151,8 +152,10 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
       scalars.push_back(ir::scalar_from(ir::load_element(arguments[i].data(), node.type), node.type));
   }
 
-  const auto tensors = verify::TestCase::shaped(signature, sizes, layout == Layout::Dense ? verify::Layout::Word : verify::Layout::Scattered,
-                                                variant_of(*definition, sizes, layout)).tensors;
+  const auto tensors = verify::TestCase::shaped(
+                           signature, sizes, layout == Layout::Dense ? verify::Layout::Word : verify::Layout::Scattered,
+                           variant_of(*definition, sizes, layout))
+                           .tensors;
   const auto bytes_around = [&](std::size_t t) { return tensors[t].bytes() + kMarginBytes; };
   std::vector<opencl::Memory> buffers;
   std::vector<TensorView> views;
@@ -161,7 +164,8 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
     const std::size_t width = size_of(tensors[t].type);
     std::string memory(static_cast<std::size_t>(bytes_around(t)), kUntouched);
     for (std::int64_t i = 0; t < contents.size() && i < place.count(); ++i)
-      contents[t].copy(&memory[byte_of(place, tensors[t].type, i)], width, static_cast<std::size_t>(i) * width % contents[t].size());
+      contents[t].copy(&memory[byte_of(place, tensors[t].type, i)], width,
+                       static_cast<std::size_t>(i) * width % contents[t].size());
     views.push_back({buffers.emplace_back(queue().upload(memory)).get(), place.shape, place.offset, place.strides});
   }
   cache().launch(fusion, std::span(views).first(contents.size()), std::span(views).subspan(contents.size()), {scalars});
@@ -180,7 +184,9 @@ std::set<std::string> check_random_configurations(const Fusion& fusion, const Si
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;
   for (const plan::Kernel& kernel :
-       plan::partition(definition->fusion()->descriptor, variant_of(*definition, sizes, layout), codegen::fusing_for(queue().device().target)).kernels) {
+       plan::partition(definition->fusion()->descriptor, variant_of(*definition, sizes, layout),
+                       codegen::fusing_for(queue().device().target))
+           .kernels) {
     const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});
     const Sizes own_sizes = mapped(kernel.wiring.dimensions, [&](std::uint32_t dimension) { return sizes[dimension]; });

@@ -108,7 +108,7 @@ class KernelRun {
         return Number::of_real(ir::rounded(sum, value.type));
       }
       case Value::Kind::Attend: return Number::of_real(ir::rounded(attend(value, point), value.type));
- case Value::Kind::Apply: break;
+      case Value::Kind::Apply: break;
     }
     for (std::size_t i = 0; i < value.operands.size(); ++i) x.at(i) = at(value.operands[i], point);
     if (value.op == Op::Cast) return convert(x[0], from, value.type);
@@ -119,7 +119,9 @@ class KernelRun {
   double attend(const Value& value, const Point& point) {
     const Point row = moved(point, Variable::Column, 0);
     if (!weights_ || weights_->first != row) {
-      auto scores = tabulated(size(nest_.domain.keys), [&](std::int64_t key) { return at(value.operands[0], moved(row, Variable::Key, key)).real(); });
+      auto scores = tabulated(size(nest_.domain.keys), [&](std::int64_t key) {
+        return at(value.operands[0], moved(row, Variable::Key, key)).real();
+      });
       const double peak = value.constant.bits != 0 ? std::ranges::max(scores) : 0;
       for (double& score : scores) score = ir::rounded(std::exp(score - peak), DType::F32);
       weights_ = {row, std::move(scores)};
@@ -179,7 +181,7 @@ class KernelRun {
   const Elements& scalars_;
   std::map<const plan::Atom*, std::optional<std::pair<Point, std::int64_t>>> inner_values_;
   std::optional<std::pair<Point, std::vector<double>>> weights_;  // of the last row that attended
- std::vector<std::optional<std::pair<Point, Number>>> latest_{nest_.values.size()};
+  std::vector<std::optional<std::pair<Point, Number>>> latest_{nest_.values.size()};
 };
 
 }  // namespace

@@ -29,7 +29,8 @@ class Author {
     std::string text = "def f(" + join(parameters_) + "):\n" + body_;
     for (const auto& [word, meaning] : words_) text = replace_all(text, word, meaning);
     const auto definition = definition_of(text);
-    return {fusion_of(text), mapped(definition->signature().dimensions, [&](const std::string& name) { return sizes_.at(name); })};
+    return {fusion_of(text),
+            mapped(definition->signature().dimensions, [&](const std::string& name) { return sizes_.at(name); })};
   }
 
  private:
@@ -56,7 +57,8 @@ void write_heads(Author& author) {
       author.line(fmt::format("{0} = {0}0", name));
     }
     if (name != std::string("q")) {
-      author.line(fmt::format("{0} = reshape(broadcast_to({0}[:, :, None], [$B, $G, $R, $S, {1}]), [$B, $G * $R, $S, {1}])", name, width));
+      author.line(fmt::format(
+          "{0} = reshape(broadcast_to({0}[:, :, None], [$B, $G, $R, $S, {1}]), [$B, $G * $R, $S, {1}])", name, width));
     }
   }
 }
@@ -70,7 +72,7 @@ void write_score_work(Author& author) {
       {"where((i - j < 20) & (i >= j) | (j < 3), s, -inf)", ""},
       {"where(abs(i - j) < 9, s, -30000.0)", ""},
       {"where(j // 16 == maximum(i, 0) // 16, s, -inf)", ""},
-      {"where(j < length[:, None, None, None] % 90, s, -1000.0)", "length: i32[$B]"},
+      {"where(j < length[:, None, None, None] % 90, s, -1000.0)", "length: i64[$B]"},
       {"where(keep, s, -10000.0)", "keep: bool[$B, 1, 1, $S]"},
       {"s + bias", "bias: $type[$G * $R, $T, $S]"},
       {"s - abs(slope)[:, None, None] * cast(abs(i - j), $type) / 16", "slope: $type[$G * $R]"},
@@ -119,11 +121,13 @@ RandomGraph random_shared_products(std::uint64_t seed) {
   const bool is_transposed = author.one_in(2);
   author.parameter("x: $type[$M, $K]");
   for (const auto& [name, width] : {std::pair("a", "$N"), std::pair("b", "$N"), std::pair("c", "$W")}) {
-    author.parameter(fmt::format("w{}: $type[{}, {}]", name, is_transposed ? width : "$K", is_transposed ? "$K" : width));
+    author.parameter(
+        fmt::format("w{}: $type[{}, {}]", name, is_transposed ? width : "$K", is_transposed ? "$K" : width));
     author.line(fmt::format("{0} = x @ {1}(w{0})", name, is_transposed ? "transpose" : ""));
   }
   author.parameter("bias: $type[$N]");
-  author.line("return " + author.pick({"silu(a) * b", "a + bias, transpose(b), relu(c)", "c, cast(a, f32)", "a - b, b * bias", "gelu(a) * b, c"}));
+  author.line("return " + author.pick({"silu(a) * b", "a + bias, transpose(b), relu(c)", "c, cast(a, f32)",
+                                       "a - b, b * bias", "gelu(a) * b, c"}));
   return author.finish();
 }
 
@@ -134,9 +138,11 @@ RandomGraph random_nested_reduction(std::uint64_t seed) {
   author.size("N", {6, 40, 131});
   author.size("K", {2, 3, 7, 8, 16});
   author.parameter("a: $type[$M, $K], b: $type[$N, $K], c: $type[$M, $N, $K]");
-  author.line("inner = " + author.pick({"a @ transpose(b)", "sum((a[:, None] - b) ** 2, axis=-1)", "sqrt(mean(c * c, axis=2))",
-                                        "max(c + b, axis=-1)", "sum(transpose(c, [0, 2, 1]) * a[..., None], axis=1)"}));
-  author.line("return " + author.pick({"max(inner, axis=1)", "min(inner, axis=0)", "sum(abs(inner))", "logsumexp(inner, axis=1)"}));
+  author.line("inner = " +
+              author.pick({"a @ transpose(b)", "sum((a[:, None] - b) ** 2, axis=-1)", "sqrt(mean(c * c, axis=2))",
+                           "max(c + b, axis=-1)", "sum(transpose(c, [0, 2, 1]) * a[..., None], axis=1)"}));
+  author.line("return " +
+              author.pick({"max(inner, axis=1)", "min(inner, axis=0)", "sum(abs(inner))", "logsumexp(inner, axis=1)"}));
   return author.finish();
 }
 

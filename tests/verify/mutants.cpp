@@ -26,13 +26,15 @@ const std::vector<Rule>& rules() {
   constexpr Risk kSafe = Risk::StaysInBounds;
   // A statement that stores into an output, and the index at which it does.
   static const std::regex kStore(R"(^( *)((?:\w+\(&)?out\d*\[([^\]]+)\](?: = |, ).*;)$)");
+  static const std::regex kTensorCoreProduct(R"(^( *)(asm volatile\("(mma|//sm_90a wgmma\.mma_async)\..*)$)");
   static const std::vector<Rule> kRules{
-      {kTerm, kSafe, std::regex(R"( [-+*] (v\d+|t\d+|a\d+\.hi)\b)"), ""},
-      {kTerm, kSafe, std::regex(R"(^( *)(\w+(\[[^=]*\])? = mad_\w+\(.*;|(sum|a\d+) \+?= .*;|asm volatile\("mma.*)$)"),
-       "$1if (0) $2"},
-      {kTerm, kSafe, std::regex(R"(^( *)(asm volatile\("mma.*)$)"), "$1if (j > 0 || depth + 64 < depth_end) $2"},
+      {kTerm, kSafe, std::regex(R"( [-+*] (v\d+(\.\w+)*|t\d+|a\d+\.hi)\b)"), ""},
+      {kTerm, kSafe, std::regex(R"(^( *)(\w+(\[[^=]*\])? = mad_\w+\(.*;|(sum|total|a\d+) \+?= .*;)$)"), "$1if (0) $2"},
+      {kTerm, kSafe, kTensorCoreProduct, "$1if (0) $2"},
+      {kTerm, kSafe, kTensorCoreProduct, "$1if (get_group_id(0) != get_num_groups(0) / 2) $2"},
       // Only in sums. A maximum shows one element of a row in each run, so no short test sees all that one group reads.
-      {kTerm, kSafe, std::regex(R"(^( *)((sum \+= |a\d+ = .* \+ |c\d+_\d+ = mad_).*;)$)"),
+      {kTerm, kSafe,
+       std::regex(R"(^( *)((sum \+= |a\d+ = .* \+ |(c\d+|(block|scores|tile_sums)\[[^=]*\]) = mad_).*;)$)"),
        "$1if (get_group_id(0) != get_num_groups(0) / 2) $2"},
 
       {kBound, Risk::Any, std::regex(" < "), " <= "},
@@ -40,8 +42,8 @@ const std::vector<Rule>& rules() {
       {kBound, Risk::Any, std::regex(" (<|>)= "), " $1 "},
       {kBound, Risk::Any, std::regex(R"((for \(\w+ \w+ = )([^;]+);)"), "$1($2) + 1;"},
       {kBound, Risk::Any, std::regex(R"(\((D\d - \d+)\))"), "($1 - 1)"},
-      {kBound, kSafe, std::regex(R"( < (depth_end \? 16))"), " + 1 < $1"},
-      {kBound, kSafe, std::regex(R"((if \((row|column)_\d+) < )"), "$1 + 1 < "},
+      {kBound, kSafe, std::regex(" < lines_left"), " + 1 < lines_left"},
+      {kBound, kSafe, std::regex(R"((if \((row|column)(_\d+)?) < )"), "$1 + 1 < "},
       {kBound, kSafe, std::regex(R"((const int (counts|inside)\w* = \w+) < )"), "$1 + 1 < "},
 
       {kEdge, kSafe, kStore, "$1if (($3) != 0) $2"},
@@ -52,7 +54,7 @@ const std::vector<Rule>& rules() {
       {kStride, Risk::Any, std::regex(R"(([*,] )stride\d+\b)"), "$01 1"},
       {kStride, Risk::Any, std::regex(R"(\* stride\d+\b)"), "* SIZE"},
       {kStride, kSafe, std::regex(R"(((in|out)\d*\[[^\]]*\* )(\(uint\))?(D\d|stride\d+|pitch)\b)"), "$01 0"},
-      {kStride, kSafe, std::regex(R"(^( *)((in|out)\d+|[ab]_from\[step\]) \+= .*;$)"), ""},
+      {kStride, kSafe, std::regex(R"(^( *)((in|out)\d+|from(_\d+)?) \+= .*;$)"), ""},
   };
   return kRules;
 }
@@ -68,7 +70,7 @@ std::vector<Mutant> mutants_of(const std::string& source, Risk risk) {
     const std::string line = source.substr(start, end - start);
     if (line.starts_with("kernel ")) size = "1";
     if (std::smatch found; std::regex_search(line, found, parameter)) size = found[2];
-    if (line.find("//") != std::string::npos || line.find('#') != std::string::npos) continue;
+    if (trimmed(line).starts_with("//") || line.find('#') != std::string::npos) continue;
     for (const Rule& rule : rules()) {
       if (risk == Risk::StaysInBounds && rule.risk != risk) continue;
       for (std::sregex_iterator match(line.begin(), line.end(), rule.pattern), none; match != none; ++match) {

@@ -172,6 +172,10 @@ void mutate(const Fusion& kernel, const Sizes& sizes) {
 bool is_on_cpu() { return queue().device().target.is_cpu; }
 bool is_on_gpu() { return !is_on_cpu(); }
 
+std::set<std::string> on_tensor_cores(const std::string& mma, const std::string& wgmma) {
+  return queue().device().target.has_wgmma() ? std::set{mma, wgmma} : std::set<std::string>{mma};
+}
+
 bool is_beyond_sample() { return skips(!whole_count(), "only scripts/mutate runs this"); }
 
 TEST_SUITE_BEGIN("mutation");
@@ -223,7 +227,25 @@ TEST_CASE("mutants of CLBlast's epilogue") {
 
 TEST_CASE("mutants of a product on tensor cores") {
   if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
-  mutate("def f(a: f16[M, K], w: f16[K, N], b: f16[N]): return a @ w + b", {100, 200, 104}, {"tensor_cores"});
+  mutate("def f(a: f16[M, K], w: f16[K, N], b: f16[N]): return a @ w + b", {100, 200, 104},
+         on_tensor_cores("tensor_cores", "wgmma"));
+}
+
+TEST_CASE("mutants of an attention") {
+  mutate("def f(q: f32[T, 16], k: f32[S, 16], v: f32[S, 16]): return softmax(q @ transpose(k) / 4) @ v", {40, 90},
+         is_on_cpu() ? std::set<std::string>{"attention_packed", "attention_tiles"}
+                     : std::set<std::string>{"attention_tiles"});
+}
+
+TEST_CASE("mutants of an attention that decodes") {
+  mutate("def f(q: f32[T, 16], k: f32[S, 16], v: f32[S, 16]): return softmax(q @ transpose(k) / 4) @ v", {3, 300},
+         {"attention_decode"});
+}
+
+TEST_CASE("mutants of an attention on tensor cores") {
+  if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
+  mutate("def f(q: f16[T, 64], k: f16[S, 64], v: f16[S, 64]): return softmax(q @ transpose(k) / 8) @ v", {100, 200},
+         on_tensor_cores("attention_mma", "attention_wgmma"));
 }
 
 TEST_CASE("mutants of a hand-written stencil") {

@@ -133,8 +133,8 @@ std::string Emitter::apply(const Value& value, const Vector& type, const Site& s
   // A folded dot product rounds like any other.
   if (const Value& term = nest_.values[value.operands.back()];
       value.joins_terms && value.op == ir::Op::Add && ir::is_float(value.type) && term.op == ir::Op::Multiply) {
-    return kernel_.functions().expand("@mad($0, $1, $2)", type,
-                                      {operand(term.operands[0]), operand(term.operands[1]), operand(value.operands[0])});
+    return kernel_.functions().expand(
+        "@mad($0, $1, $2)", type, {operand(term.operands[0]), operand(term.operands[1]), operand(value.operands[0])});
   }
   const auto operands = mapped(value.operands, operand);
   if (value.op == ir::Op::Cast) return kernel_.functions().cast(operands[0], operand_type, value.type);
@@ -193,7 +193,7 @@ std::string Emitter::load(const Value& value, const Vector& type, const Site& si
   const auto element = [&](std::int64_t lane) { return this->element(value.argument, value.index, site, lane); };
   const Lanes lanes = lanes_.of(value.index, site);
   if (const auto term = load_with_neighbours(value, type, site)) return *term;
- if (kernel_.reads_once(value.argument) && type.width * ir::bytes_of(type.type) >= 4 &&
+  if (kernel_.reads_once(value.argument) && type.width * ir::bytes_of(type.type) >= 4 &&
       (type.width == 1 || lanes.step == 1) && can_align(value.argument, type, lanes))
     return fmt::format("{}(&{})", load_once_function(functions, type), element(0));
   if (type.width == 1) return decode_bits(functions, type, element(0));
@@ -205,9 +205,7 @@ std::string Emitter::load(const Value& value, const Vector& type, const Site& si
 }
 
 std::vector<ValueId> Emitter::missing(const std::vector<ValueId>& roots, const Site& site) {
-  const auto is_result = [&](ValueId id) {
-    return nest_.values[id].is_result();
-  };
+  const auto is_result = [&](ValueId id) { return nest_.values[id].is_result(); };
   std::vector<ValueId> ids =
       nest_.needed_for(roots, [&](ValueId id) { return is_result(id) || kernel_.recall(key_of(id, site)) != nullptr; });
   std::erase_if(ids, is_result);
@@ -250,7 +248,8 @@ void Emitter::store(const plan::Store& store, const std::string& value, const Si
   const Lanes lanes = lanes_.of(store.address, site);
   if (type.width == 1) return kernel_.line("{} = {};", element(0), encode_bits(functions, type, value));
   if (lanes.step == 1 && first_lane.empty()) {
-    return kernel_.line("{}(&{}, {});", store_function(functions, type, can_align(store.tensor, type, lanes)), element(0), value);
+    return kernel_.line("{}(&{}, {});", store_function(functions, type, can_align(store.tensor, type, lanes)),
+                        element(0), value);
   }
   if (lanes.step) {
     const std::string first = element(0);

@@ -89,6 +89,15 @@ $T p = @mad(@mad(s, -0.00570645789f, 0.020648947f), s, -0.0537461713f);
 p = @mad(@mad(p, s, 0.133315772f), s, -0.333332896f);
 const $T magnitude = a < 0.625f ? @mad(p * s, a, a) : 1.0f - 2.0f / (@exp(a + a) + 1.0f);
 return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
+    // NVIDIA's own has a branch, which keeps neighbouring elements from overlapping.
+    {"tanh", native_f32, "$T x", R"(
+const $T a = fabs(x);
+const $T s = a * a;
+$T p = @mad(@mad(s, -0.00570645789f, 0.020648947f), s, -0.0537461713f);
+p = @mad(@mad(p, s, 0.133315772f), s, -0.333332896f);
+const $T near = @mad(p * s, a, a);
+const $T far = @mad(@reciprocal(@flushing_exp2(a * 2.88539004f) + 1.0f), -2.0f, 1.0f);
+return copysign(a < 0.625f ? near : far, x);)"},
     {"erf", own_f32, "$T x", R"(
 const $T a = fabs(x);
 const $T s = a * a;

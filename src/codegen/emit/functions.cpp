@@ -21,7 +21,9 @@ std::string Functions::define(const std::string& result, const std::string& name
 
 /// `native_exp2` spends three more instructions on subnormal results.
 std::string Functions::flushing_exp2(const Vector& vector) {
-  const auto lane = [&](std::int64_t i) { return fmt::format("{}({})", flushing_exp2({DType::F32}), vector.lane("x", i)); };
+  const auto lane = [&](std::int64_t i) {
+    return fmt::format("{}({})", flushing_exp2({DType::F32}), vector.lane("x", i));
+  };
   return define(vector.name(), "flushing_exp2_" + vector.name(), vector.name() + " x",
                 vector.width == 1 ? ptx::ex2_approx_ftz("x", "x") + "\nreturn x;"
                                   : fmt::format("return {};", vector_of(vector.name(), vector.width, lane)));
@@ -29,7 +31,7 @@ std::string Functions::flushing_exp2(const Vector& vector) {
 
 std::string Functions::instantiate(std::string_view name, const Vector& vector) {
   if (name == "flushing_exp2") return flushing_exp2(vector);
- const FunctionTemplate* row = find_function(name, target_, vector.type);
+  const FunctionTemplate* row = find_function(name, target_, vector.type);
   if (row == nullptr) return std::string(name);
   std::string instance =
       fmt::format("{}_{}", name, vector.type == DType::Bool ? fmt::format("bool{}", vector.width) : vector.name());

@@ -29,7 +29,7 @@ class Functions {
  private:
   std::string instantiate(std::string_view name, const Vector& vector);
   std::string flushing_exp2(const Vector& vector);
- std::string saturating_cast(const Vector& from, DType to);
+  std::string saturating_cast(const Vector& from, DType to);
 
   const Target& target_;
   std::set<std::string> defined_;

@@ -1,13 +1,13 @@
 #include "codegen/emit/kernel_spec.hpp"
 
-#include "base/fail.hpp"
 #include "base/collections.hpp"
+#include "base/fail.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
 
 plan::Nest lowered(const ir::Descriptor& kernel, const plan::Variant& variant) {
- std::optional<plan::Nest> nest = plan::lower(kernel, variant);
+  std::optional<plan::Nest> nest = plan::lower(kernel, variant);
   if (!nest) refuse("this descriptor is not a single kernel");
   return std::move(*nest);
 }
@@ -25,7 +25,8 @@ KernelSpec::KernelSpec(ir::Descriptor kernel, plan::Variant assumptions, const T
   const bool has_scores = domain().kind == plan::Domain::Kind::Attention;
   for (ir::NodeId id = 0; id < descriptor.nodes.size(); ++id) {
     const ir::Node& node = descriptor.nodes[id];
-    const bool is_indexed = !has_scores || !(node.op == ir::Op::Scores || ir::is_elementwise(node.op)) || contains(descriptor.outputs, id);
+    const bool is_indexed =
+        !has_scores || !(node.op == ir::Op::Scores || ir::is_elementwise(node.op)) || contains(descriptor.outputs, id);
     // Below 2^31, an unsigned index has room to overshoot by a tile, and a negative one compares as too large.
     if (is_indexed && most(element_count(node.shape)) > INT32_MAX) index_type = DType::I64;
     if (node.type == DType::F64 && !target.has_f64) fail(ErrorKind::Device, "this device has no f64");
@@ -60,7 +61,8 @@ bool KernelSpec::is_streamed(std::size_t input) const {
 }
 
 Choices KernelSpec::once_choices() const {
-  for (std::size_t input = 0; input < nest.input_count && target.has_streaming_loads() ; ++input) { if (is_streamed(input) && is_aligned(input)) return {0, 1};
+  for (std::size_t input = 0; input < nest.input_count && target.has_streaming_loads(); ++input) {
+    if (is_streamed(input) && is_aligned(input)) return {0, 1};
   }
   return {0};
 }

@@ -122,29 +122,28 @@ void KernelWriter::add_parameter(std::string declaration, Argument argument) {
 }
 
 void KernelWriter::finish(const ir::Size& groups, std::int64_t group_size) {
-  using Kind = Argument::Kind;
   const plan::Nest& nest = spec().nest;
   std::string prologue = locals_;
   if (spec().target.needs_dry_run) {
-    add_parameter("int dry_run", {Kind::DryRun, DType::I32});
+    add_parameter("int dry_run", {Argument::Kind::DryRun, DType::I32});
     prologue += "  if (dry_run) return;\n";
   }
   for (std::uint32_t i = 0; i < nest.tensors.size(); ++i) {
     add_parameter(fmt::format("{}global {}* {}", i < nest.input_count ? "const " : "",
                               Vector{nest.tensors[i]}.storage_name(), tensor(i)),
-                  {Kind::Tensor, nest.tensors[i], i});
-    add_parameter(fmt::format("long {}_offset", tensor(i)), {Kind::Offset, DType::I64, i});
+                  {Argument::Kind::Tensor, nest.tensors[i], i});
+    add_parameter(fmt::format("long {}_offset", tensor(i)), {Argument::Kind::Offset, DType::I64, i});
     prologue += fmt::format("  {0} += {0}_offset;\n", tensor(i));
   }
   for (std::uint32_t i = 0; i < nest.scalars.size(); ++i) {
     add_parameter(fmt::format("{} scalar{}", Vector{nest.scalars[i]}.name(), i),
-                  {Kind::Scalar, register_type(nest.scalars[i]), i});
+                  {Argument::Kind::Scalar, register_type(nest.scalars[i]), i});
   }
   for (std::size_t i = 0; i < sizes_.size(); ++i) {
     add_parameter("long " + size_name(sizes_[i], i, spec().descriptor.symbol_count),
-                  {Kind::Size, DType::I64, 0, sizes_[i]});
+                  {Argument::Kind::Size, DType::I64, 0, sizes_[i]});
   }
-  if (program_.has_scratch()) add_parameter("global uchar* scratch", {Kind::Scratch});
+  if (program_.has_scratch()) add_parameter("global uchar* scratch", {Argument::Kind::Scratch});
 
   launch_.global = {groups * group_size};
   launch_.local = {group_size};

@@ -42,9 +42,8 @@ std::string mbarrier_hold_for_copies(const std::string& barrier) {
 }
 
 std::string mbarrier_wait(const std::string& barrier, const std::string& parity) {
-  // DEADLINE
-  return statement("{ .reg .pred p; .reg .u32 n; mov.u32 n, 0; WAIT: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; add.u32 n, n, 1; setp.gt.or.u32 p, n, 100000, p; @!p bra WAIT; }",
-{barrier, parity});
+  return statement("{ .reg .pred p; WAIT: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra WAIT; }",
+                   {barrier, parity});
 }
 
 std::string fence_proxy_async() { return statement("fence.proxy.async.shared::cta;"); }
@@ -82,11 +81,11 @@ std::string wgmma(const Wgmma& product) {
   const std::size_t sums = product.sums.size();
   const bool is_in_registers = product.left.size() > 1;
   const auto flag = [](Layout layout) { return layout == Layout::Transposed ? ", 1" : ", 0"; };
-  const std::string instruction = fmt::format(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, %{4}, {5:d}, 1, 1{6}{7};", 2 * sums,
-      name_of(product.type), places(0, sums), is_in_registers ? places(sums, 4) : fmt::format("%{}", sums),
-      sums + product.left.size(), product.adds, is_in_registers ? "" : flag(product.left_layout),
-      flag(product.right_layout));
+  const std::string instruction =
+      fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, %{4}, {5:d}, 1, 1{6}{7};", 2 * sums,
+                  name_of(product.type), places(0, sums), is_in_registers ? places(sums, 4) : fmt::format("%{}", sums),
+                  sums + product.left.size(), product.adds, is_in_registers ? "" : flag(product.left_layout),
+                  flag(product.right_layout));
   return fmt::format(R"(asm volatile("{}"
     : {}
     : {}, "l"({}) : "memory");)",

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "fusion_cache/types.hpp"
 #include <span>
+#include "fusion_cache/types.hpp"
 
 namespace fusion_cache::codegen::ptx {
 

@@ -1,6 +1,5 @@
 #include "codegen/tile/epilogue.hpp"
 
-
 namespace fusion_cache::codegen {
 
 void Epilogue::take(Emitter& emitter, const Site& site, const std::vector<std::string>& sums,

@@ -6,8 +6,8 @@
 
 namespace fusion_cache::codegen {
 
-/// Takes the sums of a tile: through the kernel's last elementwise work to its outputs, or else to scratch memory, where
-/// the parts of a split sum wait to be merged.
+/// Takes the sums of a tile: through the kernel's last elementwise work to its outputs, or else to scratch memory,
+/// where the parts of a split sum wait to be merged.
 struct Epilogue {
   Site batch;
   Span rows;

@@ -41,7 +41,8 @@ class BandStore {
 
  private:
   /// Of each result, from the pair's element `which` on.
-  [[nodiscard]] std::vector<std::string> sums_at(const std::string& eighth, std::int64_t half, std::int64_t which) const {
+  [[nodiscard]] std::vector<std::string> sums_at(const std::string& eighth, std::int64_t half,
+                                                 std::int64_t which) const {
     return tabulated(std::ssize(epilogue_.results), [&](std::int64_t result) {
       const std::string own = result == 0 ? eighth : fmt::format("{} + {}", eighth, result * columns_ / 8);
       return vector_of(Vector{DType::F32, width_}.name(), width_,
@@ -58,7 +59,8 @@ class BandStore {
     });
   }
 
-  /// The sites of a piece, in the order of the lane's sums. Those past the end are computed as the last, and not stored.
+  /// The sites of a piece, in the order of the lane's sums. Those past the end are computed as the last, and not
+  /// stored.
   std::vector<Site> load_piece(std::int64_t first) {
     std::vector<Site> sites;
     for (std::int64_t column = first; column < std::min(first + kPieceColumns, columns_); column += 8) {
@@ -67,7 +69,8 @@ class BandStore {
       });
       for (const std::string& row : rows_) {
         for (const std::string& position : positions)
-          sites.push_back(epilogue_.batch.with(plan::Variable::Row, row).with_lanes(plan::Variable::Column, width_, position, true));
+          sites.push_back(epilogue_.batch.with(plan::Variable::Row, row)
+                              .with_lanes(plan::Variable::Column, width_, position, true));
       }
     }
     emitter_.load_ahead(values_of(epilogue_.stores), sites);
@@ -100,7 +103,8 @@ class BandStore {
   std::int64_t run_of(const plan::Store& store) {
     std::int64_t run = kChunk;
     while (run > 1 && !(kernel_.spec().divides(run, epilogue_.extent) &&
-                        emitter_.is_one_access(store.tensor, store.address, Site().with_lanes(plan::Variable::Column, run, "", true))))
+                        emitter_.is_one_access(store.tensor, store.address,
+                                               Site().with_lanes(plan::Variable::Column, run, "", true))))
       run /= 2;
     return run;
   }
@@ -110,7 +114,8 @@ class BandStore {
     const std::string& lane = sums_.place.lane;
     const std::int64_t length = std::ssize(words) * 4;
     for (std::int64_t i = 0; i < std::ssize(words); ++i) {
-      const std::string address = fmt::format("{0} + {1} / 4 * {2} + {1} % 4 * 4 + {3}", staging_, lane, kStagingPitch, i % 2 * 8 * kStagingPitch + i / 2 * 16);
+      const std::string address = fmt::format("{0} + {1} / 4 * {2} + {1} % 4 * 4 + {3}", staging_, lane, kStagingPitch,
+                                              i % 2 * 8 * kStagingPitch + i / 2 * 16);
       kernel_.line("{} = {};", in_local_memory({DType::U32}, address), words[static_cast<std::size_t>(i)]);
     }
     kernel_.statement(ptx::bar_warp_sync());
@@ -119,16 +124,21 @@ class BandStore {
       const Vector moved = run == 1 ? Vector{DType::U16} : Vector{DType::U32, run / 2};
       const std::string step = kernel_.fresh("step");
       kernel_.line("#pragma unroll{}", run == kChunk ? "" : " 8");
-      const auto loop = kernel_.block("for (uint {0} = 0; {0} < {1}; ++{0})", step, kFragment * length / run / ptx::kWarp);
+      const auto loop =
+          kernel_.block("for (uint {0} = 0; {0} < {1}; ++{0})", step, kFragment * length / run / ptx::kWarp);
       const std::string at = kernel_.let_word("at", "({} * {} + {}) * {}", step, ptx::kWarp, lane, run);
-      const std::string row = kernel_.let_index("row", "{} + {} + {} + {} / {}", epilogue_.rows.first, sums_.place.top, band_ * sums_.place.band_step, at, length);
-      const std::string column = kernel_.let_index("column", "{} + {} + {} + {} % {}", epilogue_.columns.first, sums_.place.left, first, at, length);
+      const std::string row = kernel_.let_index("row", "{} + {} + {} + {} / {}", epilogue_.rows.first, sums_.place.top,
+                                                band_ * sums_.place.band_step, at, length);
+      const std::string column = kernel_.let_index("column", "{} + {} + {} + {} % {}", epilogue_.columns.first,
+                                                   sums_.place.left, first, at, length);
       const std::string bits = kernel_.fresh("bits");
       kernel_.line("const {} {} = {};", moved.storage_name(), bits,
-                   in_local_memory(moved, fmt::format("{0} + {1} / {2} * {3} + {1} % {2} * 2", staging_, at, length, kStagingPitch)));
+                   in_local_memory(moved, fmt::format("{0} + {1} / {2} * {3} + {1} % {2} * 2", staging_, at, length,
+                                                      kStagingPitch)));
       const auto is_inside = kernel_.only_if({epilogue_.rows.holds(row), epilogue_.columns.holds(column)});
       const Site site = epilogue_.batch.with(plan::Variable::Row, row).with(plan::Variable::Column, column);
-      kernel_.line("*(global {}*)&{} = {};", moved.storage_name(), emitter_.element(store.tensor, store.address, site), bits);
+      kernel_.line("*(global {}*)&{} = {};", moved.storage_name(), emitter_.element(store.tensor, store.address, site),
+                   bits);
     }
     kernel_.statement(ptx::bar_warp_sync());
   }
@@ -148,7 +158,8 @@ class BandStore {
 
 void store_fragments(Emitter& emitter, const Fragments& sums, const Epilogue& epilogue, const std::string& staging) {
   for (std::int64_t band = 0; band < sums.bands; ++band) {
-    const std::string top = fmt::format("{} + {} + {}", epilogue.rows.first, sums.place.top, band * sums.place.band_step);
+    const std::string top =
+        fmt::format("{} + {} + {}", epilogue.rows.first, sums.place.top, band * sums.place.band_step);
     const auto has_rows = emitter.kernel().only_if({epilogue.rows.holds(top)});
     BandStore(emitter, sums, epilogue, staging, band).write();
   }

@@ -14,8 +14,10 @@ std::string describe(KernelWriter& kernel, const SlabView& view) {
   const Slab& slab = view.slab;
   std::string address = view.address;
   if (view.outer != "0")
-    address += fmt::format(" + {} * {}", grouped(view.outer), (slab.along_inner ? slab.panel * 2 : slab.panel_bytes() / slab.panel));
-  return kernel.let({DType::U64}, "matrix", ptx::matrix_descriptor(address, slab.along_inner ? 16 : slab.panel_bytes()));
+    address += fmt::format(" + {} * {}", grouped(view.outer),
+                           (slab.along_inner ? slab.panel * 2 : slab.panel_bytes() / slab.panel));
+  return kernel.let({DType::U64}, "matrix",
+                    ptx::matrix_descriptor(address, slab.along_inner ? 16 : slab.panel_bytes()));
 }
 
 /// The descriptor of a later part of the slab. The hardware applies the swizzle to the address.
@@ -32,14 +34,15 @@ void pin(KernelWriter& kernel, const Fragments& sums) {
 
 void pin(KernelWriter& kernel, const Words& words) {
   kernel.unroll("i", words.bands * words.steps * 4, [&](const std::string& i) {
-    kernel.statement(ptx::pin_word(fmt::format("{0}[{1} / {2}][{1} / 4 % {3}][{1} % 4]", words.name, i, words.steps * 4, words.steps)));
+    kernel.statement(ptx::pin_word(
+        fmt::format("{0}[{1} / {2}][{1} / 4 % {3}][{1} % 4]", words.name, i, words.steps * 4, words.steps)));
   });
 }
 
 using LeftFactor = std::function<std::vector<std::string>(std::int64_t band, std::int64_t depth)>;
 
-void start_group(KernelWriter& kernel, DType type, const Fragments& sums, const LeftFactor& left, ptx::Layout left_layout,
-                 const SlabView& right, bool adds) {
+void start_group(KernelWriter& kernel, DType type, const Fragments& sums, const LeftFactor& left,
+                 ptx::Layout left_layout, const SlabView& right, bool adds) {
   const std::string descriptor = describe(kernel, right);
   if (adds) pin(kernel, sums);
   kernel.statement(ptx::wgmma_fence());
@@ -60,8 +63,10 @@ void start_group(KernelWriter& kernel, DType type, const Fragments& sums, const 
 
 }  // namespace
 
-Fragments Fragments::declare(KernelWriter& kernel, std::string_view stem, Place place, std::int64_t bands, std::int64_t columns) {
-  return {std::move(place), bands, columns, kernel.declare({DType::F32}, stem, fmt::format("[{}][{}]", bands, columns / 2))};
+Fragments Fragments::declare(KernelWriter& kernel, std::string_view stem, Place place, std::int64_t bands,
+                             std::int64_t columns) {
+  return {std::move(place), bands, columns,
+          kernel.declare({DType::F32}, stem, fmt::format("[{}][{}]", bands, columns / 2))};
 }
 
 std::string Fragments::at(std::int64_t band, const std::string& eighth, std::int64_t half, std::int64_t which) const {
@@ -112,16 +117,19 @@ void warp_product::read(KernelWriter& kernel, const SlabView& view, bool is_left
   const std::string deep = fmt::format("{} + {} * 8", depth, is_left ? slow : fast);
   const std::string line = kernel.let_word("line", "{} + {} % 8", view.slab.along_inner ? along : deep, lane);
   const std::string place = kernel.let_word("place", "{}", view.slab.along_inner ? deep : along);
-  kernel.statement(ptx::ldmatrix_x4(registers, view.address + " + " + view.slab.offset(line, place, lane), layout_of(view.slab)));
+  kernel.statement(
+      ptx::ldmatrix_x4(registers, view.address + " + " + view.slab.offset(line, place, lane), layout_of(view.slab)));
 }
 
 void warp_product::multiply(KernelWriter& kernel, DType type, const Fragments& sums, std::int64_t band,
-                            const std::string& sixteenth, const ptx::Registers<4>& left, const ptx::Registers<4>& right) {
+                            const std::string& sixteenth, const ptx::Registers<4>& left,
+                            const ptx::Registers<4>& right) {
   for (const std::size_t side : {0U, 1U}) {
     const std::string eighth = fmt::format("2 * {} + {}", grouped(sixteenth), side);
     kernel.statement(ptx::mma_m16n8k16(type,
-        {sums.at(band, eighth, 0, 0), sums.at(band, eighth, 0, 1), sums.at(band, eighth, 1, 0), sums.at(band, eighth, 1, 1)},
-        left, {right.at(2 * side), right.at(2 * side + 1)}));
+                                       {sums.at(band, eighth, 0, 0), sums.at(band, eighth, 0, 1),
+                                        sums.at(band, eighth, 1, 0), sums.at(band, eighth, 1, 1)},
+                                       left, {right.at(2 * side), right.at(2 * side + 1)}));
   }
 }
 
@@ -134,7 +142,8 @@ void group_product::start(KernelWriter& kernel, DType type, const Fragments& sum
   start_group(kernel, type, sums, factor, layout_of(left.slab), right, adds);
 }
 
-void group_product::start(KernelWriter& kernel, DType type, const Fragments& sums, const Words& left, const SlabView& right) {
+void group_product::start(KernelWriter& kernel, DType type, const Fragments& sums, const Words& left,
+                          const SlabView& right) {
   const auto factor = [&](std::int64_t band, std::int64_t depth) {
     const ptx::Registers<4> registers = left.at(std::to_string(band), std::to_string(depth / kFragment));
     return std::vector(registers.begin(), registers.end());
@@ -143,7 +152,8 @@ void group_product::start(KernelWriter& kernel, DType type, const Fragments& sum
   start_group(kernel, type, sums, factor, ptx::Layout::AsStored, right, true);
 }
 
-void group_product::await(KernelWriter& kernel, std::int64_t still_in_flight, const Fragments* sums, const Words* words) {
+void group_product::await(KernelWriter& kernel, std::int64_t still_in_flight, const Fragments* sums,
+                          const Words* words) {
   kernel.statement(ptx::wgmma_wait_group(still_in_flight));
   if (sums != nullptr) pin(kernel, *sums);
   if (words != nullptr) pin(kernel, *words);

@@ -23,10 +23,12 @@ struct Fragments {
   std::int64_t columns;
   std::string name;
 
-  static Fragments declare(KernelWriter& kernel, std::string_view stem, Place place, std::int64_t bands, std::int64_t columns);
+  static Fragments declare(KernelWriter& kernel, std::string_view stem, Place place, std::int64_t bands,
+                           std::int64_t columns);
 
   /// The sum of the `eighth`'s pair in a half of a band: `which` is 0 or 1.
-  [[nodiscard]] std::string at(std::int64_t band, const std::string& eighth, std::int64_t half, std::int64_t which) const;
+  [[nodiscard]] std::string at(std::int64_t band, const std::string& eighth, std::int64_t half,
+                               std::int64_t which) const;
   /// Where that pair is in the tile.
   [[nodiscard]] std::string row(std::int64_t band, std::int64_t half) const;
   [[nodiscard]] std::string column(const std::string& eighth) const;
@@ -70,10 +72,12 @@ void multiply(KernelWriter& kernel, DType type, const Fragments& sums, std::int6
 namespace group_product {
 
 /// Starts the product over the whole depth of the slabs, as one commit group.
-void start(KernelWriter& kernel, DType type, const Fragments& sums, const SlabView& left, const SlabView& right, bool adds);
+void start(KernelWriter& kernel, DType type, const Fragments& sums, const SlabView& left, const SlabView& right,
+           bool adds);
 void start(KernelWriter& kernel, DType type, const Fragments& sums, const Words& left, const SlabView& right);
 /// Waits for all but the latest products, after which the sums of those may be used, and their words replaced.
-void await(KernelWriter& kernel, std::int64_t still_in_flight, const Fragments* sums = nullptr, const Words* words = nullptr);
+void await(KernelWriter& kernel, std::int64_t still_in_flight, const Fragments* sums = nullptr,
+           const Words* words = nullptr);
 
 }  // namespace group_product
 

@@ -1,6 +1,5 @@
 #include "codegen/tile/grid.hpp"
 
-
 namespace fusion_cache::codegen {
 namespace {
 
@@ -33,8 +32,8 @@ Tile::Tile(KernelWriter& kernel, const Tiling& tiling, const std::string& number
   const std::string band = kernel.let_index("band", "{0} / ({1} * {2}) * {1}", tile, kBandOfTiles, across);
   const std::string height = kernel.let_index("height", "min({} - {}, ({}){})", down, band, index, kBandOfTiles);
   const std::string in_band = kernel.let_index("in_band", "{} - {} * {}", tile, band, across);
-  rows = Span::on(kernel, domain.rows, kernel.let_index("top", "({} + {} % {}) * {}", band, in_band, height, tiling.tile_m),
-                  tiling.tile_m);
+  rows = Span::on(kernel, domain.rows,
+                  kernel.let_index("top", "({} + {} % {}) * {}", band, in_band, height, tiling.tile_m), tiling.tile_m);
   left_ = kernel.let_index("left", "{} / {} * {}", in_band, height, tiling.tile_n);
   depth = {"0", kernel.size(domain.depth)};
   if (tiling.parts > 1) {

@@ -28,13 +28,14 @@ Interval point(double value) {
 
 Interval sum(const Interval& a, const Interval& b) {
   if (a.least == 0 && a.greatest == 0) return b;
-  return {fmt::format("({} + {})", a.low, b.low), fmt::format("({} + {})", a.high, b.high), a.least + b.least, a.greatest + b.greatest};
+  return {fmt::format("({} + {})", a.low, b.low), fmt::format("({} + {})", a.high, b.high), a.least + b.least,
+          a.greatest + b.greatest};
 }
 
 Interval times(const Interval& a, double factor) {
   if (factor == 1) return a;
-  const Interval scaled{fmt::format("({} * {})", a.low, point(factor).low), fmt::format("({} * {})", a.high, point(factor).low),
-                        a.least * factor, a.greatest * factor};
+  const Interval scaled{fmt::format("({} * {})", a.low, point(factor).low),
+                        fmt::format("({} * {})", a.high, point(factor).low), a.least * factor, a.greatest * factor};
   return factor < 0 ? Interval{scaled.high, scaled.low, scaled.greatest, scaled.least} : scaled;
 }
 
@@ -70,7 +71,9 @@ class BlockJudge {
  private:
   using Bounds = std::optional<Interval>;
 
-  [[nodiscard]] static bool is_fixed(const plan::Value& value) { return (value.variables & ~only(plan::Variable::Batch)) == 0; }
+  [[nodiscard]] static bool is_fixed(const plan::Value& value) {
+    return (value.variables & ~only(plan::Variable::Batch)) == 0;
+  }
   std::string fixed(plan::ValueId id) { return emitter_ == nullptr ? "x" : emitter_->value(id, batch_); }
 
   Interval of_size(const ir::Size& size) {
@@ -108,7 +111,8 @@ class BlockJudge {
     if (b->least != b->greatest) return std::nullopt;
     if (name == "*") return times(*a, b->least);
     if (name != "//" || a->least < 0 || b->least < 1) return std::nullopt;
-    return Interval{fmt::format("({} / {})", a->low, b->low), fmt::format("({} / {})", a->high, b->low), 0, std::floor(a->greatest / b->least)};
+    return Interval{fmt::format("({} / {})", a->low, b->low), fmt::format("({} / {})", a->high, b->low), 0,
+                    std::floor(a->greatest / b->least)};
   }
 
   Bounds unchecked_bounds(plan::ValueId id) {
@@ -136,7 +140,8 @@ class BlockJudge {
     const DType type = spec_.nest.values[id].type;
     if (++steps_ > kMostSteps || type == DType::Bool || ir::is_narrow_float(type)) return std::nullopt;
     Bounds found = unchecked_bounds(id);
-    const double limit = ir::is_float(type) ? 1 << 24 : std::min<double>(INT32_MAX, static_cast<double>(ir::greatest_value(type)));
+    const double limit =
+        ir::is_float(type) ? 1 << 24 : std::min<double>(INT32_MAX, static_cast<double>(ir::greatest_value(type)));
     const bool fits = found && found->least >= (ir::is_unsigned(type) ? 0 : -limit) && found->greatest <= limit;
     return fits && found->low.size() <= kLongestBound ? found : std::nullopt;
   }
@@ -181,7 +186,8 @@ bool can_judge(const KernelSpec& spec, plan::ValueId condition) {
   return BlockJudge(spec, nullptr, {}, unknown, unknown).run(condition).has_value();
 }
 
-Verdict judge(Emitter& emitter, plan::ValueId condition, const Site& batch, const Positions& rows, const Positions& keys) {
+Verdict judge(Emitter& emitter, plan::ValueId condition, const Site& batch, const Positions& rows,
+              const Positions& keys) {
   return BlockJudge(emitter.kernel().spec(), &emitter, batch, rows, keys).run(condition).value_or(Verdict{"0", "0"});
 }
 

@@ -22,6 +22,7 @@ struct Verdict {
 bool can_judge(const KernelSpec& spec, plan::ValueId condition);
 
 /// Judges a condition over a block of an attention's rows and keys, in the batch that the site names.
-Verdict judge(Emitter& emitter, plan::ValueId condition, const Site& batch, const Positions& rows, const Positions& keys);
+Verdict judge(Emitter& emitter, plan::ValueId condition, const Site& batch, const Positions& rows,
+              const Positions& keys);
 
 }  // namespace fusion_cache::codegen

@@ -4,7 +4,8 @@
 
 namespace fusion_cache::codegen {
 
-KeyBlocks::KeyBlocks(Emitter& emitter, const Scores& scores, const AttentionTiling& tiling, const std::string& number, Order order)
+KeyBlocks::KeyBlocks(Emitter& emitter, const Scores& scores, const AttentionTiling& tiling, const std::string& number,
+                     Order order)
     : emitter_(emitter), kernel_(emitter.kernel()), scores_(scores), tile_n_(tiling.tile_n) {
   const plan::Domain& domain = kernel_.spec().domain();
   const ir::Size down = ceil_divide(domain.rows, tiling.tile_m);
@@ -15,9 +16,9 @@ KeyBlocks::KeyBlocks(Emitter& emitter, const Scores& scores, const AttentionTili
     const std::string count = kernel_.size(down);
     const std::string turn = kernel_.let_index("turn", "{} % {}", number, count);
     layer = kernel_.let_index("layer", "{} / {}", number, count);
-    top = order == Order::LastRowsFirst
-              ? kernel_.let_index("top", "({} - 1 - {}) * {}", count, turn, tiling.tile_m)
-              : kernel_.let_index("top", "({1} % 2 == 0 ? {0} - 1 - {1} / 2 : {1} / 2) * {2}", count, turn, tiling.tile_m);
+    top = order == Order::LastRowsFirst ? kernel_.let_index("top", "({} - 1 - {}) * {}", count, turn, tiling.tile_m)
+                                        : kernel_.let_index("top", "({1} % 2 == 0 ? {0} - 1 - {1} / 2 : {1} / 2) * {2}",
+                                                            count, turn, tiling.tile_m);
   }
   rows = Span::on(kernel_, domain.rows, top, tiling.tile_m);
   end_ = kernel_.size(ceil_divide(domain.keys, tile_n_));
@@ -32,14 +33,16 @@ KeyBlocks::KeyBlocks(Emitter& emitter, const Scores& scores, const AttentionTili
   emitter.hoist({scores.value}, batch);
   if (scores.masks.empty()) return;
   row_range_.first = kernel_.let({DType::I32}, "first_row", top);
-  row_range_.last = kernel_.let({DType::I32}, "last_row",
-                                fmt::format("min({} + {}, (int){}) - 1", row_range_.first, tiling.tile_m, kernel_.size(domain.rows)));
+  row_range_.last =
+      kernel_.let({DType::I32}, "last_row",
+                  fmt::format("min({} + {}, (int){}) - 1", row_range_.first, tiling.tile_m, kernel_.size(domain.rows)));
 }
 
 Verdict KeyBlocks::shown(const std::string& first, const std::string& end) {
   const std::string count = kernel_.size(kernel_.spec().domain().keys);
-  const Positions range{kernel_.let({DType::I32}, "first_key", fmt::format("{} * {}", first, tile_n_)),
-                        kernel_.let({DType::I32}, "last_key", fmt::format("min({} * {}, (int){}) - 1", grouped(end), tile_n_, count))};
+  const Positions range{
+      kernel_.let({DType::I32}, "first_key", fmt::format("{} * {}", first, tile_n_)),
+      kernel_.let({DType::I32}, "last_key", fmt::format("min({} * {}, (int){}) - 1", grouped(end), tile_n_, count))};
   std::vector<std::string> all_show;
   std::vector<std::string> any_hides;
   for (const Scores::Mask& mask : scores_.masks) {
@@ -84,7 +87,8 @@ void KeyBlocks::for_each(const std::function<void(const std::string&)>& body) {
 }
 
 Span KeyBlocks::keys(const std::string& cursor) const {
-  return Span::on(kernel_, kernel_.spec().domain().keys, fmt::format("({}){} * {}", kernel_.index_type(), cursor, tile_n_), tile_n_);
+  return Span::on(kernel_, kernel_.spec().domain().keys,
+                  fmt::format("({}){} * {}", kernel_.index_type(), cursor, tile_n_), tile_n_);
 }
 
 void KeyBlocks::clear_or_not(const std::string& cursor, const std::function<void(bool)>& body) {
@@ -100,7 +104,8 @@ void KeyBlocks::clear_or_not(const std::string& cursor, const std::function<void
   body(false);
 }
 
-void KeyBlocks::sweep(const std::function<std::string()>& walk, const std::function<std::string(const std::string&)>& any) {
+void KeyBlocks::sweep(const std::function<std::string()>& walk,
+                      const std::function<std::string(const std::string&)>& any) {
   if (!scores_.can_hidden_count()) {
     walk();
     return;

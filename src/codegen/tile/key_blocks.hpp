@@ -26,8 +26,8 @@ struct AttentionTiling {
   }
 };
 
-/// One piece of an attention's work: a tile of queries, and the blocks of keys that it meets. Blocks that the masks hide
-/// are skipped.
+/// One piece of an attention's work: a tile of queries, and the blocks of keys that it meets. Blocks that the masks
+/// hide are skipped.
 class KeyBlocks {
  public:
   /// Under a causal mask, later rows have more work.
@@ -60,7 +60,8 @@ class KeyBlocks {
   std::string part;  ///< empty where the keys are not split
 
  private:
-  /// Over the blocks from `first` to before `end`: `always` where the masks hide nothing, and `never` where they hide all.
+  /// Over the blocks from `first` to before `end`: `always` where the masks hide nothing, and `never` where they hide
+  /// all.
   Verdict shown(const std::string& first, const std::string& end);
   void skip_hidden(const std::string& cursor);
 

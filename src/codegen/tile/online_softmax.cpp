@@ -15,7 +15,8 @@ constexpr double kLargestShift = 1024;
 OnlineSoftmax::OnlineSoftmax(Emitter& emitter, const Scores& scores, KeyBlocks& blocks, const Fragments& sums)
     : emitter_(emitter), kernel_(emitter.kernel()), scores_(scores), blocks_(blocks), sums_(sums) {
   rows_ = tabulated(2 * sums.bands, [&](std::int64_t i) {
-    return Row{i / 2, i % 2, kernel_.declare({DType::F32}, "peak"), kernel_.declare({DType::F32}, "total"), kernel_.declare({DType::F32}, "decay")};
+    return Row{i / 2, i % 2, kernel_.declare({DType::F32}, "peak"), kernel_.declare({DType::F32}, "total"),
+               kernel_.declare({DType::F32}, "decay")};
   });
 }
 
@@ -24,7 +25,8 @@ void OnlineSoftmax::reset() {
   sums_.clear(kernel_);
 }
 
-void OnlineSoftmax::for_each_in(const Fragments& fragments, const Row& row, const std::function<void(const std::string&)>& body) {
+void OnlineSoftmax::for_each_in(const Fragments& fragments, const Row& row,
+                                const std::function<void(const std::string&)>& body) {
   kernel_.unroll("j", fragments.columns / 8, [&](const std::string& eighth) {
     for (const std::int64_t which : {0, 1}) body(fragments.at(row.band, eighth, row.half, which));
   });
@@ -52,12 +54,16 @@ void OnlineSoftmax::score(const Fragments& products, const Span& keys, bool is_c
       const std::string key = span.nearest(kernel_, offset, type.width);
       const std::string is_inside = span.holds(span.first + " + " + offset);
       for (std::size_t i = 0; i < rows_.size(); ++i) {
-        const auto sum = [&](std::int64_t lane) { return products.at(rows_[i].band, eighth, rows_[i].half, which + lane); };
+        const auto sum = [&](std::int64_t lane) {
+          return products.at(rows_[i].band, eighth, rows_[i].half, which + lane);
+        };
         const std::string own = kernel_.let(type, "products", vector_of(type.name(), type.width, sum));
-        const std::string value = scores_.at(emitter_, sites[i].with_lanes(plan::Variable::Key, type.width, key, true), own, is_clear);
+        const std::string value =
+            scores_.at(emitter_, sites[i].with_lanes(plan::Variable::Key, type.width, key, true), own, is_clear);
         for (std::int64_t lane = 0; lane < type.width; ++lane) {
           kernel_.line("{} = {};", sum(lane),
-                       is_inside.empty() ? type.lane(value, lane) : fmt::format("{} ? {} : -INFINITY", is_inside, type.lane(value, lane)));
+                       is_inside.empty() ? type.lane(value, lane)
+                                         : fmt::format("{} ? {} : -INFINITY", is_inside, type.lane(value, lane)));
         }
       }
     }
@@ -80,7 +86,9 @@ void OnlineSoftmax::weigh(const Fragments& products, const std::string& cursor) 
   });
   // Subtracting the peak and scaling are one `fma`, except beside a peak as large as a mask's fill.
   const std::string is_large = kernel_.declare({DType::U32}, "is_large");
-  const auto exceeds = [&](const std::string& shift) { return fmt::format("(fabs({}) > {})", shift, real.constant(kLargestShift)); };
+  const auto exceeds = [&](const std::string& shift) {
+    return fmt::format("(fabs({}) > {})", shift, real.constant(kLargestShift));
+  };
   kernel_.statement(ptx::vote_any(is_large, join(mapped(shifts, exceeds), " | ")));
   {
     const auto rarely = kernel_.block("if ({})", is_large);
@@ -111,7 +119,8 @@ std::string OnlineSoftmax::lowest_peak() const {
   return lowest;
 }
 
-void OnlineSoftmax::finish(const std::function<void(const std::string&, const std::string&, const std::string&)>& body) {
+void OnlineSoftmax::finish(
+    const std::function<void(const std::string&, const std::string&, const std::string&)>& body) {
   for (const Row& row : rows_) join_lanes(row.total, "{} + {}");
   for (const Row& row : rows_) body(sums_.row(row.band, row.half), row.peak, row.total);
 }

@@ -5,8 +5,8 @@
 
 namespace fusion_cache::codegen {
 
-/// The softmax of a warp's rows, a block of keys at a time, on scores that tensor cores have left in fragments. Each row
-/// has its peak so far and the total of its weights. When the peak rises, what has been summed decays.
+/// The softmax of a warp's rows, a block of keys at a time, on scores that tensor cores have left in fragments. Each
+/// row has its peak so far and the total of its weights. When the peak rises, what has been summed decays.
 class OnlineSoftmax {
  public:
   /// Declares the state of the rows of these fragments.
@@ -19,7 +19,8 @@ class OnlineSoftmax {
   void decay_sums();
   [[nodiscard]] std::string lowest_peak() const;
   /// Completes the totals, and writes `body` for each of the lane's rows.
-  void finish(const std::function<void(const std::string& row, const std::string& peak, const std::string& total)>& body);
+  void finish(
+      const std::function<void(const std::string& row, const std::string& peak, const std::string& total)>& body);
   /// Divides the sums by the completed totals.
   void normalise();
 

@@ -27,9 +27,11 @@ ItemGrid::ItemGrid(KernelWriter& kernel, std::int64_t count_down, std::int64_t c
   // A warp covers 8 by 4 blocks, so that its reads of a slab do not conflict.
   const std::int64_t warp_across = std::min(items_across, 32 / std::min<std::int64_t>(items_down, 4));
   const std::int64_t warps_across = items_across / warp_across;
-  across = kernel.let({DType::I32}, "across", fmt::format("{0} % {1} + {0} / 32 % {2} * {1}", item, warp_across, warps_across));
-  down = kernel.let({DType::I32}, "down",
-                    fmt::format("{0} % 32 / {1} + {0} / 32 / {2} * {3}", item, warp_across, warps_across, 32 / warp_across));
+  across = kernel.let({DType::I32}, "across",
+                      fmt::format("{0} % {1} + {0} / 32 % {2} * {1}", item, warp_across, warps_across));
+  down = kernel.let(
+      {DType::I32}, "down",
+      fmt::format("{0} % 32 / {1} + {0} / 32 / {2} * {3}", item, warp_across, warps_across, 32 / warp_across));
 }
 
 StagedLoader::StagedLoader(Emitter& emitter, std::string_view stem, Matrix matrix, const ItemGrid& items,
@@ -69,7 +71,8 @@ void StagedLoader::fetch(const Window& window) {
 
 void StagedLoader::deposit(const std::string& which) {
   for_each_piece([&](const std::string& next, const std::string& outer, const std::string& inner) {
-    const auto once = kernel_.only_if({elements_ < items_.size() ? fmt::format("{} < {}", items_.item, elements_) : ""});
+    const auto once =
+        kernel_.only_if({elements_ < items_.size() ? fmt::format("{} < {}", items_.item, elements_) : ""});
     const Vector stored{type_.type, matrix_.along_inner ? 1 : type_.width};
     for (std::int64_t lane = 0; lane < type_.width; lane += stored.width) {
       kernel_.line("((local {}*){}[{} + {}])[{}{}] = {};", stored.name(), slab(which), inner, lane, outer,
@@ -125,8 +128,9 @@ void RegisterBlock::multiply(const std::string& left, const std::string& right, 
         for (std::int64_t lane = 0; lane < kRun; ++lane) {
           const std::string sum = fmt::format("{}[{} * {} + {}][{}]", name_, i, kRun, lane, j);
           const std::string factor = run_.splat(run_.lane(fmt::format("{}[{}]", a, i), lane));
-          kernel_.line("{} = {};", sum,
-                       kernel_.functions().expand("@mad($0, $1, $2)", run_, {factor, fmt::format("{}[{}]", b, j), sum}));
+          kernel_.line(
+              "{} = {};", sum,
+              kernel_.functions().expand("@mad($0, $1, $2)", run_, {factor, fmt::format("{}[{}]", b, j), sum}));
         }
       });
     });

@@ -40,7 +40,8 @@ class StagedLoader {
   [[nodiscard]] std::string slab(const std::string& which) const { return slabs_ + "[" + which + "]"; }
 
  private:
-  void for_each_piece(const std::function<void(const std::string& next, const std::string& outer, const std::string& inner)>& body);
+  void for_each_piece(
+      const std::function<void(const std::string& next, const std::string& outer, const std::string& inner)>& body);
 
   Emitter& emitter_;
   KernelWriter& kernel_;
@@ -56,7 +57,8 @@ class StagedLoader {
 
 /// The loop over the slabs of an inner axis, which fetches the next while `multiply` works on the last. It ends with a
 /// barrier. `fetch` is given where a slab starts, and `multiply` also which of the loaders' two it is in.
-void loop_over_slabs(KernelWriter& kernel, const Span& inner, std::int64_t length, const std::vector<StagedLoader*>& loaders,
+void loop_over_slabs(KernelWriter& kernel, const Span& inner, std::int64_t length,
+                     const std::vector<StagedLoader*>& loaders,
                      const std::function<void(const std::string& first)>& fetch,
                      const std::function<void(const std::string& first, const std::string& which)>& multiply);
 
@@ -71,7 +73,8 @@ class RegisterBlock {
   /// Adds the product of two slabs.
   void multiply(const std::string& left, const std::string& right, std::int64_t depth);
   /// Writes `body` for each run of sums, with its row of the block and its first column in the tile.
-  void for_each_run(const std::function<void(const std::string& i, const std::string& column, const std::string& sums)>& body);
+  void for_each_run(
+      const std::function<void(const std::string& i, const std::string& column, const std::string& sums)>& body);
   /// Where row `i` of the block is in the tile.
   [[nodiscard]] std::string row(const std::string& i) const;
   void store(Emitter& emitter, const Epilogue& epilogue);

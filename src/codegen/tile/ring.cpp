@@ -112,7 +112,7 @@ void HandoverRing::fill(bool is_asynchronous, const std::function<void(const std
 
 std::string HandoverRing::await() {
   kernel_.statement(ptx::mbarrier_wait(barrier(stage_, false), phase_));
-  if (!getenv("FC_NOFENCE")) kernel_.statement(ptx::fence_proxy_async());
+  kernel_.statement(ptx::fence_proxy_async());
   std::string stage = kernel_.let_word("stage", "{}", stage_);
   advance();
   return stage;

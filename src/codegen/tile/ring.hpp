@@ -19,7 +19,7 @@ class SharedRing {
   [[nodiscard]] std::string address() const { return start_ + " + " + reading_; }
   void advance() { step(reading_); }
   /// Forgets the fills that nothing has read.
- void restart() { kernel_.line("{} = {};", writing_, reading_); }
+  void restart() { kernel_.line("{} = {};", writing_, reading_); }
 
  private:
   void step(const std::string& cursor);
@@ -59,15 +59,15 @@ class WarpGroups {
   std::string warp_;
 };
 
-/// A ring between a producer and its consumers. Each stage has an mbarrier that says it is full, and one that says it is
-/// empty. Either role moves its own cursor.
+/// A ring between a producer and its consumers. Each stage has an mbarrier that says it is full, and one that says it
+/// is empty. Either role moves its own cursor.
 class HandoverRing {
  public:
   static constexpr std::int64_t kBarrierBytes = 16;  ///< for each stage
 
   /// `start` has room for the stages, and `memory` gives that for the barriers.
-  HandoverRing(KernelWriter& kernel, const WarpGroups& groups, std::string start, LocalMemory& memory, std::int64_t stages,
-               std::int64_t stage_bytes);
+  HandoverRing(KernelWriter& kernel, const WarpGroups& groups, std::string start, LocalMemory& memory,
+               std::int64_t stages, std::int64_t stage_bytes);
 
   /// The producer waits for the next stage to be empty, fills it, and moves on.
   void fill(bool is_asynchronous, const std::function<void(const std::string& address)>& copy);

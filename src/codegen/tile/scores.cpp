@@ -74,7 +74,8 @@ class MaskFinder {
   /// A score shows only if every part of a conjunction does, so a part that is about positions is a mask by itself.
   void split(plan::ValueId id, bool shows, std::vector<Scores::Mask>& masks) {
     const plan::Value& value = spec_.nest.values[id];
-    if ((value.variables & only(plan::Variable::Key)) == 0 || masks.size() == kMostMasks || !seen_.insert(id).second) return;
+    if ((value.variables & only(plan::Variable::Key)) == 0 || masks.size() == kMostMasks || !seen_.insert(id).second)
+      return;
     const std::string_view name = value.kind == plan::Value::Kind::Apply ? ir::operation(value.op).name : "";
     if (name == "~" || name == (shows ? "&" : "|")) {
       for (const plan::ValueId operand : value.operands) split(operand, shows != (name == "~"), masks);
@@ -93,10 +94,13 @@ class MaskFinder {
 Scores Scores::of(const KernelSpec& spec) {
   const plan::Nest& nest = spec.nest;
   const plan::Value& attend = nest.values[nest.all(plan::Value::Kind::Attend).at(0)];
-  Scores scores{.product = nest.all(plan::Value::Kind::Product).at(0), .value = attend.operands[0], .is_shifted = attend.constant.bits != 0};
+  Scores scores{.product = nest.all(plan::Value::Kind::Product).at(0),
+                .value = attend.operands[0],
+                .is_shifted = attend.constant.bits != 0};
   if (const plan::Value& last = nest.values[scores.value]; last.op == ir::Op::Multiply) {
     const plan::Value& factor = nest.values[last.operands[1]];
-    if (factor.kind == plan::Value::Kind::Constant && factor.constant.real() >= 0x1p-20 && factor.constant.real() <= 0x1p20) {
+    if (factor.kind == plan::Value::Kind::Constant && factor.constant.real() >= 0x1p-20 &&
+        factor.constant.real() <= 0x1p20) {
       scores.value = last.operands[0];
       scores.scale = factor.constant.real();
     }
@@ -116,14 +120,16 @@ std::string Scores::at(Emitter& emitter, const Site& site, const std::string& pr
   return emitter.full_value(value, site);
 }
 
-std::string Scores::weight(Functions& functions, const Vector& type, const std::string& score, const std::string& peak) const {
+std::string Scores::weight(Functions& functions, const Vector& type, const std::string& score,
+                           const std::string& peak) const {
   return functions.expand(scale == 1 ? "@exp($0 - $1)" : "@exp(($0 - $1) * $2)", type, {score, peak, f32(scale)});
 }
 
 std::string Scores::reciprocal(const std::string& peak, const std::string& total) const {
   if (is_shifted) return "1 / " + total;
   // As written, the row would be 0 / 0 or inf / inf.
-  return fmt::format("({0} >= {1} && {0} <= {2} ? 1 / {3} : NAN)", peak, f32(kUnderflow / scale), f32(kOverflow / scale), total);
+  return fmt::format("({0} >= {1} && {0} <= {2} ? 1 / {3} : NAN)", peak, f32(kUnderflow / scale),
+                     f32(kOverflow / scale), total);
 }
 
 std::string Scores::hidden_count_beside(const std::string& peak) const {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "codegen/emit/emitter.hpp"
 #include <cmath>
+#include "codegen/emit/emitter.hpp"
 
 namespace fusion_cache::codegen {
 
-/// The elementwise work between an attention's two products, and the softmax's arithmetic. Kernels keep scores and peaks
-/// without the last constant scale, which they apply inside `exp`.
+/// The elementwise work between an attention's two products, and the softmax's arithmetic. Kernels keep scores and
+/// peaks without the last constant scale, which they apply inside `exp`.
 struct Scores {
   /// A condition on positions, which hides a score wherever it is not `shows`.
   struct Mask {

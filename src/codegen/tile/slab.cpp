@@ -33,7 +33,8 @@ LocalMemory::LocalMemory(KernelWriter& kernel, std::int64_t bytes, bool is_for_w
   kernel.declare_local(fmt::format("uint4 {}[{}]", array, divide_up(bytes, 16)));
   if (bytes > target.local_bytes && target.has_wgmma()) kernel.statement(ptx::require_sm90a());
   // A descriptor has 18 bits for an address.
-  start_ = is_for_wgmma ? kernel.let_word("memory", "((uint)(size_t){} + {}) & {:#x}", array, kAlignment - 1, (1 << 18) - kAlignment)
+  start_ = is_for_wgmma ? kernel.let_word("memory", "((uint)(size_t){} + {}) & {:#x}", array, kAlignment - 1,
+                                          (1 << 18) - kAlignment)
                         : kernel.let_word("memory", "(uint)(size_t){}", array);
 }
 
@@ -74,7 +75,8 @@ SlabLoader::SlabLoader(Emitter& emitter, Matrix matrix, const Slab& slab, Copier
 bool SlabLoader::is_asynchronous(const KernelSpec& spec, const Matrix& matrix) {
   LaneAnalysis lanes(spec.nest, spec.variant);
   return spec.divides(kChunk, matrix.contiguous().extent) &&
-         is_chunk_in_memory(spec, lanes, matrix.value, Site().with_lanes(matrix.contiguous().variable, kChunk, "", true));
+         is_chunk_in_memory(spec, lanes, matrix.value,
+                            Site().with_lanes(matrix.contiguous().variable, kChunk, "", true));
 }
 
 /// Loops over what one work-item moves of a panel.
@@ -85,14 +87,18 @@ void SlabLoader::for_each_piece(const std::string& address, std::int64_t first_p
   const std::string step = kernel_.fresh("step");
   kernel_.line("#pragma unroll{}", is_asynchronous(kernel_.spec(), matrix_) ? "" : width == 1 ? " 8" : " 4");
   const auto loop = kernel_.block("for (uint {0} = 0; {0} < {1}; ++{0})", step, divide_up(pieces, copiers_.count));
-  const std::string line = kernel_.let_word("line", "{0} / {1} + {2} * {3} / {1}", copiers_.item, per_line, step, copiers_.count);
+  const std::string line =
+      kernel_.let_word("line", "{0} / {1} + {2} * {3} / {1}", copiers_.item, per_line, step, copiers_.count);
   std::string piece = fmt::format("{} % {}", copiers_.item, per_line);
   if (copiers_.count < per_line) piece = fmt::format("({} + {} * {} % {})", piece, step, copiers_.count, per_line);
-  const std::string place = kernel_.let_word("place", "{}", plus(width > 1 ? fmt::format("{} * {}", piece, width) : piece, first_place));
-  const auto inside = kernel_.only_if({pieces % copiers_.count != 0 ? fmt::format("{} < {}", line, part_.lines()) : "",
-                                       first_place + slab_.panel > part_.places() ? fmt::format("{} < {}", place, part_.places()) : ""});
+  const std::string place =
+      kernel_.let_word("place", "{}", plus(width > 1 ? fmt::format("{} * {}", piece, width) : piece, first_place));
+  const auto inside = kernel_.only_if(
+      {pieces % copiers_.count != 0 ? fmt::format("{} < {}", line, part_.lines()) : "",
+       first_place + slab_.panel > part_.places() ? fmt::format("{} < {}", place, part_.places()) : ""});
   const std::string own_line = plus(line, slab_.along_inner ? outer_start_ : 0);
-  const std::string target = address + " + " + slab_.offset(own_line, plus(place, slab_.along_inner ? 0 : outer_start_), line);
+  const std::string target =
+      address + " + " + slab_.offset(own_line, plus(place, slab_.along_inner ? 0 : outer_start_), line);
   body({step, slab_.along_inner ? line : place, slab_.along_inner ? place : line,
         width == kChunk ? target : fmt::format("{} + {} % {} * 2", target, place, kChunk)});
 }
@@ -105,24 +111,31 @@ void SlabLoader::copy_evenly(const std::string& address, const Window& window, c
   const Span& lines = slab_.along_inner ? window.outer : window.inner;
   const Span& places = slab_.along_inner ? window.inner : window.outer;
   const std::string line = kernel_.let_index("line", "{} + {} / {}", lines.first, copiers_.item, per_line);
-  const std::string place = kernel_.let_index("place", "{} + {} % {} * {}", places.first, copiers_.item, per_line, kChunk);
+  const std::string place =
+      kernel_.let_index("place", "{} + {} % {} * {}", places.first, copiers_.item, per_line, kChunk);
   const Site site = window.batch.with(matrix_.contiguous().variable, place)
                         .with((slab_.along_inner ? matrix_.outer : matrix_.inner).variable, line);
   const std::string corner = kernel_.fresh("corner");
   kernel_.line("const global ushort* {} = &{};", corner, emitter_.element(value.argument, value.index, site));
   std::string lines_left = std::to_string(part_.lines());
   if (!lines.end.empty()) {
-    lines_left = kernel_.spec().index_type == DType::I64 ? fmt::format("(int)min((long){} - {}, {}L)", lines.end, line, lines_left)
-                                                         : fmt::format("(int)({} - {})", lines.end, line);
+    lines_left = kernel_.spec().index_type == DType::I64
+                     ? fmt::format("(int)min((long){} - {}, {}L)", lines.end, line, lines_left)
+                     : fmt::format("(int)({} - {})", lines.end, line);
   }
   for (std::int64_t first = 0; first < part_.places(); first += slab_.panel) {
     const std::string from = kernel_.fresh("from");
     kernel_.line("const global ushort* {} = {};", from, plus(corner, first));
     const bool is_whole = lines.end.empty() && places.end.empty();
-    const std::string count = is_whole ? "" : kernel_.let({DType::I32}, "lines_left",
-                    places.end.empty() ? lines_left : fmt::format("{} ? {} : 0", places.holds(plus(place, first)), lines_left));
+    const std::string count =
+        is_whole ? ""
+                 : kernel_.let({DType::I32}, "lines_left",
+                               places.end.empty()
+                                   ? lines_left
+                                   : fmt::format("{} ? {} : 0", places.holds(plus(place, first)), lines_left));
     for_each_piece(address, first, kChunk, [&](const Piece& piece) {
-      kernel_.statement(ptx::cp_async_16(piece.target, from, is_whole ? "" : fmt::format("(int){} * {} < {}", piece.step, leap, count)));
+      kernel_.statement(ptx::cp_async_16(piece.target, from,
+                                         is_whole ? "" : fmt::format("(int){} * {} < {}", piece.step, leap, count)));
       kernel_.line("{} += {};", from, kernel_.signed_size(pitch * leap));
     });
   }
@@ -140,10 +153,12 @@ void SlabLoader::compute(const Window& window, const Piece& piece, std::int64_t 
   const Vector type{matrix_.type(kernel_.spec()), width};
   const std::string elements = matrix_.read(emitter_, window, piece.outer, piece.inner, width);
   if (width == 1)
-    return kernel_.line("{} = {};", in_local_memory(type, piece.target), encode_bits(kernel_.functions(), type, elements));
+    return kernel_.line("{} = {};", in_local_memory(type, piece.target),
+                        encode_bits(kernel_.functions(), type, elements));
   const Vector words{DType::U32, width / 2};
   const std::string pack = pack_function(kernel_.functions(), type.type);
-  kernel_.line("{} = {};", in_local_memory(words, piece.target), vector_of(words.name(), words.width, [&](std::int64_t i) {
+  kernel_.line("{} = {};", in_local_memory(words, piece.target),
+               vector_of(words.name(), words.width, [&](std::int64_t i) {
                  return fmt::format("{}({}, {})", pack, type.lane(elements, 2 * i), type.lane(elements, 2 * i + 1));
                }));
 }
@@ -152,7 +167,8 @@ void SlabLoader::copy(const std::string& address, const Window& window) {
   const KernelSpec& spec = kernel_.spec();
   const plan::Value& value = spec.nest.values[matrix_.value];
   const bool copies_chunks = is_asynchronous(spec, matrix_);
-  const std::optional<ir::Size> pitch = value.index.stride((slab_.along_inner ? matrix_.outer : matrix_.inner).variable);
+  const std::optional<ir::Size> pitch =
+      value.index.stride((slab_.along_inner ? matrix_.outer : matrix_.inner).variable);
   if (copies_chunks && value.kind == plan::Value::Kind::Load && value.operands.empty() && pitch &&
       value.index.stride(matrix_.contiguous().variable) == 1)
     return copy_evenly(address, window, *pitch);

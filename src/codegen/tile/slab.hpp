@@ -51,7 +51,8 @@ struct Slab {
   [[nodiscard]] std::int64_t panel_bytes() const { return lines() * panel * 2; }
   [[nodiscard]] std::int64_t bytes() const;
   /// Where the chunk with this place starts. `low_line` agrees with the line in its three lowest bits.
-  [[nodiscard]] std::string offset(const std::string& line, const std::string& place, const std::string& low_line) const;
+  [[nodiscard]] std::string offset(const std::string& line, const std::string& place,
+                                   const std::string& low_line) const;
 };
 
 /// The work-items that copy a slab together.

@@ -18,13 +18,16 @@ void VectorBlock::multiply(KernelWriter& kernel, const Operands& operands) const
     return fmt::format(fmt::runtime(pattern), i / vectors, k, i % vectors);
   };
   const auto sums = tabulated(rows * vectors, [&](std::int64_t i) {
-    return kernel.declare(type, "c", fmt::format(" = {} ? {} : {}", operands.starts_afresh, type.constant(0), at(operands.home, i)));
+    return kernel.declare(
+        type, "c", fmt::format(" = {} ? {} : {}", operands.starts_afresh, type.constant(0), at(operands.home, i)));
   });
   {
     kernel.line("#pragma unroll 2");
     const auto loop = kernel.block("for (long {0} = 0; {0} < {1}; ++{0})", k, operands.depth);
     for (std::int64_t i = 0; const std::string& sum : sums) {
-      kernel.line("{} = {};", sum, kernel.functions().expand("@mad($0, $1, $2)", type, {at(operands.left, i), at(operands.right, i), sum}));
+      kernel.line(
+          "{} = {};", sum,
+          kernel.functions().expand("@mad($0, $1, $2)", type, {at(operands.left, i), at(operands.right, i), sum}));
       ++i;
     }
   }
@@ -36,7 +39,8 @@ Panels::Panels(Emitter& emitter, Matrix matrix, VectorBlock block, std::int64_t 
       kernel_(emitter.kernel()),
       matrix_(std::move(matrix)),
       block_(block),
-      name_(kernel_.declare(block.type, "panels", fmt::format("[{}][{}][{}]", divide_up(outer, block.panel()), inner, block.vectors))) {}
+      name_(kernel_.declare(block.type, "panels",
+                            fmt::format("[{}][{}][{}]", divide_up(outer, block.panel()), inner, block.vectors))) {}
 
 /// The loop that follows memory is the inner one.
 void Panels::pack(const Site& batch, const std::string& first, const std::string& width, const std::string& length,
@@ -49,17 +53,23 @@ void Panels::pack(const Site& batch, const std::string& first, const std::string
                                                block_.panel() - 1, block_.panel(), block_.vectors);
   const auto outer = kernel_.block("{}", matrix_.along_inner ? over_vectors : over_depth);
   const auto inner = kernel_.block("{}", matrix_.along_inner ? over_depth : over_vectors);
-  const std::string start = kernel_.let_index("column", "min({} + {} * {}, (long){})", first, j, lanes, kernel_.size(matrix_.outer.extent - lanes));
-  const Site site = batch.with(matrix_.inner.variable, kernel_.let_index("position", "{}", position(k)))
-                        .with_lanes(matrix_.outer.variable, lanes, start, kernel_.spec().divides(lanes, matrix_.outer.extent));
-  kernel_.line("{0}[{1} / {2}][{3}][{1} % {2}] = {4};", name_, j, block_.vectors, k, emitter_.full_value(matrix_.value, site));
-  if (!matrix_.along_inner) prefetch_below(batch.with(matrix_.inner.variable, site[matrix_.inner.variable].name).with(matrix_.outer.variable, start));
+  const std::string start = kernel_.let_index("column", "min({} + {} * {}, (long){})", first, j, lanes,
+                                              kernel_.size(matrix_.outer.extent - lanes));
+  const Site site =
+      batch.with(matrix_.inner.variable, kernel_.let_index("position", "{}", position(k)))
+          .with_lanes(matrix_.outer.variable, lanes, start, kernel_.spec().divides(lanes, matrix_.outer.extent));
+  kernel_.line("{0}[{1} / {2}][{3}][{1} % {2}] = {4};", name_, j, block_.vectors, k,
+               emitter_.full_value(matrix_.value, site));
+  if (!matrix_.along_inner)
+    prefetch_below(
+        batch.with(matrix_.inner.variable, site[matrix_.inner.variable].name).with(matrix_.outer.variable, start));
 }
 
 /// A tile takes a short piece of each row, and the hardware does not foresee the leap to the next.
 void Panels::prefetch_below(const Site& site) {
   const plan::Variable depth = matrix_.inner.variable;
-  const std::string later = kernel_.let_index("later", "min({} + {}, (long){})", site[depth].name, kRowsAhead, kernel_.size(matrix_.inner.extent - 1));
+  const std::string later = kernel_.let_index("later", "min({} + {}, (long){})", site[depth].name, kRowsAhead,
+                                              kernel_.size(matrix_.inner.extent - 1));
   for (const plan::ValueId id : emitter_.nest().needed_for({matrix_.value})) {
     const plan::Value& value = emitter_.nest().values[id];
     if (value.kind == plan::Value::Kind::Load && value.operands.empty() && (value.variables & only(depth)) != 0)
@@ -67,15 +77,17 @@ void Panels::prefetch_below(const Site& site) {
   }
 }
 
-void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first, const std::string& length,
-               std::int64_t width, const std::string& line) {
+void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first,
+               const std::string& length, std::int64_t width, const std::string& line) {
   KernelWriter& kernel = emitter.kernel();
   const std::string k = kernel.declare({DType::I64}, "k", " = 0");
   const auto copy = [&](std::int64_t lanes) {
     const auto loop = kernel.rolled("for (; {0} + {1} <= {2}; {0} += {1})", k, lanes, length);
-    const Site site = row.with_lanes(matrix.inner.variable, lanes, kernel.let_index("position", "{} + {}", first, k), true);
+    const Site site =
+        row.with_lanes(matrix.inner.variable, lanes, kernel.let_index("position", "{} + {}", first, k), true);
     const std::string value = emitter.full_value(matrix.value, site);
-    lanes == 1 ? kernel.line("{}[{}] = {};", line, k, value) : kernel.line("vstore{}({}, 0, &{}[{}]);", lanes, value, line, k);
+    lanes == 1 ? kernel.line("{}[{}] = {};", line, k, value)
+               : kernel.line("vstore{}({}, 0, &{}[{}]);", lanes, value, line, k);
   };
   copy(width);
   if (!kernel.spec().divides(width, matrix.inner.extent)) copy(1);

@@ -8,7 +8,7 @@ namespace fusion_cache::codegen {
 
 /// The sums that stay in registers.
 struct VectorBlock {
-  Vector type;           ///< of a register
+  Vector type;  ///< of a register
   std::int64_t rows;
   std::int64_t vectors;  ///< in each row
 
@@ -55,7 +55,7 @@ class Panels {
 
 /// Copies `length` elements of a left factor's row, from `first` on, to the array `line`. They are read in vectors of
 /// `width`, of which `first` is a multiple.
-void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first, const std::string& length,
-               std::int64_t width, const std::string& line);
+void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first,
+               const std::string& length, std::int64_t width, const std::string& line);
 
 }  // namespace fusion_cache::codegen

@@ -11,18 +11,21 @@ using plan::Variable;
 plan::ValueId result_of(const plan::Nest& nest) { return nest.all(plan::Value::Kind::Attend).at(0); }
 
 Matrix scores_factor(const KernelSpec& spec, std::size_t which, const Axis& outer) {
-  const auto find = [&](const plan::Nest& nest) { return nest.values[nest.all(plan::Value::Kind::Product).at(0)].operands[which]; };
+  const auto find = [&](const plan::Nest& nest) {
+    return nest.values[nest.all(plan::Value::Kind::Product).at(0)].operands[which];
+  };
   return Matrix::of(spec, find, outer, {Variable::Depth, spec.domain().depth});
 }
 
-/// Scratch memory has a record for each part of each row: its sums, and then four floats that start with its peak and its
-/// total.
+/// Scratch memory has a record for each part of each row: its sums, and then four floats that start with its peak and
+/// its total.
 ir::Size record_length(const plan::Domain& domain) { return domain.columns + 4; }
 
 std::string record(KernelWriter& kernel, const std::string& part, const std::string& batch, const std::string& row) {
   const plan::Domain& domain = kernel.spec().domain();
-  return fmt::format("((global float*)scratch + (((long){} * {} + {}) * {} + {}) * {})", part, kernel.size(domain.batches), batch,
-                     kernel.size(domain.rows), row, kernel.size(record_length(domain)));
+  return fmt::format("((global float*)scratch + (((long){} * {} + {}) * {} + {}) * {})", part,
+                     kernel.size(domain.batches), batch, kernel.size(domain.rows), row,
+                     kernel.size(record_length(domain)));
 }
 
 /// The kernel that weighs the parts of each row by their peaks, adds them up, and applies the epilogue.
@@ -79,19 +82,22 @@ class KeyMerge {
 
   Site site_of(const std::string& element) {
     const std::string line = kernel_.let_index("line", "{} / {}", element, kernel_.size(domain_.columns));
-    return Site().with(Variable::Batch, kernel_.let_index("batch", "{} / {}", line, kernel_.size(domain_.rows)))
+    return Site()
+        .with(Variable::Batch, kernel_.let_index("batch", "{} / {}", line, kernel_.size(domain_.rows)))
         .with(Variable::Row, kernel_.let_index("row", "{} % {}", line, kernel_.size(domain_.rows)))
         .with(Variable::Column, kernel_.let_index("column", "{} % {}", element, kernel_.size(domain_.columns)));
   }
 
   State merge(std::int64_t count, const std::function<State(const std::string&)>& state_of) {
     const Vector real{DType::F32};
-    State merged{kernel_.declare(real, "peak", fmt::format(" = {}", Scores::kLowestPeak)), kernel_.declare(real, "total", " = 0"),
-                 kernel_.declare(real, "sum", " = 0")};
-    kernel_.unroll("i", count, [&](const std::string& i) { kernel_.line("{0} = fmax({0}, {1});", merged.peak, state_of(i).peak); });
+    State merged{kernel_.declare(real, "peak", fmt::format(" = {}", Scores::kLowestPeak)),
+                 kernel_.declare(real, "total", " = 0"), kernel_.declare(real, "sum", " = 0")};
+    kernel_.unroll("i", count,
+                   [&](const std::string& i) { kernel_.line("{0} = fmax({0}, {1});", merged.peak, state_of(i).peak); });
     kernel_.unroll("i", count, [&](const std::string& i) {
       const State state = state_of(i);
-      const std::string weight = kernel_.let(real, "weight", scores_.weight(kernel_.functions(), real, state.peak, merged.peak));
+      const std::string weight =
+          kernel_.let(real, "weight", scores_.weight(kernel_.functions(), real, state.peak, merged.peak));
       kernel_.line("{} += {} * {};", merged.total, state.total, weight);
       kernel_.line("{} += {} * {};", merged.sum, state.sum, weight);
     });
@@ -101,9 +107,11 @@ class KeyMerge {
   /// A team's share of the parts. `teams` divides them.
   State merge_own(const Site& site, const std::string& team, std::int64_t teams) {
     return merge(parts_ / teams, [&](const std::string& i) {
-      const std::string own = record(kernel_, fmt::format("({} * {} + {})", team, parts_ / teams, i), site[Variable::Batch].name, site[Variable::Row].name);
+      const std::string own = record(kernel_, fmt::format("({} * {} + {})", team, parts_ / teams, i),
+                                     site[Variable::Batch].name, site[Variable::Row].name);
       const std::string columns = kernel_.size(domain_.columns);
-      return State{fmt::format("{}[{}]", own, columns), fmt::format("{}[{} + 1]", own, columns), fmt::format("{}[{}]", own, site[Variable::Column].name)};
+      return State{fmt::format("{}[{}]", own, columns), fmt::format("{}[{} + 1]", own, columns),
+                   fmt::format("{}[{}]", own, site[Variable::Column].name)};
     });
   }
 
@@ -152,29 +160,35 @@ bool Attention::is_legal(const AttentionTiling& tiling) const {
 bool Attention::is_sensible(const AttentionTiling& tiling, std::int64_t least_m, std::int64_t least_n) const {
   if (tiling.tile_m >= 2 * std::max(rows, least_m) || tiling.tile_n >= 2 * std::max(key_count, least_n)) return false;
   // Scratch memory grows with the parts, so a device that is full without them gets none.
-  return tiling.parts == 1 || (tiles_of(tiling) <= 16 * spec.target.compute_units && tiles_of(tiling) / tiling.parts <= 2 * spec.target.compute_units);
+  return tiling.parts == 1 || (tiles_of(tiling) <= 16 * spec.target.compute_units &&
+                               tiles_of(tiling) / tiling.parts <= 2 * spec.target.compute_units);
 }
 
 double Attention::blocks_of(const AttentionTiling& tiling) const {
   const auto all = static_cast<double>(divide_up(key_count, tiling.tile_n * tiling.parts));
   if (scores.masks.empty() || tiling.parts > 1) return all;
   // As under a causal mask: half of them, and those on the diagonal.
-  return std::min(all, static_cast<double>(key_count + std::max(tiling.tile_m, tiling.tile_n)) / 2 / static_cast<double>(tiling.tile_n));
+  return std::min(all, static_cast<double>(key_count + std::max(tiling.tile_m, tiling.tile_n)) / 2 /
+                           static_cast<double>(tiling.tile_n));
 }
 
 double Attention::penalty(const AttentionTiling& tiling, std::int64_t wanted) const {
-  const double work = blocks_of(tiling) * static_cast<double>(tiling.tile_n * tiling.tile_m) * static_cast<double>(tiles_of(tiling));
-  return 2 * std::log2(work) + 2 * log2_shortfall(tiles_of(tiling), wanted) + (tiling.parts > 1 ? 0.8 + 0.1 * log2_distance(tiling.parts, 1) : 0);
+  const double work =
+      blocks_of(tiling) * static_cast<double>(tiling.tile_n * tiling.tile_m) * static_cast<double>(tiles_of(tiling));
+  return 2 * std::log2(work) + 2 * log2_shortfall(tiles_of(tiling), wanted) +
+         (tiling.parts > 1 ? 0.8 + 0.1 * log2_distance(tiling.parts, 1) : 0);
 }
 
 Choices key_parts() { return powers_of_two(1, 128); }
 
 Epilogue epilogue_of(KernelWriter& kernel, const KeyBlocks& tile, std::int64_t padded_columns) {
   const plan::Nest& nest = kernel.spec().nest;
-  Epilogue epilogue{tile.batch, tile.rows, Span::on(kernel, nest.domain.columns, "0", padded_columns), nest.domain.columns, {result_of(nest)}, nest.stores};
+  Epilogue epilogue{tile.batch,          tile.rows,         Span::on(kernel, nest.domain.columns, "0", padded_columns),
+                    nest.domain.columns, {result_of(nest)}, nest.stores};
   if (tile.part.empty()) return epilogue;
   epilogue.partial = [&kernel, part = tile.part](std::size_t, const Site& site) {
-    return record(kernel, part, site[Variable::Batch].name, site[Variable::Row].name) + " + " + site[Variable::Column].name;
+    return record(kernel, part, site[Variable::Batch].name, site[Variable::Row].name) + " + " +
+           site[Variable::Column].name;
   };
   return epilogue;
 }
@@ -183,12 +197,13 @@ void store_row_state(KernelWriter& kernel, const KeyBlocks& tile, const std::str
                      const std::string& total, const std::string& condition) {
   const std::string position = kernel.let_index("row", "{} + {}", tile.rows.first, row);
   const auto once = kernel.only_if({tile.rows.holds(position), condition});
-  kernel.line("vstore2((float2)({}, {}), 0, {} + {});", peak, total, record(kernel, tile.part, tile.batch[Variable::Batch].name, position),
+  kernel.line("vstore2((float2)({}, {}), 0, {} + {});", peak, total,
+              record(kernel, tile.part, tile.batch[Variable::Batch].name, position),
               kernel.size(kernel.spec().domain().columns));
 }
 
-void finish_attention(ProgramWriter& program, KernelWriter& kernel, const AttentionTiling& tiling, const ir::Size& groups,
-                      std::int64_t group_size) {
+void finish_attention(ProgramWriter& program, KernelWriter& kernel, const AttentionTiling& tiling,
+                      const ir::Size& groups, std::int64_t group_size) {
   const plan::Domain& domain = program.spec().domain();
   if (tiling.parts > 1) program.use_scratch(domain.batches * domain.rows * record_length(domain) * tiling.parts * 4);
   kernel.finish(groups, group_size);

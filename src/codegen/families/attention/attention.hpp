@@ -48,7 +48,7 @@ void store_row_state(KernelWriter& kernel, const KeyBlocks& tile, const std::str
                      const std::string& total, const std::string& condition = "");
 
 /// Adds a kernel of tiles to the program, and the merge where the keys are split.
-void finish_attention(ProgramWriter& program, KernelWriter& kernel, const AttentionTiling& tiling, const ir::Size& groups,
-                      std::int64_t group_size);
+void finish_attention(ProgramWriter& program, KernelWriter& kernel, const AttentionTiling& tiling,
+                      const ir::Size& groups, std::int64_t group_size);
 
 }  // namespace fusion_cache::codegen

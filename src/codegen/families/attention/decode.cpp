@@ -1,5 +1,6 @@
-// Attention with a few queries and a long row of keys, for any GPU. The keys are split among many groups. Keys and values
-// are each read once, straight into registers: a work-item scores one key of a block, and then teams add up the values.
+// Attention with a few queries and a long row of keys, for any GPU. The keys are split among many groups. Keys and
+// values are each read once, straight into registers: a work-item scores one key of a block, and then teams add up the
+// values.
 
 #include <bit>
 #include "base/collections.hpp"
@@ -25,16 +26,21 @@ struct Rules {
   std::int64_t key_run = attention.keys.along_inner ? attention.keys.run(attention.spec, kWidestRead) : 1;
   std::int64_t value_run = attention.values.along_inner ? 1 : attention.values.run(attention.spec, kWidestRead);
   /// The work-items that read one value together.
-  std::int64_t team = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(divide_up(attention.columns, value_run))));
+  std::int64_t team =
+      static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(divide_up(attention.columns, value_run))));
 
   [[nodiscard]] bool is_legal(const DecodeConfig& c) const {
     const Target& target = attention.spec.target;
     const std::int64_t floats = c.tile_m * (attention.depth + key_run + 2 * c.tile_n) + c.tile_n * value_run;
-    return attention.is_legal(c) && team <= c.tile_n && c.tile_n <= target.max_group && 4 * floats + 16 < target.local_bytes;
+    return attention.is_legal(c) && team <= c.tile_n && c.tile_n <= target.max_group &&
+           4 * floats + 16 < target.local_bytes;
   }
-  [[nodiscard]] bool is_sensible(const DecodeConfig& c) const { return attention.is_sensible(c, 1, std::max<std::int64_t>(team, 32)); }
+  [[nodiscard]] bool is_sensible(const DecodeConfig& c) const {
+    return attention.is_sensible(c, 1, std::max<std::int64_t>(team, 32));
+  }
   [[nodiscard]] double penalty(const DecodeConfig& c) const {
-    return attention.penalty(c, attention.spec.target.compute_units * 768 / c.tile_n) + 0.2 * log2_distance(c.tile_n, 128) +
+    return attention.penalty(c, attention.spec.target.compute_units * 768 / c.tile_n) +
+           0.2 * log2_distance(c.tile_n, 128) +
            2.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 8));
   }
 };
@@ -71,7 +77,8 @@ class DecodingAttention {
 
   void write() {
     const std::int64_t rows = config_.tile_m;
-    kernel_.declare_local(fmt::format("{} queries[{}][{}]", key_type_.name(), rows, divide_up(attention_.depth, key_type_.width)));
+    kernel_.declare_local(
+        fmt::format("{} queries[{}][{}]", key_type_.name(), rows, divide_up(attention_.depth, key_type_.width)));
     kernel_.declare_local(fmt::format("float4 scores[{}][{}]", rows, config_.tile_n / 4));
     kernel_.declare_local(fmt::format("float weights[{}][{}]", config_.tile_n, rows));
     kernel_.declare_local(fmt::format("{} exchange[{}]", value_type_.name(), config_.tile_n));
@@ -82,15 +89,19 @@ class DecodingAttention {
   }
 
  private:
-  std::string per_row(const Vector& type, std::string_view stem) { return kernel_.declare(type, stem, fmt::format("[{}]", config_.tile_m)); }
+  std::string per_row(const Vector& type, std::string_view stem) {
+    return kernel_.declare(type, stem, fmt::format("[{}]", config_.tile_m));
+  }
   void for_each_row(const std::function<void(const std::string&)>& body) { kernel_.unroll("i", config_.tile_m, body); }
   [[nodiscard]] std::int64_t teams() const { return config_.tile_n / rules_.team; }
   [[nodiscard]] std::int64_t padded_columns() const { return rules_.team * rules_.value_run; }
 
   void load_queries() {
     for_each_row([&](const std::string& i) {
-      const auto loop = kernel_.rolled("for ({} k = {}; k < {}; k += {})", kernel_.index_type(), item_, kernel_.size(domain_.depth), config_.tile_n);
-      kernel_.line("((local float*)queries[{}])[k] = {};", i, attention_.queries.read(emitter_, {tile_.batch, tile_.rows, {"0"}}, i, "k", 1));
+      const auto loop = kernel_.rolled("for ({} k = {}; k < {}; k += {})", kernel_.index_type(), item_,
+                                       kernel_.size(domain_.depth), config_.tile_n);
+      kernel_.line("((local float*)queries[{}])[k] = {};", i,
+                   attention_.queries.read(emitter_, {tile_.batch, tile_.rows, {"0"}}, i, "k", 1));
     });
     kernel_.barrier();
   }
@@ -114,20 +125,24 @@ class DecodingAttention {
     for_each_row([&](const std::string& i) { kernel_.line("{}[{}] = 0;", own, i); });
     {
       kernel_.line("#pragma unroll 4");
-      const auto loop = kernel_.block("for ({} k = 0; k < {}; k += {})", kernel_.index_type(), kernel_.size(domain_.depth), key_type_.width);
+      const auto loop = kernel_.block("for ({} k = 0; k < {}; k += {})", kernel_.index_type(),
+                                      kernel_.size(domain_.depth), key_type_.width);
       const std::string key = attention_.keys.read(emitter_, {tile_.batch, keys, {"0"}}, item_, "k", key_type_.width);
       for_each_row([&](const std::string& i) {
         const std::string query = kernel_.let(key_type_, "v", fmt::format("queries[{}][k / {}]", i, key_type_.width));
         const std::string sum = fmt::format("{}[{}]", own, i);
         for (std::int64_t lane = 0; lane < key_type_.width; ++lane) {
-          kernel_.line("{} = {};", sum, kernel_.functions().expand("@mad($0, $1, $2)", {DType::F32}, {key_type_.lane(query, lane), key_type_.lane(key, lane), sum}));
+          kernel_.line("{} = {};", sum,
+                       kernel_.functions().expand("@mad($0, $1, $2)", {DType::F32},
+                                                  {key_type_.lane(query, lane), key_type_.lane(key, lane), sum}));
         }
       });
     }
     const Site key = tile_.batch.with(Variable::Key, keys.nearest(kernel_, item_));
     for_each_row([&](const std::string& i) {
       const std::string sum = fmt::format("{}[{}]", own, i);
-      kernel_.line("{} = {};", sum, attention_.scores.at(emitter_, key.with(Variable::Row, tile_.rows.nearest(kernel_, i)), sum, false));
+      kernel_.line("{} = {};", sum,
+                   attention_.scores.at(emitter_, key.with(Variable::Row, tile_.rows.nearest(kernel_, i)), sum, false));
       if (!keys.end.empty()) kernel_.line("if (!({})) {} = -INFINITY;", keys.holds(keys.first + " + " + item_), sum);
       kernel_.line("((local float*)scores[{}])[{}] = {};", i, item_, sum);
     });
@@ -141,9 +156,12 @@ class DecodingAttention {
       const std::string peak = fmt::format("{}[{}]", peaks_, i);
       const std::string lanes = kernel_.declare({DType::F32, 4}, "highest", " = " + peak);
       kernel_.line("for (int j = 0; j < {0}; ++j) {1} = fmax({1}, scores[{2}][j]);", config_.tile_n / 4, lanes, i);
-      const std::string highest = kernel_.let(real, "highest", fmt::format("fmax(fmax({0}.x, {0}.y), fmax({0}.z, {0}.w))", lanes));
-      const std::string decay = kernel_.let(real, "decay", attention_.scores.weight(kernel_.functions(), real, peak, highest));
-      const std::string weight = kernel_.let(real, "weight", attention_.scores.weight(kernel_.functions(), real, own + "[" + i + "]", highest));
+      const std::string highest =
+          kernel_.let(real, "highest", fmt::format("fmax(fmax({0}.x, {0}.y), fmax({0}.z, {0}.w))", lanes));
+      const std::string decay =
+          kernel_.let(real, "decay", attention_.scores.weight(kernel_.functions(), real, peak, highest));
+      const std::string weight = kernel_.let(
+          real, "weight", attention_.scores.weight(kernel_.functions(), real, own + "[" + i + "]", highest));
       kernel_.line("{} = {};", peak, highest);
       kernel_.line("{}[{}] *= {};", sums_, i, decay);
       kernel_.line("{0}[{1}] = {0}[{1}] * {2} + {3};", totals_, i, decay, weight);
@@ -168,7 +186,8 @@ class DecodingAttention {
 
   /// The first team adds up what all have summed.
   void store_rows() {
-    for_each_row([&](const std::string& i) { kernel_.line("((local float*)scores[{0}])[{1}] = {2}[{0}];", i, item_, totals_); });
+    for_each_row(
+        [&](const std::string& i) { kernel_.line("((local float*)scores[{0}])[{1}] = {2}[{0}];", i, item_, totals_); });
     const Epilogue epilogue = epilogue_of(kernel_, tile_, padded_columns());
     for (std::int64_t row = 0; row < config_.tile_m; ++row) {
       kernel_.line("exchange[{}] = {}[{}];", item_, sums_, row);
@@ -179,7 +198,8 @@ class DecodingAttention {
         const std::string lanes = kernel_.declare({DType::F32, 4}, "total", " = 0");
         kernel_.line("for (int j = 0; j < {}; ++j) {} += exchange[j * {} + {}];", teams(), sum, rules_.team, item_);
         kernel_.line("for (int j = 0; j < {}; ++j) {} += scores[{}][j];", config_.tile_n / 4, lanes, row);
-        const std::string total = kernel_.let({DType::F32}, "total", fmt::format("{0}.x + {0}.y + ({0}.z + {0}.w)", lanes));
+        const std::string total =
+            kernel_.let({DType::F32}, "total", fmt::format("{0}.x + {0}.y + ({0}.z + {0}.w)", lanes));
         const std::string peak = fmt::format("{}[{}]", peaks_, row);
         if (config_.parts > 1) {
           store_row_state(kernel_, tile_, std::to_string(row), peak, total, item_ + " == 0");
@@ -219,7 +239,8 @@ void write(ProgramWriter& program, const DecodeConfig& config) { DecodingAttenti
 }  // namespace
 
 Family attention_decode_gpu_family() {
-  return {plan::Domain::Kind::Attention, DecodeConfig::kFamily, parallel_groups, space, write_typed<DecodeConfig, write>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,    DecodeConfig::kFamily, parallel_groups, space,
+          write_typed<DecodeConfig, write>, /*version=*/1};
 }
 
 }  // namespace fusion_cache::codegen

@@ -1,5 +1,6 @@
-// Attention in f16 or bf16 with `mma.sync`, from compute capability 8.0 on. A group keeps its queries in local memory, and
-// blocks of keys and values pass through a ring. Each warp has its own rows, whose scores never leave its registers.
+// Attention in f16 or bf16 with `mma.sync`, from compute capability 8.0 on. A group keeps its queries in local memory,
+// and blocks of keys and values pass through a ring. Each warp has its own rows, whose scores never leave its
+// registers.
 
 #include "codegen/families/attention/slabs.hpp"
 #include "codegen/families/families.hpp"
@@ -30,17 +31,21 @@ struct Rules {
   /// The epilogue uses the same memory again. The vote of a second sweep needs a word besides.
   [[nodiscard]] std::int64_t local_bytes(const MmaAttentionConfig& c) const {
     const AttentionSlabs slabs(attention, c, false);
-    return std::max(slabs.queries.bytes() + c.stages * (slabs.keys.bytes() + slabs.values.bytes()), c.warps() * kStagingBytes);
+    return std::max(slabs.queries.bytes() + c.stages * (slabs.keys.bytes() + slabs.values.bytes()),
+                    c.warps() * kStagingBytes);
   }
   [[nodiscard]] std::int64_t all_local_bytes(const MmaAttentionConfig& c) const {
     return local_bytes(c) + (attention.scores.can_hidden_count() ? 16 : 0);
   }
   /// Of each work-item.
-  [[nodiscard]] std::int64_t sums(const MmaAttentionConfig& c) const { return c.warp_m / kFragment * (attention.columns + c.tile_n) / 2; }
+  [[nodiscard]] std::int64_t sums(const MmaAttentionConfig& c) const {
+    return c.warp_m / kFragment * (attention.columns + c.tile_n) / 2;
+  }
 
   [[nodiscard]] bool is_legal(const MmaAttentionConfig& c) const {
     const Target& target = attention.spec.target;
-    return attention.is_legal(c) && c.warps() >= 1 && c.warps() * ptx::kWarp <= target.max_group && all_local_bytes(c) <= target.declarable_local_bytes();
+    return attention.is_legal(c) && c.warps() >= 1 && c.warps() * ptx::kWarp <= target.max_group &&
+           all_local_bytes(c) <= target.declarable_local_bytes();
   }
   [[nodiscard]] bool is_sensible(const MmaAttentionConfig& c) const {
     return sums(c) <= 192 && c.warps() <= 8 && attention.is_sensible(c, kFragment, kFragment);
@@ -51,8 +56,9 @@ struct Rules {
     // More than the driver reports is for the search to try, since not every driver takes it.
     const double daring = all_local_bytes(c) > target.local_bytes ? (target.has_wgmma() ? 0.2 : 2) : 0;
     return attention.penalty(c, target.compute_units * std::max<std::int64_t>(4 / c.warps(), 1)) + daring +
-           0.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 128)) + 0.3 * log2_distance(c.tile_n, 64) +
-           0.2 * log2_distance(c.warps(), 4) + 0.1 * log2_distance(c.stages, 2) + 0.5 * log2_shortfall(128, sums(c));
+           0.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 128)) +
+           0.3 * log2_distance(c.tile_n, 64) + 0.2 * log2_distance(c.warps(), 4) + 0.1 * log2_distance(c.stages, 2) +
+           0.5 * log2_shortfall(128, sums(c));
   }
 };
 
@@ -61,7 +67,8 @@ bool suits(const Target& target) { return target.has_mma(); }
 std::vector<Config> space(const KernelSpec& spec) {
   const Rules rules{Attention(spec)};
   if (!rules.attention.suits_tensor_cores()) return {};
-  return with_best_at(kTensorCorePenalty, enumerate<MmaAttentionConfig>({{&AttentionTiling::tile_m, powers_of_two(16, 128)},
+  return with_best_at(kTensorCorePenalty,
+                      enumerate<MmaAttentionConfig>({{&AttentionTiling::tile_m, powers_of_two(16, 128)},
                                                      {&AttentionTiling::tile_n, powers_of_two(16, 128)},
                                                      {&AttentionTiling::parts, key_parts()},
                                                      {&MmaAttentionConfig::warp_m, {16, 32}},
@@ -97,12 +104,15 @@ class MmaAttention {
     tile_.sweep([&] { return walk(); }, [&](const std::string& condition) { return any_in_group(kernel_, condition); });
     kernel_.barrier();
     memory_.reuse();
-    store_rows(emitter_, tile_, softmax_, sums_, fmt::format("{} + {} * {}", memory_.take(config_.warps() * kStagingBytes), warp_, kStagingBytes));
+    store_rows(emitter_, tile_, softmax_, sums_,
+               fmt::format("{} + {} * {}", memory_.take(config_.warps() * kStagingBytes), warp_, kStagingBytes));
     finish_attention(program_, kernel_, config_, config_.tiles(program_.spec().domain()), copiers_.count);
   }
 
  private:
-  [[nodiscard]] std::string values_in(const std::string& stage) const { return fmt::format("{} + {}", stage, slabs_.keys.bytes()); }
+  [[nodiscard]] std::string values_in(const std::string& stage) const {
+    return fmt::format("{} + {}", stage, slabs_.keys.bytes());
+  }
 
   std::string walk() {
     softmax_.reset();
@@ -126,7 +136,8 @@ class MmaAttention {
   }
 
   /// Adds a step of 16 in the depth to all the fragments' columns.
-  void multiply(const Fragments& sums, const Words& left, const std::string& step, const SlabView& right, const std::string& depth) {
+  void multiply(const Fragments& sums, const Words& left, const std::string& step, const SlabView& right,
+                const std::string& depth) {
     kernel_.unroll("j", sums.columns / kFragment, [&](const std::string& j) {
       const ptx::Registers<4> words = Words::declare(kernel_, "right_words", 1, 1).at("0", "0");
       warp_product::read(kernel_, right, false, sums.place.lane, fmt::format("{} * {}", j, kFragment), depth, words);
@@ -178,7 +189,12 @@ void write(ProgramWriter& program, const MmaAttentionConfig& config) { MmaAttent
 }  // namespace
 
 Family attention_mma_family() {
-  return {plan::Domain::Kind::Attention, MmaAttentionConfig::kFamily, suits, space, write_typed<MmaAttentionConfig, write>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,
+          MmaAttentionConfig::kFamily,
+          suits,
+          space,
+          write_typed<MmaAttentionConfig, write>,
+          /*version=*/1};
 }
 
 }  // namespace fusion_cache::codegen

@@ -46,7 +46,9 @@ struct Rules {
 
   [[nodiscard]] VectorBlock key_block(const PackedAttentionConfig& c) const { return {key_type, c.block_m, c.block_n}; }
   [[nodiscard]] VectorBlock value_block(const PackedAttentionConfig& c) const {
-    return {column_type, c.block_m, std::clamp<std::int64_t>(divide_up(attention.columns, column_type.width), 1, std::max<std::int64_t>(c.block_n, 1))};
+    return {column_type, c.block_m,
+            std::clamp<std::int64_t>(divide_up(attention.columns, column_type.width), 1,
+                                     std::max<std::int64_t>(c.block_n, 1))};
   }
 
   [[nodiscard]] bool is_legal(const PackedAttentionConfig& c) const {
@@ -61,13 +63,17 @@ struct Rules {
     // A tile's last rows are left out, so only masks make a tall tile wasteful.
     AttentionTiling used = c;
     used.tile_m = attention.scores.masks.empty() ? c.block_m : c.tile_m;
-    return attention.penalty(used, 1) + 0.5 * log2_shortfall(attention.tiles_of(c), 16) + log2_shortfall(c.block_m * c.block_n, wanted) +
-           0.05 * log2_distance(c.block_m, 6) + 1.5 * log2_distance(divide_up(attention.columns, panel) * panel, attention.columns) +
-           0.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 384)) + 0.2 * log2_distance(c.tile_n, 256);
+    return attention.penalty(used, 1) + 0.5 * log2_shortfall(attention.tiles_of(c), 16) +
+           log2_shortfall(c.block_m * c.block_n, wanted) + 0.05 * log2_distance(c.block_m, 6) +
+           1.5 * log2_distance(divide_up(attention.columns, panel) * panel, attention.columns) +
+           0.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 384)) +
+           0.2 * log2_distance(c.tile_n, 256);
   }
 
   [[nodiscard]] bool is_legal(const CpuDecodeConfig& c) const { return attention.is_legal(c); }
-  [[nodiscard]] bool is_sensible(const CpuDecodeConfig& c) const { return attention.is_sensible(c, 1, 64) && c.parts <= 16; }
+  [[nodiscard]] bool is_sensible(const CpuDecodeConfig& c) const {
+    return attention.is_sensible(c, 1, 64) && c.parts <= 16;
+  }
   [[nodiscard]] double penalty(const CpuDecodeConfig& c) const {
     return attention.penalty(c, 8) + log2_shortfall(c.tile_m, attention.rows) + 0.1 * log2_distance(c.tile_n, 128);
   }
@@ -100,8 +106,8 @@ std::string across_lanes(KernelWriter& kernel, Vector type, std::string vector, 
   return vector;
 }
 
-/// The scores of a block of keys lie in vectors. Where those do not divide the keys, the last one steps back to end with
-/// them, and the lanes that it repeats get no weight.
+/// The scores of a block of keys lie in vectors. Where those do not divide the keys, the last one steps back to end
+/// with them, and the lanes that it repeats get no weight.
 class CpuAttention {
  public:
   CpuAttention(ProgramWriter& program, const PackedAttentionConfig& config)
@@ -131,7 +137,8 @@ class CpuAttention {
     {
       const auto share = loop_over_share(kernel_, "tile", config_.tiles(domain_), tasks);
       KeyBlocks tile(emitter_, attention_.scores, config_, "tile", KeyBlocks::Order::FromBothEnds);
-      height_ = kernel_.let_index("height", "min((long){} - {}, {}L)", kernel_.size(domain_.rows), tile.rows.first, rows);
+      height_ =
+          kernel_.let_index("height", "min((long){} - {}, {}L)", kernel_.size(domain_.rows), tile.rows.first, rows);
       load_queries(tile);
       tile.sweep([&] { return walk(tile); }, [](const std::string& condition) { return condition; });
       store_rows(tile);
@@ -142,7 +149,8 @@ class CpuAttention {
  private:
   /// Of the tile, up to a whole block of registers.
   KernelWriter::Block loop_over_rows() {
-    return kernel_.rolled("for (long i = 0; i < ({} + {}) / {} * {}; ++i)", height_, config_.block_m - 1, config_.block_m, config_.block_m);
+    return kernel_.rolled("for (long i = 0; i < ({} + {}) / {} * {}; ++i)", height_, config_.block_m - 1,
+                          config_.block_m, config_.block_m);
   }
 
   void load_queries(const KeyBlocks& tile) {
@@ -159,8 +167,8 @@ class CpuAttention {
     }
     tile.for_each([&](const std::string& cursor) {
       first_key_ = kernel_.let_index("first_key", "{}", tile.keys(cursor).first);
-      length_ = kernel_.let_index("length", "(min((long){} - {}, {}L) + {}) / {} * {}", kernel_.size(domain_.keys), first_key_,
-                                  config_.tile_n, lanes_.width - 1, lanes_.width, lanes_.width);
+      length_ = kernel_.let_index("length", "(min((long){} - {}, {}L) + {}) / {} * {}", kernel_.size(domain_.keys),
+                                  first_key_, config_.tile_n, lanes_.width - 1, lanes_.width, lanes_.width);
       key_panels_ ? attend_packed(tile, cursor) : attend_in_place(tile, cursor);
     });
     std::string lowest = kernel_.declare({DType::F32}, "lowest", " = INFINITY");
@@ -171,13 +179,15 @@ class CpuAttention {
   /// The key whose score is at this place in the block.
   std::string key_at(const std::string& place) {
     if (spec_.divides(lanes_.width, domain_.keys)) return first_key_ + " + " + place;
-    return fmt::format("min({0} + {1} / {2} * {2}, (long){3}) + {1} % {2}", first_key_, place, lanes_.width, kernel_.size(domain_.keys - lanes_.width));
+    return fmt::format("min({0} + {1} / {2} * {2}, (long){3}) + {1} % {2}", first_key_, place, lanes_.width,
+                       kernel_.size(domain_.keys - lanes_.width));
   }
 
   void attend_packed(KeyBlocks& tile, const std::string& cursor) {
     const VectorBlock key_block = rules_.key_block(config_);
     key_panels_->pack(tile.batch, first_key_, length_, kernel_.size(domain_.depth), std::identity());
-    value_panels_->pack(tile.batch, "0", kernel_.size(domain_.columns), length_, [&](const std::string& step) { return key_at(step); });
+    value_panels_->pack(tile.batch, "0", kernel_.size(domain_.columns), length_,
+                        [&](const std::string& step) { return key_at(step); });
     const auto blocks = kernel_.rolled("for (long down = 0; down < {}; down += {})", height_, config_.block_m);
     {
       const auto panels = kernel_.rolled("for (long panel = 0; panel * {} < {}; ++panel)", key_block.panel(), length_);
@@ -188,12 +198,14 @@ class CpuAttention {
                                    .depth = kernel_.size(domain_.depth)});
     }
     weigh(tile, cursor, "down");
-    const auto panels = kernel_.rolled("for (long panel = 0; panel * {} < {}; ++panel)", value_block_.panel(), kernel_.size(domain_.columns));
-    value_block_.multiply(kernel_, {.left = "((float*)scores[{0}])[{1}]",
-                                    .right = value_panels_->panel("panel"),
-                                    .home = fmt::format("tile_sums[down + {{0}}][panel * {} + {{2}}]", value_block_.vectors),
-                                    .starts_afresh = "false",
-                                    .depth = length_});
+    const auto panels = kernel_.rolled("for (long panel = 0; panel * {} < {}; ++panel)", value_block_.panel(),
+                                       kernel_.size(domain_.columns));
+    value_block_.multiply(kernel_,
+                          {.left = "((float*)scores[{0}])[{1}]",
+                           .right = value_panels_->panel("panel"),
+                           .home = fmt::format("tile_sums[down + {{0}}][panel * {} + {{2}}]", value_block_.vectors),
+                           .starts_afresh = "false",
+                           .depth = length_});
   }
 
   void attend_in_place(KeyBlocks& tile, const std::string& cursor) {
@@ -208,9 +220,13 @@ class CpuAttention {
       const auto dots = tabulated(config_.tile_m, [&](std::int64_t) { return kernel_.declare(type, "dots", " = 0"); });
       {
         const auto depths = kernel_.block("for (long k = 0; k < {}; k += {})", kernel_.size(domain_.depth), type.width);
-        const std::string part = emitter_.full_value(attention_.keys.value, key.with_lanes(Variable::Depth, type.width, "k", true));
+        const std::string part =
+            emitter_.full_value(attention_.keys.value, key.with_lanes(Variable::Depth, type.width, "k", true));
         for (std::size_t i = 0; i < dots.size(); ++i)
-          mad(type, type.width == 1 ? fmt::format("queries[{}][k]", i) : fmt::format("vload{}(0, &queries[{}][k])", type.width, i), part, dots[i]);
+          mad(type,
+              type.width == 1 ? fmt::format("queries[{}][k]", i)
+                              : fmt::format("vload{}(0, &queries[{}][k])", type.width, i),
+              part, dots[i]);
       }
       for (std::size_t i = 0; i < dots.size(); ++i)
         kernel_.line("((float*)scores[{}])[place] = {};", i, across_lanes(kernel_, type, dots[i], "$0 + $1"));
@@ -228,7 +244,8 @@ class CpuAttention {
   /// Of vector `j` of the columns.
   Overlapped column_site(const Site& site) {
     const std::int64_t width = value_block_.type.width;
-    return overlapped(kernel_, site, Variable::Column, width, kernel_.let_index("column", "j * {}", width), domain_.columns);
+    return overlapped(kernel_, site, Variable::Column, width, kernel_.let_index("column", "j * {}", width),
+                      domain_.columns);
   }
 
   /// Turns the products of the block of rows from `down` on into weights.
@@ -242,29 +259,38 @@ class CpuAttention {
     tile.clear_or_not(cursor, [&](bool is_clear) {
       const auto vectors = kernel_.block("{}", over_vectors);
       const std::string key = kernel_.let_index("key", "{} + j * {}", first_key_, lanes_.width);
-      const auto [site, first_lane] = is_clear ? Overlapped{row.with_lanes(Variable::Key, lanes_.width, key, true), ""}
-                                               : overlapped(kernel_, row, Variable::Key, lanes_.width, key, domain_.keys);
+      const auto [site, first_lane] = is_clear
+                                          ? Overlapped{row.with_lanes(Variable::Key, lanes_.width, key, true), ""}
+                                          : overlapped(kernel_, row, Variable::Key, lanes_.width, key, domain_.keys);
       std::string score = attention_.scores.at(emitter_, site, "scores[i][j]", is_clear);
       if (!first_lane.empty())
-        score = lanes_.select(fmt::format("{} >= (int){}", lanes_.of(DType::I32).iota(), first_lane), score, lanes_.constant(-HUGE_VAL));
+        score = lanes_.select(fmt::format("{} >= (int){}", lanes_.of(DType::I32).iota(), first_lane), score,
+                              lanes_.constant(-HUGE_VAL));
       kernel_.line("scores[i][j] = {};", score);
       kernel_.line("{} = {};", highest, functions.expand("@greater($0, scores[i][j])", lanes_, {highest}));
     });
     const std::string peak = across_lanes(kernel_, lanes_, highest, "@greater($0, $1)");
-    const std::string decay = kernel_.let({DType::F32}, "decay", attention_.scores.weight(functions, {DType::F32}, "peaks[" + own + "]", peak));
+    const std::string decay = kernel_.let(
+        {DType::F32}, "decay", attention_.scores.weight(functions, {DType::F32}, "peaks[" + own + "]", peak));
     const std::string total = kernel_.declare(lanes_, "total", " = 0");
-    kernel_.line("{} {} += scores[i][j] = {};", over_vectors, total, attention_.scores.weight(functions, lanes_, "scores[i][j]", peak));
+    kernel_.line("{} {} += scores[i][j] = {};", over_vectors, total,
+                 attention_.scores.weight(functions, lanes_, "scores[i][j]", peak));
     kernel_.line("totals[{0}] = totals[{0}] * {1} + {2};", own, decay, across_lanes(kernel_, lanes_, total, "$0 + $1"));
     kernel_.line("peaks[{}] = {};", own, peak);
-    kernel_.line("for (int j = 0; j < {}; ++j) tile_sums[{}][j] *= {};", padded_columns_ / value_block_.type.width, own, decay);
+    kernel_.line("for (int j = 0; j < {}; ++j) tile_sums[{}][j] *= {};", padded_columns_ / value_block_.type.width, own,
+                 decay);
   }
 
   void store_rows(const KeyBlocks& tile) {
     const auto rows = kernel_.rolled("for (long i = 0; i < {}; ++i)", height_);
     if (config_.parts > 1) store_row_state(kernel_, tile, "i", "peaks[i]", "totals[i]");
-    const std::string scale = config_.parts > 1 ? "" : " * " + kernel_.let({DType::F32}, "scale", attention_.scores.reciprocal("peaks[i]", "totals[i]"));
+    const std::string scale =
+        config_.parts > 1
+            ? ""
+            : " * " + kernel_.let({DType::F32}, "scale", attention_.scores.reciprocal("peaks[i]", "totals[i]"));
     const Site row = tile.batch.with(Variable::Row, kernel_.let_index("row", "{} + i", tile.rows.first));
-    const auto vectors = kernel_.block("for (long j = 0; j * {} < {}; ++j)", value_block_.type.width, kernel_.size(domain_.columns));
+    const auto vectors =
+        kernel_.block("for (long j = 0; j * {} < {}; ++j)", value_block_.type.width, kernel_.size(domain_.columns));
     const auto [site, first_lane] = column_site(row);
     epilogue_of(kernel_, tile, padded_columns_).take(emitter_, site, {"tile_sums[i][j]" + scale}, first_lane);
   }
@@ -287,7 +313,9 @@ class CpuAttention {
   std::string length_;  // of a block of keys, in whole vectors
 };
 
-void write_packed(ProgramWriter& program, const PackedAttentionConfig& config) { CpuAttention(program, config).write(); }
+void write_packed(ProgramWriter& program, const PackedAttentionConfig& config) {
+  CpuAttention(program, config).write();
+}
 
 void write_decode(ProgramWriter& program, const CpuDecodeConfig& config) {
   write_packed(program, {config, /*block_m=*/config.tile_m, /*block_n=*/0});
@@ -296,11 +324,21 @@ void write_decode(ProgramWriter& program, const CpuDecodeConfig& config) {
 }  // namespace
 
 Family attention_packed_family() {
-  return {plan::Domain::Kind::Attention, PackedAttentionConfig::kFamily, serial_groups, packed_space, write_typed<PackedAttentionConfig, write_packed>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,
+          PackedAttentionConfig::kFamily,
+          serial_groups,
+          packed_space,
+          write_typed<PackedAttentionConfig, write_packed>,
+          /*version=*/1};
 }
 
 Family attention_decode_cpu_family() {
-  return {plan::Domain::Kind::Attention, CpuDecodeConfig::kFamily, serial_groups, decode_space, write_typed<CpuDecodeConfig, write_decode>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,
+          CpuDecodeConfig::kFamily,
+          serial_groups,
+          decode_space,
+          write_typed<CpuDecodeConfig, write_decode>,
+          /*version=*/1};
 }
 
 }  // namespace fusion_cache::codegen

@@ -15,8 +15,10 @@ struct AttentionSlabs {
   static bool is_asynchronous(const Attention& attention);
 
   void copy_queries(Emitter& emitter, const Copiers& copiers, const KeyBlocks& tile, const std::string& address) const;
-  void copy_keys(Emitter& emitter, const Copiers& copiers, const KeyBlocks& tile, const std::string& cursor, const std::string& address) const;
-  void copy_values(Emitter& emitter, const Copiers& copiers, const KeyBlocks& tile, const std::string& cursor, const std::string& address) const;
+  void copy_keys(Emitter& emitter, const Copiers& copiers, const KeyBlocks& tile, const std::string& cursor,
+                 const std::string& address) const;
+  void copy_values(Emitter& emitter, const Copiers& copiers, const KeyBlocks& tile, const std::string& cursor,
+                   const std::string& address) const;
 
   const Attention& attention;
   Slab queries;
@@ -25,6 +27,7 @@ struct AttentionSlabs {
 };
 
 /// Ends a warp's rows: completes their softmax, and gives their sums to the epilogue.
-void store_rows(Emitter& emitter, const KeyBlocks& tile, OnlineSoftmax& softmax, const Fragments& sums, const std::string& staging);
+void store_rows(Emitter& emitter, const KeyBlocks& tile, OnlineSoftmax& softmax, const Fragments& sums,
+                const std::string& staging);
 
 }  // namespace fusion_cache::codegen

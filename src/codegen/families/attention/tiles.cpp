@@ -1,5 +1,5 @@
-// Attention for any GPU, in f32 arithmetic. For each block of keys, a group makes two products as the `tiles` family does,
-// and the weights pass from the first to the second through local memory.
+// Attention for any GPU, in f32 arithmetic. For each block of keys, a group makes two products as the `tiles` family
+// does, and the weights pass from the first to the second through local memory.
 
 #include <bit>
 #include "codegen/families/attention/attention.hpp"
@@ -34,17 +34,24 @@ struct Rules {
   Attention attention;
 
   [[nodiscard]] std::int64_t padded_columns(const TilesAttentionConfig& c) const {
-    return std::max(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(attention.columns))), kRun * c.items_across());
+    return std::max(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(attention.columns))),
+                    kRun * c.items_across());
   }
   /// Of each work-item.
-  [[nodiscard]] std::int64_t sums(const TilesAttentionConfig& c) const { return c.block_m * (c.block_n + padded_columns(c) / c.items_across()); }
+  [[nodiscard]] std::int64_t sums(const TilesAttentionConfig& c) const {
+    return c.block_m * (c.block_n + padded_columns(c) / c.items_across());
+  }
 
   [[nodiscard]] bool is_legal(const TilesAttentionConfig& c) const {
-    const auto slab = [](std::int64_t outer, std::int64_t inner) { return padded_slab_bytes(outer, inner, DType::F32); };
-    const std::int64_t bytes = 2 * (slab(c.tile_m, c.tile_k) + slab(c.tile_n, c.tile_k) + slab(padded_columns(c), c.tile_k)) +
-                               slab(c.tile_m, c.tile_n) + c.tile_m * c.items_across() * 4 + 16;
+    const auto slab = [](std::int64_t outer, std::int64_t inner) {
+      return padded_slab_bytes(outer, inner, DType::F32);
+    };
+    const std::int64_t bytes =
+        2 * (slab(c.tile_m, c.tile_k) + slab(c.tile_n, c.tile_k) + slab(padded_columns(c), c.tile_k)) +
+        slab(c.tile_m, c.tile_n) + c.tile_m * c.items_across() * 4 + 16;
     const Target& target = attention.spec.target;
-    return attention.is_legal(c) && c.group_size() >= 32 && c.group_size() <= target.max_group && bytes < target.local_bytes;
+    return attention.is_legal(c) && c.group_size() >= 32 && c.group_size() <= target.max_group &&
+           bytes < target.local_bytes;
   }
 
   [[nodiscard]] bool is_sensible(const TilesAttentionConfig& c) const {
@@ -54,8 +61,9 @@ struct Rules {
   [[nodiscard]] double penalty(const TilesAttentionConfig& c) const {
     const std::int64_t wanted = attention.spec.target.compute_units * std::max<std::int64_t>(256 / c.group_size(), 1);
     return attention.penalty(c, wanted) + 0.6 * log2_distance(sums(c), 64) + 0.3 * log2_distance(c.group_size(), 128) +
-           0.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 64)) + 0.2 * log2_distance(c.tile_n, 64) +
-           0.3 * log2_distance(c.tile_k, 16) + log2_distance(padded_columns(c), attention.columns);
+           0.5 * log2_shortfall(c.tile_m, std::min<std::int64_t>(attention.rows, 64)) +
+           0.2 * log2_distance(c.tile_n, 64) + 0.3 * log2_distance(c.tile_k, 16) +
+           log2_distance(padded_columns(c), attention.columns);
   }
 };
 
@@ -96,7 +104,8 @@ class TiledAttention {
     join_items(totals_, "{} + {}", "0");
     if (config_.parts > 1) {
       for_each_row([&](const std::string& i) {
-        store_row_state(kernel_, tile_, sums_.row(i), peaks_ + "[" + i + "]", totals_ + "[" + i + "]", items_.across + " == 0");
+        store_row_state(kernel_, tile_, sums_.row(i), peaks_ + "[" + i + "]", totals_ + "[" + i + "]",
+                        items_.across + " == 0");
       });
     } else {
       for_each_row([&](const std::string& i) {
@@ -109,29 +118,38 @@ class TiledAttention {
   }
 
  private:
-  std::string per_row(std::string_view stem) { return kernel_.declare({DType::F32}, stem, fmt::format("[{}]", config_.block_m)); }
+  std::string per_row(std::string_view stem) {
+    return kernel_.declare({DType::F32}, stem, fmt::format("[{}]", config_.block_m));
+  }
   void for_each_row(const std::function<void(const std::string&)>& body) { kernel_.unroll("i", config_.block_m, body); }
 
   void scale_sums(const std::string& factors) {
-    sums_.for_each_run([&](const std::string& i, const std::string&, const std::string& run) { kernel_.line("{} *= {}[{}];", run, factors, i); });
+    sums_.for_each_run([&](const std::string& i, const std::string&, const std::string& run) {
+      kernel_.line("{} *= {}[{}];", run, factors, i);
+    });
   }
 
   /// Gives each work-item the result over all that share its rows.
   void join_items(const std::string& array, std::string_view pattern, const std::string& identity) {
-    for_each_row([&](const std::string& i) { kernel_.line("exchange[{}][{}] = {}[{}];", items_.across, sums_.row(i), array, i); });
+    for_each_row([&](const std::string& i) {
+      kernel_.line("exchange[{}][{}] = {}[{}];", items_.across, sums_.row(i), array, i);
+    });
     kernel_.barrier();
     for_each_row([&](const std::string& i) {
       const std::string own = fmt::format("{}[{}]", array, i);
       kernel_.line("{} = {};", own, identity);
       kernel_.unroll("j", config_.items_across(), [&](const std::string& j) {
-        kernel_.line("{} = {};", own, fmt::format(fmt::runtime(pattern), own, fmt::format("exchange[{}][{}]", j, sums_.row(i))));
+        kernel_.line("{} = {};", own,
+                     fmt::format(fmt::runtime(pattern), own, fmt::format("exchange[{}][{}]", j, sums_.row(i))));
       });
     });
   }
 
   std::string walk() {
     sums_.clear();
-    for_each_row([&](const std::string& i) { kernel_.line("{0}[{2}] = {3}, {1}[{2}] = 0;", peaks_, totals_, i, Scores::kLowestPeak); });
+    for_each_row([&](const std::string& i) {
+      kernel_.line("{0}[{2}] = {3}, {1}[{2}] = 0;", peaks_, totals_, i, Scores::kLowestPeak);
+    });
     tile_.for_each([&](const std::string& cursor) {
       RegisterBlock scores(kernel_, "scores", DType::F32, items_, config_.block_m, config_.block_n);
       multiply_keys(scores, tile_.keys(cursor));
@@ -151,7 +169,9 @@ class TiledAttention {
       keys_.fetch({tile_.batch, keys, depth});
     };
     loop_over_slabs(kernel_, {"0", kernel_.size(domain_.depth)}, config_.tile_k, {&queries_, &keys_}, fetch,
-                    [&](const std::string&, const std::string& which) { scores.multiply(queries_.slab(which), keys_.slab(which), config_.tile_k); });
+                    [&](const std::string&, const std::string& which) {
+                      scores.multiply(queries_.slab(which), keys_.slab(which), config_.tile_k);
+                    });
   }
 
   void score(RegisterBlock& scores, const Span& keys, bool is_clear) {
@@ -162,7 +182,8 @@ class TiledAttention {
       for (std::int64_t lane = 0; lane < kRun; lane += width) {
         const std::string offset = fmt::format("{} + {}", column, lane);
         const std::string own = width == 1 ? Vector{DType::F32, kRun}.lane(run, lane) : run;
-        const std::string value = scores_.at(emitter_, row.with_lanes(Variable::Key, width, span.nearest(kernel_, offset, width), true), own, is_clear);
+        const std::string value = scores_.at(
+            emitter_, row.with_lanes(Variable::Key, width, span.nearest(kernel_, offset, width), true), own, is_clear);
         kernel_.line("{} = {};", own, value);
         if (!span.end.empty()) kernel_.line("if (!({})) {} = -INFINITY;", span.holds(span.first + " + " + offset), own);
       }
@@ -181,21 +202,25 @@ class TiledAttention {
     });
     join_items(highest, "fmax({}, {})", Scores::kLowestPeak);
     for_each_row([&](const std::string& i) {
-      kernel_.line("{}[{}] = {};", decays, i, scores_.weight(kernel_.functions(), real, peaks_ + "[" + i + "]", highest + "[" + i + "]"));
+      kernel_.line("{}[{}] = {};", decays, i,
+                   scores_.weight(kernel_.functions(), real, peaks_ + "[" + i + "]", highest + "[" + i + "]"));
       kernel_.line("{0}[{4}] = {1}[{4}], {2}[{4}] *= {3}[{4}];", peaks_, highest, totals_, decays, i);
     });
     scale_sums(decays);
     scores.for_each_run([&](const std::string& i, const std::string& column, const std::string& run) {
-      const std::string weights = kernel_.let(run_type, "v", scores_.weight(kernel_.functions(), run_type, run, peaks_ + "[" + i + "]"));
+      const std::string weights =
+          kernel_.let(run_type, "v", scores_.weight(kernel_.functions(), run_type, run, peaks_ + "[" + i + "]"));
       kernel_.line("{0}[{1}] += {2}.x + {2}.y + ({2}.z + {2}.w);", totals_, i, weights);
       for (std::int64_t lane = 0; lane < kRun; ++lane)
-        kernel_.line("((local float*){}[0][{} + {}])[{}] = {};", weights_, column, lane, scores.row(i), run_type.lane(weights, lane));
+        kernel_.line("((local float*){}[0][{} + {}])[{}] = {};", weights_, column, lane, scores.row(i),
+                     run_type.lane(weights, lane));
     });
   }
 
   void add_values(const Span& keys) {
     const auto fetch = [&](const std::string& first) {
-      values_.fetch({tile_.batch, Span::on(kernel_, domain_.columns, "0", columns_), {keys.first + " + " + first, keys.end}});
+      values_.fetch(
+          {tile_.batch, Span::on(kernel_, domain_.columns, "0", columns_), {keys.first + " + " + first, keys.end}});
     };
     loop_over_slabs(kernel_, {"0", std::to_string(config_.tile_n)}, config_.tile_k, {&values_}, fetch,
                     [&](const std::string& first, const std::string& which) {
@@ -227,7 +252,12 @@ void write(ProgramWriter& program, const TilesAttentionConfig& config) { TiledAt
 }  // namespace
 
 Family attention_tiles_family() {
-  return {plan::Domain::Kind::Attention, TilesAttentionConfig::kFamily, parallel_groups, space, write_typed<TilesAttentionConfig, write>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,
+          TilesAttentionConfig::kFamily,
+          parallel_groups,
+          space,
+          write_typed<TilesAttentionConfig, write>,
+          /*version=*/1};
 }
 
 }  // namespace fusion_cache::codegen

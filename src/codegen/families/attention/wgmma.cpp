@@ -1,5 +1,6 @@
-// Attention in f16 or bf16 on Hopper. Groups stay on their multiprocessors and take tile after tile. One warp group copies
-// queries, keys and values into rings, and each of the others has 64 queries, whose scores never leave its registers.
+// Attention in f16 or bf16 on Hopper. Groups stay on their multiprocessors and take tile after tile. One warp group
+// copies queries, keys and values into rings, and each of the others has 64 queries, whose scores never leave its
+// registers.
 
 #include "base/collections.hpp"
 #include "codegen/families/attention/slabs.hpp"
@@ -20,8 +21,8 @@ struct WgmmaAttentionConfig : AttentionTiling {
   static constexpr std::string_view kFamily = "attention_wgmma";
 
   std::int64_t stages = 1;  ///< blocks in the ring of keys, and in that of values
-  bool turns = false;       ///< consumers take turns to start their products, so that one's softmax hides behind another's
-  bool pairs = false;       ///< a group takes a late tile and an early one together, to even out a causal mask
+  bool turns = false;  ///< consumers take turns to start their products, so that one's softmax hides behind another's
+  bool pairs = false;  ///< a group takes a late tile and an early one together, to even out a causal mask
 
   static void keys(auto& self, const auto& visit) {
     AttentionTiling::keys(self, visit);
@@ -63,15 +64,19 @@ struct Rules {
     const double multiplying = scores * real(attention.depth + attention.columns) / 2048;
     const double weighing = scores / 16 + real(c.tile_m * attention.columns) / 128;
     // The more consumers there are, the more of the one hides behind the other.
-    const double computing = std::max(multiplying, weighing) + std::min(multiplying, weighing) / real(c.consumers()) + 200;
+    const double computing =
+        std::max(multiplying, weighing) + std::min(multiplying, weighing) / real(c.consumers()) + 200;
     const double bytes = real(c.tile_n * (attention.depth + attention.columns) * 2);
     const double block = std::max({computing, bytes / 45, 1200 / real(c.stages - 1)});
     const std::int64_t each = c.pairs ? 2 : 1;
     // Without pairs, some group gets the heavier tiles of a causal mask.
-    const double rounds = real(each * divide_up(attention.tiles_of(c), each * units)) + (attention.scores.masks.empty() || c.pairs || c.parts > 1 ? 0 : 1);
+    const double rounds = real(each * divide_up(attention.tiles_of(c), each * units)) +
+                          (attention.scores.masks.empty() || c.pairs || c.parts > 1 ? 0 : 1);
     const double working = rounds * (attention.blocks_of(c) * block + 2000);
-    const double reading = real(attention.batches) * real(attention.key_count) * bytes / real(c.tile_n) / real(13 * units);
-    return 5000 + std::pow(std::pow(working, 4) + std::pow(reading, 4), 0.25) + (c.parts > 1 ? 5000 + 20 * real(c.parts) : 0);
+    const double reading =
+        real(attention.batches) * real(attention.key_count) * bytes / real(c.tile_n) / real(13 * units);
+    return 5000 + std::pow(std::pow(working, 4) + std::pow(reading, 4), 0.25) +
+           (c.parts > 1 ? 5000 + 20 * real(c.parts) : 0);
   }
 
   [[nodiscard]] double penalty(const WgmmaAttentionConfig& c) const {
@@ -88,7 +93,7 @@ std::vector<Config> space(const KernelSpec& spec) {
   const bool is_ahead = rules.is_asynchronous && rules.attention.key_count > 64;
   return with_best_at(kTensorCorePenalty + (is_ahead ? -1.5 : 1),
                       enumerate<WgmmaAttentionConfig>({{&AttentionTiling::tile_m, {64, 128, 192}},
-                                                       {&AttentionTiling::tile_n, {32, 64, 96, 128, 160}},
+                                                       {&AttentionTiling::tile_n, {32, 64, 96, 128}},
                                                        {&AttentionTiling::parts, key_parts()},
                                                        {&WgmmaAttentionConfig::stages, {2, 3, 4}},
                                                        {&WgmmaAttentionConfig::turns, {0, 1}},
@@ -110,7 +115,8 @@ class WgmmaAttention {
         memory_(kernel_, rules_.local_bytes(config), true),
         groups_(kernel_, config.consumers()),
         // The slabs come first, since they must stay aligned.
-        starts_{memory_.take(slabs_.queries.bytes()), memory_.take(config.stages * slabs_.keys.bytes()), memory_.take(config.stages * slabs_.values.bytes())},
+        starts_{memory_.take(slabs_.queries.bytes()), memory_.take(config.stages * slabs_.keys.bytes()),
+                memory_.take(config.stages * slabs_.values.bytes())},
         queries_(kernel_, groups_, starts_[0], memory_, 1, slabs_.queries.bytes()),
         keys_(kernel_, groups_, starts_[1], memory_, config.stages, slabs_.keys.bytes()),
         values_(kernel_, groups_, starts_[2], memory_, config.stages, slabs_.values.bytes()) {}
@@ -123,18 +129,22 @@ class WgmmaAttention {
       }
       for_each_tile([&](KeyBlocks& tile) { consume(tile); });
     };
-    groups_.run(rules_.is_asynchronous, [&] { for_each_tile([&](KeyBlocks& tile) { produce(tile); }); }, consume_all);
+    groups_.run(
+        rules_.is_asynchronous, [&] { for_each_tile([&](KeyBlocks& tile) { produce(tile); }); }, consume_all);
     const ir::Size pieces = ceil_divide(config_.tiles(spec_.domain()), config_.pairs ? 2 : 1);
-    finish_attention(program_, kernel_, config_, resident_groups(pieces, spec_.target), WarpGroups::group_size(config_.consumers()));
+    finish_attention(program_, kernel_, config_, resident_groups(pieces, spec_.target),
+                     WarpGroups::group_size(config_.consumers()));
   }
 
  private:
   void for_each_tile(const std::function<void(KeyBlocks&)>& body) {
     const std::string number = kernel_.fresh("number");
-    const auto tiles = kernel_.rolled("for ({0} {1} = get_group_id(0){2}; {1} < {3}; {1} += {4})", kernel_.index_type(), number,
-                                      config_.pairs ? " * 2" : "", kernel_.size(config_.tiles(spec_.domain())),
-                                      config_.pairs ? number + " % 2 == 0 ? 1 : 2 * get_num_groups(0) - 1" : "get_num_groups(0)");
-    KeyBlocks tile(emitter_, attention_.scores, config_, number, config_.pairs ? KeyBlocks::Order::FromBothEnds : KeyBlocks::Order::LastRowsFirst);
+    const auto tiles =
+        kernel_.rolled("for ({0} {1} = get_group_id(0){2}; {1} < {3}; {1} += {4})", kernel_.index_type(), number,
+                       config_.pairs ? " * 2" : "", kernel_.size(config_.tiles(spec_.domain())),
+                       config_.pairs ? number + " % 2 == 0 ? 1 : 2 * get_num_groups(0) - 1" : "get_num_groups(0)");
+    KeyBlocks tile(emitter_, attention_.scores, config_, number,
+                   config_.pairs ? KeyBlocks::Order::FromBothEnds : KeyBlocks::Order::LastRowsFirst);
     body(tile);
   }
 
@@ -145,19 +155,23 @@ class WgmmaAttention {
   }
 
   void take_turn() {
-    kernel_.statement(ptx::bar_sync(fmt::format("{} + {}", kFirstTurnBarrier, groups_.consumer()), 2 * ptx::kWarpGroup));
+    kernel_.statement(
+        ptx::bar_sync(fmt::format("{} + {}", kFirstTurnBarrier, groups_.consumer()), 2 * ptx::kWarpGroup));
   }
   void pass_turn() {
-    const std::string next = fmt::format("{} + ({} + 1) % {}", kFirstTurnBarrier, groups_.consumer(), config_.consumers());
+    const std::string next =
+        fmt::format("{} + ({} + 1) % {}", kFirstTurnBarrier, groups_.consumer(), config_.consumers());
     kernel_.statement(ptx::bar_arrive(next, 2 * ptx::kWarpGroup));
   }
 
   void produce(KeyBlocks& tile) {
     const Copiers copiers = groups_.copiers();
     const bool is_asynchronous = rules_.is_asynchronous;
-    queries_.fill(is_asynchronous, [&](const std::string& address) { slabs_.copy_queries(emitter_, copiers, tile, address); });
+    queries_.fill(is_asynchronous,
+                  [&](const std::string& address) { slabs_.copy_queries(emitter_, copiers, tile, address); });
     const auto fill_keys = [&](const std::string& cursor) {
-      keys_.fill(is_asynchronous, [&](const std::string& address) { slabs_.copy_keys(emitter_, copiers, tile, cursor, address); });
+      keys_.fill(is_asynchronous,
+                 [&](const std::string& address) { slabs_.copy_keys(emitter_, copiers, tile, cursor, address); });
     };
     // The keys run one block ahead of the values, which is the order in which the consumers free their stages.
     const auto walk = [&]() -> std::string {
@@ -171,7 +185,8 @@ class WgmmaAttention {
           const auto more = kernel_.block("if ({})", tile.is_inside(cursor));
           fill_keys(cursor);
         }
-        values_.fill(is_asynchronous, [&](const std::string& address) { slabs_.copy_values(emitter_, copiers, tile, behind, address); });
+        values_.fill(is_asynchronous,
+                     [&](const std::string& address) { slabs_.copy_values(emitter_, copiers, tile, behind, address); });
       }
       kernel_.line("while ({});", tile.is_inside(cursor));
       return "INFINITY";
@@ -193,7 +208,8 @@ class WgmmaAttention {
   std::string start_scores(const Work& work, bool in_turn) {
     std::string stage = keys_.await();
     if (in_turn) take_turn();
-    group_product::start(kernel_, attention_.type, work.scores, work.queries, {slabs_.keys, keys_.address(stage)}, false);
+    group_product::start(kernel_, attention_.type, work.scores, work.queries, {slabs_.keys, keys_.address(stage)},
+                         false);
     return stage;
   }
 
@@ -242,7 +258,9 @@ class WgmmaAttention {
                                  .left = "0"};
     const Fragments sums = Fragments::declare(kernel_, "sums", place, 1, slabs_.values.outer);
     const std::string queries = queries_.await();
-    Work work{tile, {slabs_.queries, queries_.address(queries), top}, sums,
+    Work work{tile,
+              {slabs_.queries, queries_.address(queries), top},
+              sums,
               Fragments::declare(kernel_, "scores", place, 1, config_.tile_n),
               Words::declare(kernel_, "weights", 1, config_.tile_n / kFragment),
               OnlineSoftmax(emitter_, attention_.scores, tile, sums)};
@@ -257,7 +275,8 @@ class WgmmaAttention {
     tile.sweep(sweep, [&](const std::string& condition) { return vote(condition); });
     if (may_need_queries_again) queries_.release(queries);
     store_rows(emitter_, tile, work.softmax, sums,
-               fmt::format("{} + {} * {}", memory_.take(config_.consumers() * 4 * kStagingBytes), groups_.warp(), kStagingBytes));
+               fmt::format("{} + {} * {}", memory_.take(config_.consumers() * 4 * kStagingBytes), groups_.warp(),
+                           kStagingBytes));
   }
 
   ProgramWriter& program_;
@@ -281,7 +300,12 @@ void write(ProgramWriter& program, const WgmmaAttentionConfig& config) { WgmmaAt
 }  // namespace
 
 Family attention_wgmma_family() {
-  return {plan::Domain::Kind::Attention, WgmmaAttentionConfig::kFamily, suits, space, write_typed<WgmmaAttentionConfig, write>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,
+          WgmmaAttentionConfig::kFamily,
+          suits,
+          space,
+          write_typed<WgmmaAttentionConfig, write>,
+          /*version=*/1};
 }
 
 }  // namespace fusion_cache::codegen

@@ -78,9 +78,7 @@ std::size_t first_inner_axis(const KernelSpec& spec) {
   return axis;
 }
 
-Walk walk_of(const KernelSpec& spec, bool by_rows) {
-  return walk_of(spec, by_rows ? first_inner_axis(spec) : 0);
-}
+Walk walk_of(const KernelSpec& spec, bool by_rows) { return walk_of(spec, by_rows ? first_inner_axis(spec) : 0); }
 
 /// The loads and stores that would go lane by lane.
 double gathers(const KernelSpec& spec, const Walk& walk, std::int64_t width) {

@@ -18,12 +18,13 @@ std::optional<Gemm::Matrix> matrix_of(const KernelSpec& spec, const Matrix& fact
     return std::nullopt;
   const auto pitch = value.index.stride(factor.along_inner ? factor.outer.variable : Variable::Depth);
   const auto batch_stride = value.index.stride(Variable::Batch);
-  if (value.index.stride(factor.contiguous().variable) != 1 || !pitch || !batch_stride || !batch_stride->is_not_negative() ||
-      !(*pitch - factor.contiguous().extent).is_not_negative()) {
+  if (value.index.stride(factor.contiguous().variable) != 1 || !pitch || !batch_stride ||
+      !batch_stride->is_not_negative() || !(*pitch - factor.contiguous().extent).is_not_negative()) {
     return std::nullopt;
   }
-  return Gemm::Matrix{static_cast<std::uint32_t>(value.argument), factor.along_inner != (factor.outer.variable == Variable::Row),
-                      value.index.constant(), *pitch, *batch_stride};
+  return Gemm::Matrix{static_cast<std::uint32_t>(value.argument),
+                      factor.along_inner != (factor.outer.variable == Variable::Row), value.index.constant(), *pitch,
+                      *batch_stride};
 }
 
 /// A group of `threads_m` by `threads_n` computes a tile, in vectors of `vector_m` and `vector_n`.
@@ -63,7 +64,9 @@ constexpr std::array kForGpus{
     Xgemm{.tile_m = 128, .tile_n = 64, .tile_k = 16, .threads_m = 16, .threads_n = 8, .vector_m = 4, .vector_n = 4}};
 
 std::vector<Config> space(const KernelSpec& spec) {
-  if (!spec.variant.dense || !has_one_product(spec) || !matrix_of(spec, left_factor(spec)) || !matrix_of(spec, right_factor(spec))) return {};
+  if (!spec.variant.dense || !has_one_product(spec) || !matrix_of(spec, left_factor(spec)) ||
+      !matrix_of(spec, right_factor(spec)))
+    return {};
   std::vector<Config> configs = mapped(spec.target.runs_groups_serially() ? kForCpus : kForGpus, Config::of<Xgemm>);
   configs.push_back({std::string(Xgemm::kFamily), {}});
   return configs;

@@ -65,7 +65,7 @@ struct Rules {
 
 std::vector<Config> space(const KernelSpec& spec) {
   if (!has_one_product(spec)) return {};
- std::int64_t width = std::min<std::int64_t>(16, spec.target.vector_bytes / ir::bytes_of(sum_type(spec)));
+  std::int64_t width = std::min<std::int64_t>(16, spec.target.vector_bytes / ir::bytes_of(sum_type(spec)));
   while (!spec.can_vectorise(spec.domain().columns, width)) width /= 2;
   return enumerate<PackedConfig>({{&PackedConfig::vector, {width}},
                                   {&PackedConfig::block_m, {4, 6, 8, 12}},
@@ -94,7 +94,8 @@ class PackedProduct {
         kernel_(program, "product"),
         emitter_(kernel_, spec_.nest),
         block_{{sum_type(spec_), config.vector}, config.block_m, config.block_n},
-        sums_(kernel_.declare(block_.type, "tile_sums", fmt::format("[{}][{}]", config.tile_m, config.tile_n / config.vector))),
+        sums_(kernel_.declare(block_.type, "tile_sums",
+                              fmt::format("[{}][{}]", config.tile_m, config.tile_n / config.vector))),
         panels_(emitter_, right_factor(spec_), block_, config.tile_n, config.tile_k),
         lines_(kernel_.declare({block_.type.type}, "lines", fmt::format("[{}][{}]", config.block_m, config.tile_k))) {}
 
@@ -102,16 +103,21 @@ class PackedProduct {
     const Size down = ceil_divide(domain_.rows, config_.tile_m);
     const Size across = ceil_divide(domain_.columns, config_.tile_n);
     const Size tiles = domain_.batches * down * across;
-    const std::int64_t tasks = cpu_tasks(spec_.most(domain_.batches * domain_.rows * domain_.columns * domain_.depth) / 16,
-                                         std::min<std::int64_t>(256, spec_.most(tiles)));
+    const std::int64_t tasks =
+        cpu_tasks(spec_.most(domain_.batches * domain_.rows * domain_.columns * domain_.depth) / 16,
+                  std::min<std::int64_t>(256, spec_.most(tiles)));
     {
       const auto share = loop_over_share(kernel_, "tile", tiles, tasks);
       PackedTile tile;
       tile.left = kernel_.let_index("left", "tile % {} * {}", kernel_.size(across), config_.tile_n);
-      tile.top = kernel_.let_index("top", "tile / {} % {} * {}", kernel_.size(across), kernel_.size(down), config_.tile_m);
-      tile.batch = Site().with(Variable::Batch, kernel_.let_index("batch", "tile / {} / {}", kernel_.size(across), kernel_.size(down)));
-      tile.height = kernel_.let_index("height", "min({} - {}, {}L)", kernel_.size(domain_.rows), tile.top, config_.tile_m);
-      tile.width = kernel_.let_index("width", "min({} - {}, {}L)", kernel_.size(domain_.columns), tile.left, config_.tile_n);
+      tile.top =
+          kernel_.let_index("top", "tile / {} % {} * {}", kernel_.size(across), kernel_.size(down), config_.tile_m);
+      tile.batch = Site().with(Variable::Batch,
+                               kernel_.let_index("batch", "tile / {} / {}", kernel_.size(across), kernel_.size(down)));
+      tile.height =
+          kernel_.let_index("height", "min({} - {}, {}L)", kernel_.size(domain_.rows), tile.top, config_.tile_m);
+      tile.width =
+          kernel_.let_index("width", "min({} - {}, {}L)", kernel_.size(domain_.columns), tile.left, config_.tile_n);
       sum_tile(tile);
       store_tile(tile);
     }
@@ -120,14 +126,17 @@ class PackedProduct {
 
  private:
   void sum_tile(const PackedTile& tile) {
-    const auto slabs = kernel_.block("for (long depth = 0; depth < {}; depth += {})", kernel_.size(domain_.depth), config_.tile_k);
-    const std::string length = kernel_.let_index("length", "min({} - depth, {}L)", kernel_.size(domain_.depth), config_.tile_k);
+    const auto slabs =
+        kernel_.block("for (long depth = 0; depth < {}; depth += {})", kernel_.size(domain_.depth), config_.tile_k);
+    const std::string length =
+        kernel_.let_index("length", "min({} - depth, {}L)", kernel_.size(domain_.depth), config_.tile_k);
     panels_.pack(tile.batch, tile.left, tile.width, length, [](const std::string& step) { return "depth + " + step; });
     const auto blocks = kernel_.block("for (long down = 0; down < {}; down += {})", tile.height, config_.block_m);
     {
       const auto rows = kernel_.rolled("for (long i = 0; i < {}; ++i)", config_.block_m);
       const std::string row = kernel_.let_index("row", "{} + min(down + i, {} - 1)", tile.top, tile.height);
-      pack_line(emitter_, left_factor(spec_), tile.batch.with(Variable::Row, row), "depth", length, config_.vector, lines_ + "[i]");
+      pack_line(emitter_, left_factor(spec_), tile.batch.with(Variable::Row, row), "depth", length, config_.vector,
+                lines_ + "[i]");
     }
     const auto panels = kernel_.block("for (long panel = 0; panel * {} < {}; ++panel)", block_.panel(), tile.width);
     block_.multiply(kernel_, {.left = lines_ + "[{0}][{1}]",
@@ -141,7 +150,8 @@ class PackedProduct {
     const auto rows = kernel_.block("for (long i = 0; i < {}; ++i)", tile.height);
     const Site row = tile.batch.with(Variable::Row, kernel_.let_index("row", "{} + i", tile.top));
     const auto vectors = kernel_.block("for (long j = 0; j * {} < {}; ++j)", config_.vector, tile.width);
-    const auto [site, first_lane] = overlapped(kernel_, row, Variable::Column, config_.vector,
+    const auto [site, first_lane] =
+        overlapped(kernel_, row, Variable::Column, config_.vector,
                    kernel_.let_index("column", "{} + j * {}", tile.left, config_.vector), domain_.columns);
     epilogue_of(kernel_, 0, tile.batch).take(emitter_, site, {sums_ + "[i][j]"}, first_lane);
   }

@@ -18,14 +18,16 @@ Size columns_before(const plan::Nest& nest, std::size_t section) {
 }
 
 /// Where a part's sums lie in scratch memory: as `[part][product][batch][row][column of any section]`.
-std::string partial(KernelWriter& kernel, const std::string& part, std::size_t section, std::size_t product, const Site& site) {
+std::string partial(KernelWriter& kernel, const std::string& part, std::size_t section, std::size_t product,
+                    const Site& site) {
   const KernelSpec& spec = kernel.spec();
   const plan::Domain& domain = spec.domain();
   const std::int64_t products = products_in_section(spec);
   const std::string layer = products == 1 ? part : fmt::format("({} * {} + {})", part, products, product);
-  return fmt::format("(global {}*)scratch + (((long){} * {} + {}) * {} + {}) * {} + {}{}", Vector{sum_type(spec)}.name(), layer,
-                     kernel.size(domain.batches), site[Variable::Batch].name, kernel.size(domain.rows),
-                     site[Variable::Row].name, kernel.size(domain.columns), site[Variable::Column].name,
+  return fmt::format("(global {}*)scratch + (((long){} * {} + {}) * {} + {}) * {} + {}{}",
+                     Vector{sum_type(spec)}.name(), layer, kernel.size(domain.batches), site[Variable::Batch].name,
+                     kernel.size(domain.rows), site[Variable::Row].name, kernel.size(domain.columns),
+                     site[Variable::Column].name,
                      section > 0 ? " + " + kernel.size(columns_before(spec.nest, section)) : "");
 }
 
@@ -37,16 +39,21 @@ Matrix left_factor(const KernelSpec& spec) {
 }
 
 Matrix right_factor(const KernelSpec& spec, std::size_t section, std::size_t product) {
-  const auto find = [&](const plan::Nest& nest) { return nest.values[nest.sections[section].products[product]].operands[1]; };
-  return Matrix::of(spec, find, {Variable::Column, spec.nest.sections[section].columns}, {Variable::Depth, spec.domain().depth});
+  const auto find = [&](const plan::Nest& nest) {
+    return nest.values[nest.sections[section].products[product]].operands[1];
+  };
+  return Matrix::of(spec, find, {Variable::Column, spec.nest.sections[section].columns},
+                    {Variable::Depth, spec.domain().depth});
 }
 
 DType sum_type(const KernelSpec& spec) { return spec.nest.values[spec.nest.sections[0].products[0]].type; }
 std::int64_t products_in_section(const KernelSpec& spec) { return std::ssize(spec.nest.sections[0].products); }
-bool has_one_product(const KernelSpec& spec) { return spec.nest.sections.size() == 1 && products_in_section(spec) == 1; }
+bool has_one_product(const KernelSpec& spec) {
+  return spec.nest.sections.size() == 1 && products_in_section(spec) == 1;
+}
 
-Epilogue epilogue_of(KernelWriter& kernel, std::size_t section, const Site& batch, const Span& rows, const Span& columns,
-                     const std::string& part) {
+Epilogue epilogue_of(KernelWriter& kernel, std::size_t section, const Site& batch, const Span& rows,
+                     const Span& columns, const std::string& part) {
   const plan::Section& own = kernel.spec().nest.sections[section];
   Epilogue epilogue{batch, rows, columns, own.columns, own.products, own.stores};
   if (part.empty()) return epilogue;
@@ -64,14 +71,16 @@ Epilogue epilogue_of(KernelWriter& kernel, std::size_t section, const Site& batc
 void reserve_parts(ProgramWriter& program, std::int64_t parts) {
   const KernelSpec& spec = program.spec();
   const plan::Domain& domain = spec.domain();
-  program.use_scratch(domain.batches * domain.rows * domain.columns * parts * products_in_section(spec) * ir::bytes_of(sum_type(spec)));
+  program.use_scratch(domain.batches * domain.rows * domain.columns * parts * products_in_section(spec) *
+                      ir::bytes_of(sum_type(spec)));
 }
 
 void write_merge_of_parts(ProgramWriter& program, std::int64_t parts) {
   const KernelSpec& spec = program.spec();
   const plan::Domain& domain = spec.domain();
   const std::vector<plan::Section>& sections = spec.nest.sections;
-  const bool has_runs = std::ranges::all_of(sections, [&](const plan::Section& one) { return spec.divides(4, one.columns); });
+  const bool has_runs =
+      std::ranges::all_of(sections, [&](const plan::Section& one) { return spec.divides(4, one.columns); });
   const Vector type{sum_type(spec), has_runs ? 4 : 1};
   const Size elements = domain.batches * domain.rows * domain.columns;
   const std::int64_t group = std::min(kMergeGroup, spec.target.max_group);
@@ -81,13 +90,16 @@ void write_merge_of_parts(ProgramWriter& program, std::int64_t parts) {
   kernel.line("if ({} >= {}) return;", element, kernel.size(elements));
   const std::string column = kernel.let_index("column", "{} % {}", element, kernel.size(domain.columns));
   const std::string line = kernel.let_index("line", "{} / {}", element, kernel.size(domain.columns));
-  const Site row = Site().with(Variable::Batch, kernel.let_index("batch", "{} / {}", line, kernel.size(domain.rows)))
+  const Site row = Site()
+                       .with(Variable::Batch, kernel.let_index("batch", "{} / {}", line, kernel.size(domain.rows)))
                        .with(Variable::Row, kernel.let_index("row", "{} % {}", line, kernel.size(domain.rows)));
   for (std::size_t section = 0; section < sections.size(); ++section) {
     const std::string start = kernel.size(columns_before(spec.nest, section));
-    const auto inside = kernel.only_if({section > 0 ? column + " >= " + start : "",
-        section + 1 < sections.size() ? column + " < " + kernel.size(columns_before(spec.nest, section + 1)) : ""});
-    const Site site = row.with_lanes(Variable::Column, type.width, section > 0 ? kernel.let_index("column", "{} - {}", column, start) : column, true);
+    const auto inside = kernel.only_if(
+        {section > 0 ? column + " >= " + start : "",
+         section + 1 < sections.size() ? column + " < " + kernel.size(columns_before(spec.nest, section + 1)) : ""});
+    const Site site = row.with_lanes(Variable::Column, type.width,
+                                     section > 0 ? kernel.let_index("column", "{} - {}", column, start) : column, true);
     const auto sums = tabulated(sections[section].products.size(), [&](std::size_t product) {
       std::string sum = kernel.declare(type, "sum", " = 0");
       kernel.unroll("part", parts, [&](const std::string& part) {
@@ -100,7 +112,8 @@ void write_merge_of_parts(ProgramWriter& program, std::int64_t parts) {
   kernel.finish(ceil_divide(elements, group * type.width), group);
 }
 
-void finish_tiles(ProgramWriter& program, KernelWriter& kernel, const Tiling& tiling, const Size& groups, std::int64_t group_size) {
+void finish_tiles(ProgramWriter& program, KernelWriter& kernel, const Tiling& tiling, const Size& groups,
+                  std::int64_t group_size) {
   if (tiling.parts > 1) reserve_parts(program, tiling.parts);
   kernel.finish(groups, group_size);
   if (tiling.parts > 1) write_merge_of_parts(program, tiling.parts);

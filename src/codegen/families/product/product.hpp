@@ -25,7 +25,8 @@ void reserve_parts(ProgramWriter& program, std::int64_t parts);
 /// The kernel that adds up the parts in scratch memory, and applies the epilogue.
 void write_merge_of_parts(ProgramWriter& program, std::int64_t parts);
 /// Adds a kernel of tiles to the program, and the merge where the depth is split.
-void finish_tiles(ProgramWriter& program, KernelWriter& kernel, const Tiling& tiling, const ir::Size& groups, std::int64_t group_size);
+void finish_tiles(ProgramWriter& program, KernelWriter& kernel, const Tiling& tiling, const ir::Size& groups,
+                  std::int64_t group_size);
 
 /// What the rules of the tiled families share.
 class TilingRules {

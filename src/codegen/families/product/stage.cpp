@@ -1,6 +1,5 @@
 #include "codegen/families/product/stage.hpp"
 
-
 namespace fusion_cache::codegen {
 
 bool ProductStage::suits(const KernelSpec& spec) { return ir::is_narrow_float(left_factor(spec).type(spec)); }
@@ -22,7 +21,8 @@ void ProductStage::copy(Emitter& emitter, const Copiers& copiers, const Tile& ti
   const std::int64_t tile_n = right.outer / products;
   tile.in_its_section([&](std::size_t section, const Span& columns) {
     for (std::int64_t product = 0; product < products; ++product) {
-      SlabLoader(emitter, right_factor(spec, section, static_cast<std::size_t>(product)), right, copiers, product * tile_n, tile_n)
+      SlabLoader(emitter, right_factor(spec, section, static_cast<std::size_t>(product)), right, copiers,
+                 product * tile_n, tile_n)
           .copy(right_view(address).address, {tile.batch, columns, tile.slab(depth)});
     }
   });

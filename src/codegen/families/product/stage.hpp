@@ -18,8 +18,11 @@ struct ProductStage {
 
   [[nodiscard]] std::int64_t bytes() const { return left.bytes() + right.bytes(); }
   /// Copies the tile's slabs that start at `depth`.
-  void copy(Emitter& emitter, const Copiers& copiers, const Tile& tile, const std::string& address, const std::string& depth) const;
-  [[nodiscard]] SlabView left_view(const std::string& address, std::string row) const { return {left, address, std::move(row)}; }
+  void copy(Emitter& emitter, const Copiers& copiers, const Tile& tile, const std::string& address,
+            const std::string& depth) const;
+  [[nodiscard]] SlabView left_view(const std::string& address, std::string row) const {
+    return {left, address, std::move(row)};
+  }
   [[nodiscard]] SlabView right_view(const std::string& address, std::string column = "0") const {
     return {right, fmt::format("{} + {}", address, left.bytes()), std::move(column)};
   }

@@ -37,7 +37,8 @@ struct Rules {
   std::int64_t products = products_in_section(spec);
 
   [[nodiscard]] ProductStage stage_of(const MmaConfig& c) const {
-    return {Slab::compact(left_along_depth, c.tile_m, c.tile_k), Slab::compact(right_along_depth, c.tile_n * products, c.tile_k)};
+    return {Slab::compact(left_along_depth, c.tile_m, c.tile_k),
+            Slab::compact(right_along_depth, c.tile_n * products, c.tile_k)};
   }
   /// The epilogue uses the ring's memory again.
   [[nodiscard]] std::int64_t local_bytes(const MmaConfig& c) const {
@@ -45,10 +46,12 @@ struct Rules {
   }
 
   [[nodiscard]] bool is_legal(const MmaConfig& c) const {
-    return c.warps() >= 1 && c.warps() * kWarp <= spec.target.max_group && local_bytes(c) <= spec.target.declarable_local_bytes();
+    return c.warps() >= 1 && c.warps() * kWarp <= spec.target.max_group &&
+           local_bytes(c) <= spec.target.declarable_local_bytes();
   }
   [[nodiscard]] bool is_sensible(const MmaConfig& c) const {
-    return c.warps() <= 8 && c.warp_m * c.warp_n * products <= 4096 && (c.tile_k <= 64 || c.tile_m <= 64) && tiling.is_sensible(c);
+    return c.warps() <= 8 && c.warp_m * c.warp_n * products <= 4096 && (c.tile_k <= 64 || c.tile_m <= 64) &&
+           tiling.is_sensible(c);
   }
 
   [[nodiscard]] double penalty(const MmaConfig& c) const {
@@ -70,13 +73,13 @@ bool suits(const Target& target) { return target.has_mma(); }
 std::vector<Config> space(const KernelSpec& spec) {
   if (!ProductStage::suits(spec)) return {};
   return with_best_at(kTensorCorePenalty, enumerate<MmaConfig>({{&Tiling::tile_m, powers_of_two(16, 256)},
-                               {&Tiling::tile_n, powers_of_two(32, 256)},
-                               {&Tiling::tile_k, {32, 64, 128}},
-                               {&MmaConfig::warp_m, {16, 32, 64}},
-                               {&MmaConfig::warp_n, {32, 64}},
-                               {&MmaConfig::stages, {2, 3, 4, 5}},
-                               {&Tiling::parts, {1, 2, 3, 4, 8, 16}}},
-                              Rules{spec}));
+                                                                {&Tiling::tile_n, powers_of_two(32, 256)},
+                                                                {&Tiling::tile_k, {32, 64, 128}},
+                                                                {&MmaConfig::warp_m, {16, 32, 64}},
+                                                                {&MmaConfig::warp_n, {32, 64}},
+                                                                {&MmaConfig::stages, {2, 3, 4, 5}},
+                                                                {&Tiling::parts, {1, 2, 3, 4, 8, 16}}},
+                                                               Rules{spec}));
 }
 
 class MmaProduct {
@@ -93,10 +96,12 @@ class MmaProduct {
         item_(kernel_.let_word("item", "get_local_id(0)")),
         warp_(kernel_.let_word("warp", "{} / {}", item_, kWarp)),
         tile_(kernel_, config, kernel_.let_index("group", "get_group_id(0)")),
-        sums_(Fragments::declare(kernel_, "block",
+        sums_(Fragments::declare(
+            kernel_, "block",
             {.lane = kernel_.let_word("lane", "{} % {}", item_, kWarp),
              .top = kernel_.let_word("warp_top", "{} / {} * {}", warp_, config.tile_n / config.warp_n, config.warp_m),
-             .left = kernel_.let_word("warp_left", "{} % {} * {}", warp_, config.tile_n / config.warp_n, config.warp_n)},
+             .left =
+                 kernel_.let_word("warp_left", "{} % {} * {}", warp_, config.tile_n / config.warp_n, config.warp_n)},
             config.warp_m / kFragment, config.warp_n * rules_.products)),
         a_(Words::declare(kernel_, "left_words", 2, sums_.bands)),
         b_(Words::declare(kernel_, "right_words", 2, sums_.columns / kFragment)) {}
@@ -106,9 +111,11 @@ class MmaProduct {
     sum_tile();
     kernel_.barrier();
     memory_.reuse();
-    const std::string staging = fmt::format("{} + {} * {}", memory_.take(config_.warps() * kStagingBytes), warp_, kStagingBytes);
+    const std::string staging =
+        fmt::format("{} + {} * {}", memory_.take(config_.warps() * kStagingBytes), warp_, kStagingBytes);
     tile_.in_its_section([&](std::size_t section, const Span& columns) {
-      store_fragments(emitter_, sums_, epilogue_of(kernel_, section, tile_.batch, tile_.rows, columns, tile_.part), staging);
+      store_fragments(emitter_, sums_, epilogue_of(kernel_, section, tile_.batch, tile_.rows, columns, tile_.part),
+                      staging);
     });
     finish_tiles(program_, kernel_, config_, config_.tiles(program_.spec().nest), config_.warps() * kWarp);
   }

@@ -31,7 +31,9 @@ struct Rules {
 
   [[nodiscard]] bool is_legal(const TilesConfig& c) const {
     return group_size(c) >= 32 && group_size(c) <= spec.target.max_group &&
-           2 * (padded_slab_bytes(c.tile_m, c.tile_k, sum_type(spec)) + padded_slab_bytes(c.tile_n, c.tile_k, sum_type(spec))) < spec.target.local_bytes;
+           2 * (padded_slab_bytes(c.tile_m, c.tile_k, sum_type(spec)) +
+                padded_slab_bytes(c.tile_n, c.tile_k, sum_type(spec))) <
+               spec.target.local_bytes;
   }
 
   /// Leaves out what would not stay in registers.
@@ -54,7 +56,7 @@ struct Rules {
 
 std::vector<Config> space(const KernelSpec& spec) {
   if (!has_one_product(spec)) return {};
- return enumerate<TilesConfig>({{&Tiling::tile_m, powers_of_two(16, 256)},
+  return enumerate<TilesConfig>({{&Tiling::tile_m, powers_of_two(16, 256)},
                                  {&Tiling::tile_n, powers_of_two(32, 256)},
                                  {&Tiling::tile_k, {8, 16, 32}},
                                  {&TilesConfig::block_m, {4, 8, 16}},
@@ -79,9 +81,10 @@ void write(ProgramWriter& program, const TilesConfig& config) {
       a.fetch({tile.batch, tile.rows, depth});
       b.fetch({tile.batch, columns, depth});
     };
-    loop_over_slabs(kernel, tile.depth, config.tile_k, {&a, &b}, fetch, [&](const std::string&, const std::string& which) {
-      sums.multiply(a.slab(which), b.slab(which), config.tile_k);
-    });
+    loop_over_slabs(kernel, tile.depth, config.tile_k, {&a, &b}, fetch,
+                    [&](const std::string&, const std::string& which) {
+                      sums.multiply(a.slab(which), b.slab(which), config.tile_k);
+                    });
     sums.store(emitter, epilogue_of(kernel, section, tile.batch, tile.rows, columns, tile.part));
   });
   finish_tiles(program, kernel, config, config.tiles(spec.nest), items.size());

@@ -107,7 +107,8 @@ class Rules {
 
   /// For more terms of folds in a work-item than its registers hold.
   [[nodiscard]] double fold_penalty(const ReduceConfig& config) const {
-    const std::int64_t in_flight = folded_loads_ * config.column_lanes() * (config.hold ? steps_of(config) : config.unroll);
+    const std::int64_t in_flight =
+        folded_loads_ * config.column_lanes() * (config.hold ? steps_of(config) : config.unroll);
     return 2 * (log2_shortfall(48, in_flight) + log2_shortfall(128, held_terms_ * config.row_lanes()));
   }
 
@@ -122,8 +123,8 @@ class Rules {
   std::int64_t most_held_words_;
   std::array<Demands, 2> demands_;
   std::int64_t folded_loads_ = 0;  // for each column
- std::int64_t held_terms_ = 0;  // the loads of folds that a row makes once
-  int lean_ = 0;  // towards vectors across rows
+  std::int64_t held_terms_ = 0;    // the loads of folds that a row makes once
+  int lean_ = 0;                   // towards vectors across rows
 };
 
 class CpuRules : public Rules {
@@ -167,9 +168,12 @@ class GpuRules : public Rules {
   }
 
   [[nodiscard]] double penalty(const ReduceConfig& config) const {
-    return traffic_penalty(config) + fold_penalty(config) + work_penalty(config, steps_of(config)); }
+    return traffic_penalty(config) + fold_penalty(config) + work_penalty(config, steps_of(config));
+  }
 
- private: [[nodiscard]] double work_penalty(const ReduceConfig& config, std::int64_t steps) const { const std::int64_t group = config.group_size();
+ private:
+  [[nodiscard]] double work_penalty(const ReduceConfig& config, std::int64_t steps) const {
+    const std::int64_t group = config.group_size();
     const std::int64_t groups = divide_up(rows_, config.block_rows()) * config.parts;
     const std::int64_t width = spec_.suits_vectors() ? std::min<std::int64_t>(natural_, 8) : 1;
     const std::int64_t in_flight = (config.hold ? steps : std::min(config.unroll, steps)) * config.vector;
