@@ -1,5 +1,7 @@
 // Every family under random legal configurations. CI runs these again under Oclgrind, so the tensors are small.
 
+#include <fmt/core.h>
+
 #include "codegen/generator.hpp"
 #include "plan/partition.hpp"
 #include "support/harness.hpp"
