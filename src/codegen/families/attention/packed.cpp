@@ -209,36 +209,65 @@ class CpuAttention {
   }
 
   void attend_in_place(KeyBlocks& tile, const std::string& cursor) {
-    const auto mad = [&](const Vector& type, const std::string& a, const std::string& b, const std::string& sum) {
-      kernel_.line("{} = {};", sum, kernel_.functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
-    };
-    {
-      Vector type = vector_along(spec_, domain_.depth);
-      while (!spec_.divides(type.width, domain_.depth)) type.width /= 2;
-      const auto keys = kernel_.rolled("for (long place = 0; place < {}; ++place)", length_);
-      const Site key = tile.batch.with(Variable::Key, kernel_.let_index("key", "{}", key_at("place")));
-      const auto dots = tabulated(config_.tile_m, [&](std::int64_t) { return kernel_.declare(type, "dots", " = 0"); });
+    score_in_place(tile);
+    weigh(tile, cursor, "0");
+    add_values_in_place(tile);
+  }
+
+  void accumulate(const Vector& type, const std::string& a, const std::string& b, const std::string& sum) {
+    kernel_.line("{} = {};", sum, kernel_.functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
+  }
+
+  /// Takes the block's keys a few at a time, so that they share each load of a query or of a sum.
+  void for_each_few(const KeyBlocks& tile, std::int64_t most,
+                    const std::function<void(const std::vector<Site>&)>& body) {
+    const std::int64_t count = std::min(most, lanes_.width);
+    const auto places = kernel_.rolled("for (long place = 0; place < {}; place += {})", length_, count);
+    const std::string first = kernel_.let_index("key", "{}", key_at("place"));
+    body(tabulated(count, [&](std::int64_t i) {
+      return tile.batch.with(Variable::Key, kernel_.let_index("key", "{} + {}", first, i));
+    }));
+  }
+
+  void score_in_place(const KeyBlocks& tile) {
+    Vector type = vector_along(spec_, domain_.depth);
+    while (!spec_.divides(type.width, domain_.depth)) type.width /= 2;
+    const auto rows = static_cast<std::size_t>(config_.tile_m);
+    for_each_few(tile, kFewQueries / config_.tile_m, [&](const std::vector<Site>& keys) {
+      const auto dots =
+          tabulated(keys.size() * rows, [&](std::size_t) { return kernel_.declare(type, "dots", " = 0"); });
       {
         const auto depths = kernel_.block("for (long k = 0; k < {}; k += {})", kernel_.size(domain_.depth), type.width);
-        const std::string part =
-            emitter_.full_value(attention_.keys.value, key.with_lanes(Variable::Depth, type.width, "k", true));
-        for (std::size_t i = 0; i < dots.size(); ++i)
-          mad(type,
-              type.width == 1 ? fmt::format("queries[{}][k]", i)
-                              : fmt::format("vload{}(0, &queries[{}][k])", type.width, i),
-              part, dots[i]);
+        const auto parts = mapped(keys, [&](const Site& key) {
+          return emitter_.full_value(attention_.keys.value, key.with_lanes(Variable::Depth, type.width, "k", true));
+        });
+        for (std::size_t i = 0; i < dots.size(); ++i) {
+          const std::string query = fmt::format("queries[{}][k]", i / keys.size());
+          accumulate(type, type.width == 1 ? query : fmt::format("vload{}(0, &{})", type.width, query),
+                     parts[i % keys.size()], dots[i]);
+        }
       }
-      for (std::size_t i = 0; i < dots.size(); ++i)
-        kernel_.line("((float*)scores[{}])[place] = {};", i, across_lanes(kernel_, type, dots[i], "$0 + $1"));
-    }
-    weigh(tile, cursor, "0");
+      for (std::size_t i = 0; i < dots.size(); ++i) {
+        kernel_.line("((float*)scores[{}])[place + {}] = {};", i / keys.size(), i % keys.size(),
+                     across_lanes(kernel_, type, dots[i], "$0 + $1"));
+      }
+    });
+  }
+
+  void add_values_in_place(const KeyBlocks& tile) {
     const Vector& type = value_block_.type;
-    const auto keys = kernel_.rolled("for (long place = 0; place < {}; ++place)", length_);
-    const Site key = tile.batch.with(Variable::Key, kernel_.let_index("key", "{}", key_at("place")));
-    const auto vectors = kernel_.block("for (long j = 0; j * {} < {}; ++j)", type.width, kernel_.size(domain_.columns));
-    const std::string value = emitter_.full_value(attention_.values.value, column_site(key).site);
-    for (std::int64_t i = 0; i < config_.tile_m; ++i)
-      mad(type, fmt::format("((float*)scores[{}])[place]", i), value, fmt::format("tile_sums[{}][j]", i));
+    for_each_few(tile, 4, [&](const std::vector<Site>& keys) {
+      const auto vectors =
+          kernel_.block("for (long j = 0; j * {} < {}; ++j)", type.width, kernel_.size(domain_.columns));
+      const auto values = mapped(
+          keys, [&](const Site& key) { return emitter_.full_value(attention_.values.value, column_site(key).site); });
+      for (std::int64_t row = 0; row < config_.tile_m; ++row) {
+        const std::string sum = kernel_.declare(type, "sum", fmt::format(" = tile_sums[{}][j]", row));
+        for (std::size_t i = 0; i < values.size(); ++i)
+          accumulate(type, fmt::format("((float*)scores[{}])[place + {}]", row, i), values[i], sum);
+        kernel_.line("tile_sums[{}][j] = {};", row, sum);
+      }
+    });
   }
 
   /// Of vector `j` of the columns.
