@@ -127,14 +127,19 @@ class AttentionMatch {
   }
 
   bool match_product() {
-    const Size count = element_count(node(found_.scores).shape);
+    const Shape& shape = node(found_.scores).shape;
+    const Size count = element_count(shape);
+    // A peak or a total that is broadcast can make more weights than there are scores.
+    if (count != element_count(node(operand(found_.weighting)).shape)) return false;
+    // A bias can be a product too, so one whose columns are the keys is preferred.
+    const auto spans_keys = [&](NodeId id) { return node(id).shape.back() == shape.back(); };
     std::set<NodeId> walked;
     Found product;
     for (std::vector<NodeId> open{found_.scores}; !open.empty() && walked.size() < kMostScoreNodes;) {
       const NodeId id = open.back();
       open.pop_back();
       if (element_count(node(id).shape) != count || !walked.insert(id).second) continue;
-      if (!product && is_matrix_product(id)) product = id;
+      if (is_matrix_product(id) && (!product || (spans_keys(id) && !spans_keys(*product)))) product = id;
       if (is_elementwise(node(id).op) || node(id).op == Op::Reshape || node(id).op == Op::Transpose)
         open.insert(open.end(), node(id).operands.rbegin(), node(id).operands.rend());
     }

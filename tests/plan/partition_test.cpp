@@ -110,6 +110,24 @@ TEST_CASE("attention whose weights are wanted too, or whose softmax runs along t
   CHECK_FALSE(is_fused("return softmax(q @ k, axis=0) @ v"));
 }
 
+TEST_CASE("a peak or a total that is broadcast to more rows than the scores have keeps the plain cut") {
+  for (const std::string weights : {"softmax(s - broadcast_to(max(s, -1, keepdims=True), [3, T, T]))",
+                                    "exp(s) / broadcast_to(sum(exp(s), -1, keepdims=True), [3, T, T])"}) {
+    const std::string start = "def f(q: f32[T, 16], k: f32[16, T], v: f32[T, 8]): s = q @ k; p = " + weights;
+    CHECK_FALSE(plan_of(start + "; return p @ v", {11}).is_fused);
+  }
+}
+
+TEST_CASE("a bias that is a product too may be on either side of the scores") {
+  for (const std::string scores : {"bias + q @ k", "q @ k + bias"}) {
+    const std::string start =
+        "def f(q: f32[6, T, 16], k: f32[6, 16, T], v: f32[6, T, 8], r: f32[T, T, 12], w: f32[12, 6]):\n"
+        "  bias = transpose(r @ w, [2, 0, 1])\n  return softmax(" +
+        scores;
+    CHECK(plan_of(start + ") @ v", {40}).kernels.size() == 2);
+  }
+}
+
 TEST_CASE("products of one factor are one kernel on tensor cores, and so is a reduction of short reductions") {
   const auto kernels = [](const std::string& text, const Sizes& sizes) {
     const auto definition = definition_of(text);

@@ -35,6 +35,17 @@ TEST_CASE("a row that is masked whole gives what the plain graph gives") {
   CHECK(first_two_rows("-3.4e38") == Numbers{255.5, 0});
 }
 
+TEST_CASE("an infinite value stays infinite where the keys end in a ragged block") {
+  constexpr std::int64_t kKeys = 39;
+  // Each column has its infinity at another of the last keys.
+  const Numbers values =
+      tabulated(kKeys * 16, [](std::int64_t i) { return i / 16 + i % 16 == kKeys - 1 ? HUGE_VAL : 1; });
+  for (const std::int64_t queries : {1, 37}) {
+    CHECK(compute(kAttention, {{{queries, 16}, {0.25}}, {{kKeys, 16}, {1}}, {{kKeys, 16}, values}}).at(0) ==
+          Numbers(static_cast<std::size_t>(queries * 16), HUGE_VAL));
+  }
+}
+
 TEST_CASE("an attention may write over its keys, as its plain cut may") {
   constexpr std::int64_t kTokens = 256;
   const auto upload = [](const Numbers& values) { return queue().upload(bytes_of(DType::F32, values)); };

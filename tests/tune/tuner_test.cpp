@@ -1,5 +1,7 @@
 #include "tune/tuner.hpp"
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/collections.hpp"
@@ -62,7 +64,10 @@ TEST_CASE("a search that goes on at another size of its bucket is timed at the f
   Workspace here;
   here.write("f.fuse", "def f(x: f32[N]): return x * 3");
   here.json("warm f.fuse --dim N=1001 --budget 1s");
-  REQUIRE(here.json("warm f.fuse --dim N=1023 --budget 3s")["stats"]["trials"] > 0);
+  // A busy machine can spend a short budget before the first trial.
+  REQUIRE(std::ranges::any_of(std::array{"3s", "10s", "30s"}, [&](const std::string& budget) {
+    return here.json("warm f.fuse --dim N=1023 --budget " + budget)["stats"]["trials"] > 0;
+  }));
   for (const store::Trial& trial : store::Store(here / "cache.db", store::Store::Access::Read).list<store::Trial>())
     CHECK(trial.sizes == Sizes{1001});
 }

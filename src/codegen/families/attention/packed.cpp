@@ -107,7 +107,7 @@ std::string across_lanes(KernelWriter& kernel, Vector type, std::string vector, 
 }
 
 /// The scores of a block of keys lie in vectors. Where those do not divide the keys, the last one steps back to end
-/// with them, and the lanes that it repeats get no weight.
+/// with them. The lanes that it repeats are then dropped, as a weight of 0 would turn an infinite value into NaN.
 class CpuAttention {
  public:
   CpuAttention(ProgramWriter& program, const PackedAttentionConfig& config)
@@ -167,8 +167,9 @@ class CpuAttention {
     }
     tile.for_each([&](const std::string& cursor) {
       first_key_ = kernel_.let_index("first_key", "{}", tile.keys(cursor).first);
-      length_ = kernel_.let_index("length", "(min((long){} - {}, {}L) + {}) / {} * {}", kernel_.size(domain_.keys),
-                                  first_key_, config_.tile_n, lanes_.width - 1, lanes_.width, lanes_.width);
+      count_ =
+          kernel_.let_index("count", "min((long){} - {}, {}L)", kernel_.size(domain_.keys), first_key_, config_.tile_n);
+      length_ = kernel_.let_index("length", "({0} + {1} - 1) / {1} * {1}", count_, lanes_.width);
       key_panels_ ? attend_packed(tile, cursor) : attend_in_place(tile, cursor);
     });
     std::string lowest = kernel_.declare({DType::F32}, "lowest", " = INFINITY");
@@ -186,8 +187,8 @@ class CpuAttention {
   void attend_packed(KeyBlocks& tile, const std::string& cursor) {
     const VectorBlock key_block = rules_.key_block(config_);
     key_panels_->pack(tile.batch, first_key_, length_, kernel_.size(domain_.depth), std::identity());
-    value_panels_->pack(tile.batch, "0", kernel_.size(domain_.columns), length_,
-                        [&](const std::string& step) { return key_at(step); });
+    value_panels_->pack(tile.batch, "0", kernel_.size(domain_.columns), count_,
+                        [&](const std::string& step) { return first_key_ + " + " + step; });
     const auto blocks = kernel_.rolled("for (long down = 0; down < {}; down += {})", height_, config_.block_m);
     {
       const auto panels = kernel_.rolled("for (long panel = 0; panel * {} < {}; ++panel)", key_block.panel(), length_);
@@ -205,69 +206,66 @@ class CpuAttention {
                            .right = value_panels_->panel("panel"),
                            .home = fmt::format("tile_sums[down + {{0}}][panel * {} + {{2}}]", value_block_.vectors),
                            .starts_afresh = "false",
-                           .depth = length_});
+                           .depth = count_});
   }
 
   void attend_in_place(KeyBlocks& tile, const std::string& cursor) {
     score_in_place(tile);
     weigh(tile, cursor, "0");
-    add_values_in_place(tile);
+    add_values_in_place(tile, "0", 4);
+    if (!spec_.divides(4, domain_.keys)) add_values_in_place(tile, count_ + " / 4 * 4", 1);
   }
 
   void accumulate(const Vector& type, const std::string& a, const std::string& b, const std::string& sum) {
     kernel_.line("{} = {};", sum, kernel_.functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
   }
 
-  /// Takes the block's keys a few at a time, so that they share each load of a query or of a sum.
-  void for_each_few(const KeyBlocks& tile, std::int64_t most,
-                    const std::function<void(const std::vector<Site>&)>& body) {
-    const std::int64_t count = std::min(most, lanes_.width);
-    const auto places = kernel_.rolled("for (long place = 0; place < {}; place += {})", length_, count);
-    const std::string first = kernel_.let_index("key", "{}", key_at("place"));
-    body(tabulated(count, [&](std::int64_t i) {
+  /// `count` keys in a row. They share each load of a query or of a sum.
+  std::vector<Site> keys_from(const KeyBlocks& tile, const std::string& first, std::int64_t count) {
+    return tabulated(count, [&](std::int64_t i) {
       return tile.batch.with(Variable::Key, kernel_.let_index("key", "{} + {}", first, i));
-    }));
+    });
   }
 
   void score_in_place(const KeyBlocks& tile) {
     Vector type = vector_along(spec_, domain_.depth);
     while (!spec_.divides(type.width, domain_.depth)) type.width /= 2;
     const auto rows = static_cast<std::size_t>(config_.tile_m);
-    for_each_few(tile, kFewQueries / config_.tile_m, [&](const std::vector<Site>& keys) {
-      const auto dots =
-          tabulated(keys.size() * rows, [&](std::size_t) { return kernel_.declare(type, "dots", " = 0"); });
-      {
-        const auto depths = kernel_.block("for (long k = 0; k < {}; k += {})", kernel_.size(domain_.depth), type.width);
-        const auto parts = mapped(keys, [&](const Site& key) {
-          return emitter_.full_value(attention_.keys.value, key.with_lanes(Variable::Depth, type.width, "k", true));
-        });
-        for (std::size_t i = 0; i < dots.size(); ++i) {
-          const std::string query = fmt::format("queries[{}][k]", i / keys.size());
-          accumulate(type, type.width == 1 ? query : fmt::format("vload{}(0, &{})", type.width, query),
-                     parts[i % keys.size()], dots[i]);
-        }
-      }
+    const std::int64_t few = std::min(kFewQueries / config_.tile_m, lanes_.width);
+    const auto places = kernel_.rolled("for (long place = 0; place < {}; place += {})", length_, few);
+    const std::vector<Site> keys = keys_from(tile, key_at("place"), few);
+    const auto dots = tabulated(keys.size() * rows, [&](std::size_t) { return kernel_.declare(type, "dots", " = 0"); });
+    {
+      const auto depths = kernel_.block("for (long k = 0; k < {}; k += {})", kernel_.size(domain_.depth), type.width);
+      const auto parts = mapped(keys, [&](const Site& key) {
+        return emitter_.full_value(attention_.keys.value, key.with_lanes(Variable::Depth, type.width, "k", true));
+      });
       for (std::size_t i = 0; i < dots.size(); ++i) {
-        kernel_.line("((float*)scores[{}])[place + {}] = {};", i / keys.size(), i % keys.size(),
-                     across_lanes(kernel_, type, dots[i], "$0 + $1"));
+        const std::string query = fmt::format("queries[{}][k]", i / keys.size());
+        accumulate(type, type.width == 1 ? query : fmt::format("vload{}(0, &{})", type.width, query),
+                   parts[i % keys.size()], dots[i]);
       }
-    });
+    }
+    for (std::size_t i = 0; i < dots.size(); ++i) {
+      kernel_.line("((float*)scores[{}])[place + {}] = {};", i / keys.size(), i % keys.size(),
+                   across_lanes(kernel_, type, dots[i], "$0 + $1"));
+    }
   }
 
-  void add_values_in_place(const KeyBlocks& tile) {
+  /// Adds the values of the keys from `start` on, `few` at a time, as long as so many are left.
+  void add_values_in_place(const KeyBlocks& tile, const std::string& start, std::int64_t few) {
     const Vector& type = value_block_.type;
-    for_each_few(tile, 4, [&](const std::vector<Site>& keys) {
-      const auto vectors =
-          kernel_.block("for (long j = 0; j * {} < {}; ++j)", type.width, kernel_.size(domain_.columns));
-      const auto values = mapped(
-          keys, [&](const Site& key) { return emitter_.full_value(attention_.values.value, column_site(key).site); });
-      for (std::int64_t row = 0; row < config_.tile_m; ++row) {
-        const std::string sum = kernel_.declare(type, "sum", fmt::format(" = tile_sums[{}][j]", row));
-        for (std::size_t i = 0; i < values.size(); ++i)
-          accumulate(type, fmt::format("((float*)scores[{}])[place + {}]", row, i), values[i], sum);
-        kernel_.line("tile_sums[{}][j] = {};", row, sum);
-      }
-    });
+    const auto places = kernel_.rolled("for (long place = {0}; place + {1} <= {2}; place += {1})", start, few, count_);
+    const std::vector<Site> keys = keys_from(tile, first_key_ + " + place", few);
+    const auto vectors = kernel_.block("for (long j = 0; j * {} < {}; ++j)", type.width, kernel_.size(domain_.columns));
+    const auto values = mapped(
+        keys, [&](const Site& key) { return emitter_.full_value(attention_.values.value, column_site(key).site); });
+    for (std::int64_t row = 0; row < config_.tile_m; ++row) {
+      const std::string sum = kernel_.declare(type, "sum", fmt::format(" = tile_sums[{}][j]", row));
+      for (std::size_t i = 0; i < values.size(); ++i)
+        accumulate(type, fmt::format("((float*)scores[{}])[place + {}]", row, i), values[i], sum);
+      kernel_.line("tile_sums[{}][j] = {};", row, sum);
+    }
   }
 
   /// Of vector `j` of the columns.
@@ -304,6 +302,10 @@ class CpuAttention {
     const std::string total = kernel_.declare(lanes_, "total", " = 0");
     kernel_.line("{} {} += scores[i][j] = {};", over_vectors, total,
                  attention_.scores.weight(functions, lanes_, "scores[i][j]", peak));
+    if (!spec_.divides(lanes_.width, domain_.keys)) {
+      kernel_.line("for (long j = {0} / {1} * {1}; j < {0}; ++j) {2}[j] = {2}[j + {3} - {0}];", count_, lanes_.width,
+                   "((float*)scores[i])", length_);
+    }
     kernel_.line("totals[{0}] = totals[{0}] * {1} + {2};", own, decay, across_lanes(kernel_, lanes_, total, "$0 + $1"));
     kernel_.line("peaks[{}] = {};", own, peak);
     kernel_.line("for (int j = 0; j < {}; ++j) tile_sums[{}][j] *= {};", padded_columns_ / value_block_.type.width, own,
@@ -339,7 +341,8 @@ class CpuAttention {
   std::optional<Panels> value_panels_;
   std::string height_;
   std::string first_key_;
-  std::string length_;  // of a block of keys, in whole vectors
+  std::string count_;   // of a block's keys
+  std::string length_;  // the same, up to whole vectors
 };
 
 void write_packed(ProgramWriter& program, const PackedAttentionConfig& config) {
