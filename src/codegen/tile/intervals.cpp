@@ -62,7 +62,7 @@ class BlockJudge {
       : spec_(spec), emitter_(emitter), batch_(std::move(batch)), rows_(std::move(rows)), keys_(std::move(keys)) {}
 
   std::optional<Verdict> run(plan::ValueId condition) {
-    const std::optional<Verdict> found = verdict(condition);
+    std::optional<Verdict> found = verdict(condition);
     if (!found || guards_.empty()) return found;
     const std::string guard = join(guards_, " && ");
     return Verdict{fmt::format("({} && {})", guard, found->always), fmt::format("({} && {})", guard, found->never)};

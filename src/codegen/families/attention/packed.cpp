@@ -61,7 +61,7 @@ struct Rules {
     const std::int64_t panel = value_block(c).panel();
     const std::int64_t wanted = VectorBlock::registers(attention.spec.target) * 3 / 4;
     // A tile's last rows are left out, so only masks make a tall tile wasteful.
-    AttentionTiling used = c;
+    PackedAttentionConfig used = c;
     used.tile_m = attention.scores.masks.empty() ? c.block_m : c.tile_m;
     return attention.penalty(used, 1) + 0.5 * log2_shortfall(attention.tiles_of(c), 16) +
            log2_shortfall(c.block_m * c.block_n, wanted) + 0.05 * log2_distance(c.block_m, 6) +
@@ -101,7 +101,8 @@ std::vector<Config> decode_space(const KernelSpec& spec) {
 std::string across_lanes(KernelWriter& kernel, Vector type, std::string vector, std::string_view pattern) {
   while (type.width > 1) {
     type.width /= 2;
-    vector = kernel.let(type, "v", kernel.functions().expand(pattern, type, {vector + ".lo", vector + ".hi"}));
+    const std::string joined = kernel.functions().expand(pattern, type, {vector + ".lo", vector + ".hi"});
+    vector = kernel.let(type, "v", joined);
   }
   return vector;
 }

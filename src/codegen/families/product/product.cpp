@@ -96,7 +96,7 @@ void write_merge_of_parts(ProgramWriter& program, std::int64_t parts) {
   for (std::size_t section = 0; section < sections.size(); ++section) {
     const std::string start = kernel.size(columns_before(spec.nest, section));
     const auto inside = kernel.only_if(
-        {section > 0 ? column + " >= " + start : "",
+        {section > 0 ? fmt::format("{} >= {}", column, start) : "",
          section + 1 < sections.size() ? column + " < " + kernel.size(columns_before(spec.nest, section + 1)) : ""});
     const Site site = row.with_lanes(Variable::Column, type.width,
                                      section > 0 ? kernel.let_index("column", "{} - {}", column, start) : column, true);

@@ -60,7 +60,7 @@ struct Rules {
   }
 
   [[nodiscard]] bool is_sensible(const WgmmaConfig& c) const {
-    Tiling real = c;
+    WgmmaConfig real = c;
     if (c.tile_m == kWgmmaRows) real.tile_m = kFragment;
     // Deep slabs save handovers, which matter only where the tiles are small.
     const bool is_worth_its_depth =
