@@ -78,6 +78,10 @@ class KernelWriter {
     return block(format, std::forward<Args>(args)...);
   }
   void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
+  /// Adds `a * b` to the variable `sum`.
+  void multiply_add(const Vector& type, const std::string& a, const std::string& b, const std::string& sum) {
+    line("{} = {};", sum, functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
+  }
   /// Local memory is declared at the top of the kernel.
   void declare_local(const std::string& declaration) { locals_ += "  local " + declaration + ";\n"; }
 

@@ -128,9 +128,7 @@ void RegisterBlock::multiply(const std::string& left, const std::string& right, 
         for (std::int64_t lane = 0; lane < kRun; ++lane) {
           const std::string sum = fmt::format("{}[{} * {} + {}][{}]", name_, i, kRun, lane, j);
           const std::string factor = run_.splat(run_.lane(fmt::format("{}[{}]", a, i), lane));
-          kernel_.line(
-              "{} = {};", sum,
-              kernel_.functions().expand("@mad($0, $1, $2)", run_, {factor, fmt::format("{}[{}]", b, j), sum}));
+          kernel_.multiply_add(run_, factor, fmt::format("{}[{}]", b, j), sum);
         }
       });
     });

@@ -25,9 +25,7 @@ void VectorBlock::multiply(KernelWriter& kernel, const Operands& operands) const
     kernel.line("#pragma unroll 2");
     const auto loop = kernel.block("for (long {0} = 0; {0} < {1}; ++{0})", k, operands.depth);
     for (std::int64_t i = 0; const std::string& sum : sums) {
-      kernel.line(
-          "{} = {};", sum,
-          kernel.functions().expand("@mad($0, $1, $2)", type, {at(operands.left, i), at(operands.right, i), sum}));
+      kernel.multiply_add(type, at(operands.left, i), at(operands.right, i), sum);
       ++i;
     }
   }
@@ -44,7 +42,7 @@ Panels::Panels(Emitter& emitter, Matrix matrix, VectorBlock block, std::int64_t 
 
 /// The loop that follows memory is the inner one.
 void Panels::pack(const Site& batch, const std::string& first, const std::string& width, const std::string& length,
-                  const std::function<std::string(const std::string&)>& position) {
+                  const std::string& start) {
   const std::int64_t lanes = block_.type.width;
   const std::string k = kernel_.fresh("k");
   const std::string j = kernel_.fresh("j");
@@ -53,16 +51,16 @@ void Panels::pack(const Site& batch, const std::string& first, const std::string
                                                block_.panel() - 1, block_.panel(), block_.vectors);
   const auto outer = kernel_.block("{}", matrix_.along_inner ? over_vectors : over_depth);
   const auto inner = kernel_.block("{}", matrix_.along_inner ? over_depth : over_vectors);
-  const std::string start = kernel_.let_index("column", "min({} + {} * {}, (long){})", first, j, lanes,
-                                              kernel_.size(matrix_.outer.extent - lanes));
+  const std::string column = kernel_.let_index("column", "min({} + {} * {}, (long){})", first, j, lanes,
+                                               kernel_.size(matrix_.outer.extent - lanes));
   const Site site =
-      batch.with(matrix_.inner.variable, kernel_.let_index("position", "{}", position(k)))
-          .with_lanes(matrix_.outer.variable, lanes, start, kernel_.spec().divides(lanes, matrix_.outer.extent));
+      batch.with(matrix_.inner.variable, kernel_.let_index("position", "{}", start.empty() ? k : start + " + " + k))
+          .with_lanes(matrix_.outer.variable, lanes, column, kernel_.spec().divides(lanes, matrix_.outer.extent));
   kernel_.line("{0}[{1} / {2}][{3}][{1} % {2}] = {4};", name_, j, block_.vectors, k,
                emitter_.full_value(matrix_.value, site));
   if (!matrix_.along_inner)
     prefetch_below(
-        batch.with(matrix_.inner.variable, site[matrix_.inner.variable].name).with(matrix_.outer.variable, start));
+        batch.with(matrix_.inner.variable, site[matrix_.inner.variable].name).with(matrix_.outer.variable, column));
 }
 
 /// A tile takes a short piece of each row, and the hardware does not foresee the leap to the next.

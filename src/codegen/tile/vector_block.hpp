@@ -37,9 +37,9 @@ class Panels {
   Panels(Emitter& emitter, Matrix matrix, VectorBlock block, std::int64_t outer, std::int64_t inner);
 
   /// Packs whole panels for `width` of the outer axis from `first` on; vectors past its end repeat the last one.
-  /// `position` gives where each of the `length` steps is on the inner axis.
+  /// It takes `length` of the inner axis, from `start` on if there is one.
   void pack(const Site& batch, const std::string& first, const std::string& width, const std::string& length,
-            const std::function<std::string(const std::string& step)>& position);
+            const std::string& start = "");
   /// As `VectorBlock::Operands::right`.
   [[nodiscard]] std::string panel(const std::string& which) const { return name_ + "[" + which + "][{1}][{2}]"; }
 

@@ -132,9 +132,7 @@ class DecodingAttention {
         const std::string query = kernel_.let(key_type_, "v", fmt::format("queries[{}][k / {}]", i, key_type_.width));
         const std::string sum = fmt::format("{}[{}]", own, i);
         for (std::int64_t lane = 0; lane < key_type_.width; ++lane) {
-          kernel_.line("{} = {};", sum,
-                       kernel_.functions().expand("@mad($0, $1, $2)", {DType::F32},
-                                                  {key_type_.lane(query, lane), key_type_.lane(key, lane), sum}));
+          kernel_.multiply_add({DType::F32}, key_type_.lane(query, lane), key_type_.lane(key, lane), sum);
         }
       });
     }
@@ -180,7 +178,7 @@ class DecodingAttention {
     for_each_row([&](const std::string& i) {
       const std::string sum = fmt::format("{}[{}]", sums_, i);
       const std::string weight = value_type_.splat(fmt::format("weights[{}][{}]", key, i));
-      kernel_.line("{} = {};", sum, kernel_.functions().expand("@mad($0, $1, $2)", value_type_, {weight, value, sum}));
+      kernel_.multiply_add(value_type_, weight, value, sum);
     });
   }
 

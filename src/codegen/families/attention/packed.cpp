@@ -187,9 +187,8 @@ class CpuAttention {
 
   void attend_packed(KeyBlocks& tile, const std::string& cursor) {
     const VectorBlock key_block = rules_.key_block(config_);
-    key_panels_->pack(tile.batch, first_key_, length_, kernel_.size(domain_.depth), std::identity());
-    value_panels_->pack(tile.batch, "0", kernel_.size(domain_.columns), count_,
-                        [&](const std::string& step) { return first_key_ + " + " + step; });
+    key_panels_->pack(tile.batch, first_key_, length_, kernel_.size(domain_.depth));
+    value_panels_->pack(tile.batch, "0", kernel_.size(domain_.columns), count_, first_key_);
     const auto blocks = kernel_.rolled("for (long down = 0; down < {}; down += {})", height_, config_.block_m);
     {
       const auto panels = kernel_.rolled("for (long panel = 0; panel * {} < {}; ++panel)", key_block.panel(), length_);
@@ -217,10 +216,6 @@ class CpuAttention {
     if (!spec_.divides(4, domain_.keys)) add_values_in_place(tile, count_ + " / 4 * 4", 1);
   }
 
-  void accumulate(const Vector& type, const std::string& a, const std::string& b, const std::string& sum) {
-    kernel_.line("{} = {};", sum, kernel_.functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
-  }
-
   /// `count` keys in a row. They share each load of a query or of a sum.
   std::vector<Site> keys_from(const KeyBlocks& tile, const std::string& first, std::int64_t count) {
     return tabulated(count, [&](std::int64_t i) {
@@ -243,8 +238,8 @@ class CpuAttention {
       });
       for (std::size_t i = 0; i < dots.size(); ++i) {
         const std::string query = fmt::format("queries[{}][k]", i / keys.size());
-        accumulate(type, type.width == 1 ? query : fmt::format("vload{}(0, &{})", type.width, query),
-                   parts[i % keys.size()], dots[i]);
+        kernel_.multiply_add(type, type.width == 1 ? query : fmt::format("vload{}(0, &{})", type.width, query),
+                             parts[i % keys.size()], dots[i]);
       }
     }
     for (std::size_t i = 0; i < dots.size(); ++i) {
@@ -264,7 +259,7 @@ class CpuAttention {
     for (std::int64_t row = 0; row < config_.tile_m; ++row) {
       const std::string sum = kernel_.declare(type, "sum", fmt::format(" = tile_sums[{}][j]", row));
       for (std::size_t i = 0; i < values.size(); ++i)
-        accumulate(type, fmt::format("((float*)scores[{}])[place + {}]", row, i), values[i], sum);
+        kernel_.multiply_add(type, fmt::format("((float*)scores[{}])[place + {}]", row, i), values[i], sum);
       kernel_.line("tile_sums[{}][j] = {};", row, sum);
     }
   }

@@ -130,7 +130,7 @@ class PackedProduct {
         kernel_.block("for (long depth = 0; depth < {}; depth += {})", kernel_.size(domain_.depth), config_.tile_k);
     const std::string length =
         kernel_.let_index("length", "min({} - depth, {}L)", kernel_.size(domain_.depth), config_.tile_k);
-    panels_.pack(tile.batch, tile.left, tile.width, length, [](const std::string& step) { return "depth + " + step; });
+    panels_.pack(tile.batch, tile.left, tile.width, length, "depth");
     const auto blocks = kernel_.block("for (long down = 0; down < {}; down += {})", tile.height, config_.block_m);
     {
       const auto rows = kernel_.rolled("for (long i = 0; i < {}; ++i)", config_.block_m);
