@@ -21,7 +21,7 @@ from agreement import TOLERANCE, Array, require_agreement
 from cases import load_outputs, save_inputs
 from clocks import LAUNCHES, first_result, medians_in_turns, wall_us
 from huggingface_hub import hf_hub_download
-from programs import call, driver_cache, execute
+from programs import call, driver_cache, peak_megabytes
 from report import print_table
 from tokenizers import Tokenizer
 
@@ -40,10 +40,6 @@ def inputs_of(tokenizer: Any, sentences: list[str]) -> dict[str, Any]:
     encoded = tokenizer.encode_batch(sentences)
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {name: np.array([getattr(one, field) for one in encoded], np.int64) for name, field in fields.items()}
-
-
-def peak_megabytes(*words: object) -> float:
-    return int(execute("/usr/bin/time", "-f%M", *words).stderr.split()[-1]) * 1024 / 1e6
 
 
 def start_onnx_runtime(model: str, folder: Path, threads: int) -> tuple[float, Any]:

@@ -40,6 +40,10 @@ def call(*words: object, env: Mapping[str, str] | None = None) -> Any:
     return json.loads(execute(*words, "--json", env=env).stdout)
 
 
+def peak_megabytes(*words: object) -> float:
+    return int(execute("/usr/bin/time", "-f%M", *words).stderr.split()[-1]) * 1024 / 1e6
+
+
 def each(option: str, values: Mapping[str, object] | list[str]) -> list[str]:
     """The words that repeat an option, as in `--dim M=1 --dim N=2`."""
     items = [f"{name}={value}" for name, value in values.items()] if isinstance(values, Mapping) else values

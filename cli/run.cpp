@@ -44,13 +44,13 @@ class Runner {
     const ir::Signature& signature = wanted.definition->signature();
     const Fusion fusion = detail::Access::fusion(wanted.definition);
     const std::vector<Scalar> scalars = scalars_for(signature, arguments_);
-    const DeviceData data(queue_, wanted, arrays);
+    DeviceData data(queue_, wanted, arrays);
     std::vector<double> wall_times;
     const auto launch = [&] {
       const Stopwatch wall;
       opencl::Event first;
       opencl::Event last;
-      cache_->launch(fusion, data.inputs(), data.outputs(), {scalars, {}, last.out(), first.out()});
+      data.launch(*cache_, fusion, {scalars, {}, last.out(), first.out()});
       const double elapsed = opencl::elapsed_ns(first.get(), last.get());
       wall_times.push_back(wall.seconds() * 1e6);
       return elapsed;

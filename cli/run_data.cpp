@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "api/access.hpp"
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -67,6 +68,8 @@ runtime::Case read_inputs(const definition::SharedDefinition& definition, const 
   const auto names = tabulated(readable, [&](std::size_t i) { return signature.tensor(i).name; });
   std::vector<std::optional<std::span<const std::int64_t>>> shapes(names.size());
   for (const auto& [name, path] : assignments("--input", arguments.inputs)) {
+    // The importer has put these among the weights.
+    if (contains(definition->defaulted_inputs, name)) continue;
     const std::size_t which = position_of(names, name);
     if (which == names.size())
       refuse("--input: {} has no input '{}'; it has {}", definition->title(), name, join(names));
@@ -100,18 +103,21 @@ std::vector<Scalar> scalars_for(const ir::Signature& signature, const Arguments&
 }
 
 DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, const GivenArrays& arrays)
-    : queue_(queue), signature_(wanted.definition->signature()) {
+    : queue_(queue),
+      signature_(wanted.definition->signature()),
+      inputs_(signature_.inputs.size() - wanted.definition->weights.size()) {
+  if (inputs_ < signature_.inputs.size()) weights_.emplace(queue, *wanted.definition);
   const bool is_own = wanted.definition->own_kernel() != nullptr;
   for (std::size_t i = 0; i < signature_.tensor_count(); ++i) {
+    if (i >= inputs_ && i < signature_.inputs.size()) continue;
     const ir::TensorType& tensor = signature_.tensor(i);
     const std::int64_t bytes =
         bytes_.emplace_back((element_count(tensor.shape) * ir::bytes_of(tensor.type)).evaluate(wanted.sizes));
     cl_mem buffer = buffers_.emplace_back(queue.allocate(bytes)).get();
     views_.push_back({buffer, evaluate(tensor.shape, wanted.sizes)});
     const bool is_read = i < signature_.inputs.size() || is_own;
-    const GivenArrays& source = arrays.contains(tensor.name) ? arrays : wanted.definition->weights;
-    if (is_read && source.contains(tensor.name)) {
-      queue.write(buffer, 0, source.at(tensor.name).bytes);
+    if (is_read && arrays.contains(tensor.name)) {
+      queue.write(buffer, 0, arrays.at(tensor.name).bytes);
       continue;
     }
     // Outputs are filled too, since drivers allocate memory at its first use.
@@ -122,19 +128,24 @@ DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, 
   queue.finish();
 }
 
+void DeviceData::launch(Cache& cache, const Fusion& fusion, const LaunchOptions& options) {
+  const std::span<const TensorView> outputs = std::span(views_).subspan(inputs_);
+  if (!weights_) return cache.launch(fusion, std::span(views_).first(inputs_), outputs, options);
+  detail::Access::launch(cache, fusion, part_of(views_, 0, inputs_), outputs, options, *weights_);
+}
+
 std::map<std::string, std::string> DeviceData::write_outputs(const std::filesystem::path& folder) const {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail(ErrorKind::Storage, "cannot create {}: {}", folder.string(), error.message());
   std::map<std::string, std::string> files;
   const std::vector<std::string> names = file_stems(mapped(signature_.outputs, std::mem_fn(&ir::TensorType::name)));
-  for (std::size_t i = signature_.inputs.size(); i < views_.size(); ++i) {
-    const std::string& path = files[signature_.tensor(i).name] =
-        folder / (names[i - signature_.inputs.size()] + ".npy");
+  for (std::size_t i = inputs_; i < views_.size(); ++i) {
+    const ir::TensorType& output = signature_.outputs[i - inputs_];
+    const std::string& path = files[output.name] = folder / (names[i - inputs_] + ".npy");
     const auto shape = views_[i].shape.values();
-    write_file(path, frontend::print_npy({signature_.tensor(i).type,
-                                          {shape.begin(), shape.end()},
-                                          queue_.read(views_[i].buffer, 0, bytes_[i])}));
+    write_file(path, frontend::print_npy(
+                         {output.type, {shape.begin(), shape.end()}, queue_.read(views_[i].buffer, 0, bytes_[i])}));
   }
   return files;
 }

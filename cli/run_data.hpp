@@ -5,6 +5,7 @@
 #include "fusion_cache/cache.hpp"
 #include "opencl/queue.hpp"
 #include "runtime/draft.hpp"
+#include "runtime/weights.hpp"
 
 namespace fusion_cache::cli {
 
@@ -22,16 +23,15 @@ class DeviceData {
  public:
   DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, const GivenArrays& arrays);
 
-  [[nodiscard]] std::span<const TensorView> inputs() const { return std::span(views_).first(signature_.inputs.size()); }
-  [[nodiscard]] std::span<const TensorView> outputs() const {
-    return std::span(views_).subspan(signature_.inputs.size());
-  }
+  void launch(Cache& cache, const Fusion& fusion, const LaunchOptions& options);
   /// Gives each output's path.
   [[nodiscard]] std::map<std::string, std::string> write_outputs(const std::filesystem::path& folder) const;
 
  private:
   const opencl::Queue& queue_;
   const ir::Signature& signature_;
+  std::size_t inputs_;  // without a model's weights
+  std::optional<runtime::DeviceWeights> weights_;
   std::vector<std::int64_t> bytes_;
   std::vector<opencl::Memory> buffers_;
   std::vector<TensorView> views_;

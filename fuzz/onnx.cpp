@@ -15,6 +15,8 @@ const std::vector<std::int64_t> kIntegers{0, 1,  2,  3,  -1,      -2,        4, 
 const std::vector<DType> kTypes{DType::F32, DType::I64, DType::F32, DType::I64, DType::Bool,
                                 DType::F16, DType::I32, DType::U8,  DType::F64};
 
+const std::vector<std::string> kEquations{"ij,jk", "ii->i", "...i,...i->...", "ab->", ",", "a...b->b", "i->ii"};
+
 std::vector<std::string> operator_names() {
   std::vector<std::string> names{"Constant"};
   append(names, mapped(onnx::operators(), [](const auto& entry) { return entry.first; }));
@@ -72,7 +74,8 @@ class ModelMaker {
   /// Of the rule's type, since the others never reach a lowering.
   onnx::Attribute attribute(const onnx::AttributeRule& rule) {
     using Type = onnx::Attribute::Type;
-    if (rule.type == Type::String) return {rule.type, {}, {}, one_of(rule.values), {}};
+    if (rule.type == Type::String)
+      return {rule.type, {}, {}, one_of(rule.values.empty() ? kEquations : rule.values), {}};
     if (rule.type == Type::Tensor) return {rule.type, {}, {}, "", array()};
     const bool is_list = rule.type == Type::Ints || rule.type == Type::Floats;
     const auto integers = is_list ? up_to(3, [&] { return one_of(kIntegers); }) : std::vector{one_of(kIntegers)};
@@ -84,7 +87,7 @@ class ModelMaker {
     onnx::Node& node = model_.nodes.emplace_back();
     node.op = one_of(kOperators);
     const onnx::Schema& schema = onnx::schema_of(node.op);
-    node.inputs = up_to(std::min<std::size_t>(schema.most_inputs, 5),
+    node.inputs = up_to(std::min<std::size_t>(schema.most_inputs, 9),
                         [&] { return values_[values_.size() - 1 - below(values_.size())]; });
     for (const onnx::AttributeRule& rule : schema.attributes) {
       if (below(3) == 2) node.attributes[std::string(rule.name)] = attribute(rule);

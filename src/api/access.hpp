@@ -6,8 +6,9 @@
 #include "stream/step.hpp"
 
 namespace fusion_cache::runtime {
+class DeviceWeights;
 class Engine;
-}
+}  // namespace fusion_cache::runtime
 
 namespace fusion_cache::detail {
 
@@ -23,6 +24,10 @@ struct Access {
   }
   static definition::SharedDefinition shared(const Fusion& fusion) { return {fusion.definition_, &definition(fusion)}; }
   static std::shared_ptr<runtime::Engine> engine(const Cache& cache);
+  /// `Cache::launch`, with a model's weights after the inputs. It is exported for the importer's library.
+  FUSION_CACHE_API static void launch(Cache& cache, const Fusion& model, std::vector<TensorView> inputs,
+                                      std::span<const TensorView> outputs, const LaunchOptions& options,
+                                      runtime::DeviceWeights& weights);
   static stream::Recorder* recorder(const Stream& stream) {
     if (!stream.recorder_) refuse("this stream was moved from");
     return static_cast<stream::Recorder*>(stream.recorder_.get());
@@ -54,6 +59,9 @@ struct Access {
       refuse("on tensors, this must be a tensor or a plain number, and a size a plain integer");
     return value.number_;
   }
+
+  /// For an operation that the composer writes as several nodes. A stream records each of them.
+  static Value compose(const std::vector<const Value*>& values, const stream::Compose& compose);
 
   static Value tensor_value(stream::SharedCell cell) { return {Kind::Tensor, std::move(cell), 0}; }
   static Tensor tensor(const stream::SharedCell& cell) { return Tensor(tensor_value(cell)); }

@@ -70,6 +70,15 @@ void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std
   state().launch(definition::for_launch(Access::shared(fusion), inputs), inputs, outputs, options);
 }
 
+void Access::launch(Cache& cache, const Fusion& model, std::vector<TensorView> inputs,
+                    std::span<const TensorView> outputs, const LaunchOptions& options,
+                    runtime::DeviceWeights& weights) {
+  append(inputs, weights.views());
+  definition::SharedDefinition form = shared(model);
+  if (form->with_names && cache.state().prefers_names(form)) form = form->with_names->definition;
+  cache.state().launch(definition::for_launch(std::move(form), inputs), inputs, outputs, options, &weights);
+}
+
 void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
                  std::chrono::duration<double> budget) {
   const std::vector<std::string>& names = fusion.dimensions();

@@ -4,6 +4,7 @@
 #include "api/access.hpp"
 #include "base/collections.hpp"
 #include "stream/recorder.hpp"
+#include "stream/tape.hpp"
 
 namespace fusion_cache {
 namespace {
@@ -71,6 +72,21 @@ std::vector<Value> Value::shape() const {
 }
 
 namespace detail {
+
+Value Access::compose(const std::vector<const Value*>& values, const stream::Compose& compose) {
+  const auto tensor = std::ranges::find_if(values, [](const Value* value) { return Access::is_tensor(*value); });
+  if (tensor == values.end()) return perform(Op{}, values, {}, {}, compose);
+  ir::Composer composer("layer");
+  std::vector<stream::Operand> arguments;
+  const Composed operands = mapped(values, [&](const Value* value) {
+    if (!Access::is_tensor(*value)) return composer.literal(Access::number(*value));
+    const stream::Cell& cell = *arguments.emplace_back(stream::Operand{Access::cell(*value)}).cell;
+    const auto extents = cell.shape.values();
+    return composer.tensor(std::to_string(arguments.size()), cell.type, {extents.begin(), extents.end()});
+  });
+  const ir::Descriptor nodes = composer.finish({{"y", compose(composer, operands)}}).descriptor;
+  return Access::tensor_value(replay(*Access::cell(**tensor)->stream, nodes, arguments));
+}
 
 std::uint16_t operation(std::string_view name, int arity) {
   const ir::Operation* row = ir::find_operation(name, arity);

@@ -13,7 +13,7 @@ std::vector<Family> families_for(const KernelSpec& spec) {
                                product_tensor_cores_family(), product_wgmma_family(),    product_packed_family(),
                                product_clblast_family(),      attention_wgmma_family(),  attention_mma_family(),
                                attention_tiles_family(),      attention_packed_family(), attention_decode_gpu_family(),
-                               attention_decode_cpu_family()};
+                               attention_decode_cpu_family(), sort_merge_family()};
   std::erase_if(families,
                 [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
   return families;
@@ -48,6 +48,10 @@ std::vector<std::string> family_versions(const KernelSpec& spec, const std::vect
 }
 
 plan::Fusing fusing_for(const Target& target) { return {.shared_factors = target.has_mma()}; }
+
+plan::Weights weights_for(const Target& target, std::size_t count) {
+  return {count, target.has_vector_registers() ? target.vector_bytes : 0};
+}
 
 Program generate(const KernelSpec& spec, const Config& config) {
   ProgramWriter program(spec, config);

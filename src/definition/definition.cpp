@@ -20,23 +20,28 @@ constexpr std::uint32_t kStoredWithThresholdsTag = 0x32534346;  // "FCS2"
 /// The same, where a fusion's assumptions and its stand-in follow.
 constexpr std::uint32_t kStoredWithStandInTag = 0x33534346;  // "FCS3"
 
+/// The same as that, where the number of a model's weights follows.
+constexpr std::uint32_t kStoredWithWeightsTag = 0x34534346;  // "FCS4"
+
 struct Stored {
   std::string descriptor;
   std::optional<ir::Names> names;
   std::optional<OwnKernel> kernel;
   std::vector<ir::Condition> assumptions = {};
   std::string general = {};  ///< the stand-in's descriptor; its names are the fusion's
+  std::uint32_t weight_count = 0;
 
   static Stored decoded(std::string_view bytes) {
     std::uint32_t tag = 0;
     Stored stored;
     Reader reader(bytes);
     reader(tag);
-    if (tag != kStoredTag && tag != kStoredWithThresholdsTag && tag != kStoredWithStandInTag)
+    if (!contains(std::array{kStoredTag, kStoredWithThresholdsTag, kStoredWithStandInTag, kStoredWithWeightsTag}, tag))
       refuse("the bytes are not a fusion, or are from a newer release");
     reader(stored);
     if (tag == kStoredWithThresholdsTag && stored.kernel) reader(stored.kernel->thresholds);
-    if (tag == kStoredWithStandInTag) reader(stored.assumptions, stored.general);
+    if (tag == kStoredWithStandInTag || tag == kStoredWithWeightsTag) reader(stored.assumptions, stored.general);
+    if (tag == kStoredWithWeightsTag) reader(stored.weight_count);
     reader.expect_end();
     return stored;
   }
@@ -81,9 +86,11 @@ Definition::Definition(SharedTemplate kernel)
 std::string Definition::encoded() const {
   if (fusion() != nullptr) {
     const Stored stored{fusion()->descriptor.encoded(), fusion()->names, {}};
-    if (!stand_in || stand_in->assumptions.empty()) return encode(kStoredTag, stored);
-    return encode(kStoredWithStandInTag, stored, stand_in->assumptions,
-                  stand_in->general ? stand_in->general->fusion()->descriptor.encoded() : std::string());
+    const StandIn own = stand_in ? *stand_in : StandIn{};
+    const std::string general = own.general ? own.general->fusion()->descriptor.encoded() : std::string();
+    if (weight_count > 0) return encode(kStoredWithWeightsTag, stored, own.assumptions, general, weight_count);
+    return own.assumptions.empty() ? encode(kStoredTag, stored)
+                                   : encode(kStoredWithStandInTag, stored, own.assumptions, general);
   }
   const OwnKernel& kernel = own_kernel()->description;
   return kernel.thresholds.empty() ? encode(kStoredTag, Stored{"", {}, kernel})
@@ -95,6 +102,8 @@ Definition Definition::decoded(std::string_view bytes, SharedTemplate (*parse)(O
   if (stored.kernel) return Definition(parse(std::move(*stored.kernel)));
   Definition fusion(stored.fusion());
   fusion.stand_in = stored.stand_in(fusion);
+  if (stored.weight_count > fusion.signature().inputs.size()) refuse("a model has more weights than inputs");
+  fusion.weight_count = stored.weight_count;
   return fusion;
 }
 

@@ -53,13 +53,16 @@ class Definition {
   }
 
   std::shared_ptr<const StandIn> stand_in;  ///< null where the descriptor is right at every size
+  std::uint32_t weight_count = 0;           ///< of a model: its last inputs, which plans may prepare once
 
   // These are not stored.
   std::vector<WarmLine> warm_lines;
   KernelBuilder::Reference reference;
-  std::map<std::string, Array> weights;       ///< a model's values for its last inputs
-  std::vector<std::string> fixed_dimensions;  ///< those that a model names, and that are compiled in
-  std::string stands_in_for;                  ///< a fusion's name, if this is its stand-in
+  mutable std::map<std::string, Array> weights;  ///< the values of those inputs, until a device takes them
+  std::function<std::map<std::string, Array>()> read_weights;  ///< reads them from the model's files again
+  std::vector<std::string> defaulted_inputs;                   ///< those of a model that have weights as their defaults
+  std::vector<std::string> fixed_dimensions;                   ///< those that a model names, and that are compiled in
+  std::string stands_in_for;                                   ///< a fusion's name, if this is its stand-in
   /// For a model with its sizes compiled in: what a program that gives no sizes at import launches there instead.
   std::optional<Sized> with_names;
 

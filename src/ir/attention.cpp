@@ -30,8 +30,8 @@ class AttentionMatch {
   [[nodiscard]] NodeId operand(NodeId id, std::size_t which = 0) const { return node(id).operands[which]; }
 
   [[nodiscard]] bool is_matrix_product(NodeId id) const {
-    return node(id).op == Op::MatMul && node(id).type != DType::F64 && node(operand(id)).shape.size() > 1 &&
-           node(operand(id, 1)).shape.size() > 1;
+    return node(id).op == Op::MatMul && arithmetic_type(node(id).type) == DType::F32 &&
+           node(operand(id)).shape.size() > 1 && node(operand(id, 1)).shape.size() > 1;
   }
   [[nodiscard]] bool is_cast_to(NodeId id, DType type) const {
     return node(id).op == Op::Cast && node(id).type == type && arithmetic_type(node(operand(id)).type) == DType::F32;

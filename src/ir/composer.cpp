@@ -189,7 +189,9 @@ Operand Composer::apply(const Operation& row, std::vector<Operand> operands) {
     if (const auto size = fold_sizes(row.op, operands)) return *size;
     if (const auto constant = fold(row, operands)) return *constant;
   }
-  bool is_literal = meet(operands, row.op == Op::Where ? 1 : 0, row.accepts == kFloats);
+  bool is_literal =
+      meet(operands, row.op == Op::Where ? 1 : 0,
+           row.accepts == kFloats || (row.op == Op::MatMul && std::ranges::all_of(operands, &Operand::is_literal)));
   if (is_literal && (!is_each || row.gives_bool)) {
     for (Operand& operand : operands) operand = {settled(operand)};
     is_literal = false;
@@ -243,6 +245,10 @@ std::vector<Operand> Composer::grad(Operand y, Operand dy, const std::vector<Ope
     for (const Condition& condition : assumed) assumed_.emplace(id, condition);
     return Operand{id};
   });
+}
+
+Term Composer::term(Operand value, const std::optional<Term>& partner) {
+  return {graph_, value.is_literal && partner ? adopt(value.id, partner->type()) : settled(value)};
 }
 
 Operand Composer::add(Node node, const std::vector<Operand>& operands) {

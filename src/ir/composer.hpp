@@ -2,6 +2,7 @@
 
 #include "ir/graph.hpp"
 #include "ir/signature.hpp"
+#include "ir/term.hpp"
 
 namespace fusion_cache::ir {
 
@@ -14,7 +15,7 @@ struct Operand {
 
 /// One item of `x[...]`.
 struct Subscript {
-  enum class Kind : std::uint8_t { Range, Index, NewAxis, Ellipsis };
+  enum class Kind : std::uint8_t { Range, Index, NewAxis, Ellipsis, Tensor };
   Kind kind = Kind::Range;
   std::optional<Size> start = {};  ///< also the index
   std::optional<Size> stop = {};
@@ -59,12 +60,17 @@ class Composer {
 
   Operand arange(const Size& start, const Size& stop, std::int64_t step);
   Operand subscript(Operand value, const std::vector<Subscript>& items);
+  /// A subscript with a tensor of indices for each item of that kind. Those must stand side by side.
+  Operand gather(Operand value, const std::vector<Subscript>& items, const std::vector<Term>& tensors);
   Operand transpose(Operand value, const Axes& order);
   /// One size may be -1.
   Operand reshape(Operand value, const Shape& shape);
   Operand broadcast_to(Operand value, const Shape& shape);
   Operand concat(std::vector<Operand> parts, std::int64_t axis);
   Operand take(Operand table, Operand indices, std::optional<std::int64_t> axis);
+
+  /// For the formulas of layers.hpp and indexing.hpp. A literal takes the type of `partner`, if there is one.
+  Term term(Operand value, const std::optional<Term>& partner = {});
 
   /// The gradient of `sum(y * dy)` for each of `xs`.
   std::vector<Operand> grad(Operand y, Operand dy, const std::vector<Operand>& xs);

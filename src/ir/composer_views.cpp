@@ -5,6 +5,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "ir/composer.hpp"
+#include "ir/indexing.hpp"
 #include "ir/typing.hpp"
 
 namespace fusion_cache::ir {
@@ -23,7 +24,7 @@ std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank) 
   const auto count = [&](Kind kind) {
     return static_cast<std::size_t>(std::ranges::count(items, kind, &Subscript::kind));
   };
-  const std::size_t given = count(Kind::Range) + count(Kind::Index);
+  const std::size_t given = count(Kind::Range) + count(Kind::Index) + count(Kind::Tensor);
   if (given > rank) refuse("{} indices are too many for a tensor of rank {}", given, rank);
   if (count(Kind::Ellipsis) > 1) refuse("an index can hold '...' only once");
   auto gap = std::ranges::find(items, Kind::Ellipsis, &Subscript::kind);
@@ -109,6 +110,22 @@ Operand Composer::subscript(Operand value, const std::vector<Subscript>& items) 
   value.id = graph_.reshape(value.id, unclamped(shape));
   for (const Size& extent : shape) assume_unclamped(value.id, extent);
   return value;
+}
+
+Operand Composer::gather(Operand value, const std::vector<Subscript>& items, const std::vector<Term>& tensors) {
+  std::vector<Subscript> whole = expanded(items, node(value).shape.size());
+  std::vector<Term> indices;
+  std::size_t first = 0;
+  for (std::size_t axis = 0, next = 0; axis < whole.size(); ++axis) {
+    // Beside a tensor, NumPy counts a single index as one too.
+    if (whole[axis].kind != Kind::Tensor && whole[axis].kind != Kind::Index) continue;
+    if (indices.empty()) first = axis;
+    if (axis != first + indices.size())
+      refuse("indices must stand side by side where one is a tensor; transpose first");
+    indices.push_back(whole[axis].kind == Kind::Tensor ? tensors[next++] : term(literal(whole[axis].start.value())));
+    whole[axis] = {};
+  }
+  return {ir::gather(term(subscript(value, whole)), indices, first).id()};
 }
 
 Operand Composer::transpose(Operand value, const Axes& order) {

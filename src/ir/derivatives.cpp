@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "ir/derivatives_elementwise.hpp"
+#include "ir/derivatives_layers.hpp"
 #include "ir/typing.hpp"
 
 namespace fusion_cache::ir {
@@ -47,6 +48,7 @@ class PullBack {
 
   /// In any shape that the operand broadcasts to.
   [[nodiscard]] std::optional<Term> to(std::size_t which) const {
+    if (is_layer(node_.op)) return layer_pull_back(node_, operands_, which, r_, g_);
     switch (operation(node_.op).category) {
       case Category::View: return view(which);
       case Category::Reduction: return reduction();
@@ -65,12 +67,7 @@ class PullBack {
       case Op::Take: return take();
       case Op::Concat: return concat(which);
       case Op::Reshape: return g_.reshaped(x_.shape());
-      case Op::Transpose: {
-        std::vector<std::int64_t> inverse = node_.integers;
-        for (std::int64_t axis = 0; axis < std::ssize(inverse); ++axis)
-          inverse[static_cast<std::size_t>(axis)] = static_cast<std::int64_t>(position_of(node_.integers, axis));
-        return g_.view(Op::Transpose, inverse);
-      }
+      case Op::Transpose: return g_.view(Op::Transpose, inverse_of(node_.integers));
       default: return g_;
     }
   }

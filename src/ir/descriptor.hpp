@@ -21,6 +21,10 @@ inline constexpr std::size_t kMaxSymbols = 64;
 ///   Constant   {the bits of its Number}    Reshape, BroadcastTo  -; the new shape
 ///   SizeValue  -; {the size}               Concat, Take          {axis}
 ///   Arange     -; {the count}              reductions, softmax   {keepdims, axes in ascending order...}
+///   TakeAlong, running totals  {axis}      ArgSort               {axis, descending}
+///   Unfold     {axis, size, stride, dilation}; {padding before, padding after}. Its second operand fills the padding.
+///   Conv       {groups, then each spatial axis's stride and dilation}; each one's padding before and after
+///   Scatter    {axis, the elementwise operation that joins an element and an update, or 0 to replace it}
 ///   Fold       {the elementwise operation that joins two terms, the most terms}
 ///   Attend     {whether the row's peak is subtracted before `exp`, the most heads that may count as further rows}
 struct Node {

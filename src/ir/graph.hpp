@@ -43,6 +43,8 @@ class Graph {
 
   /// Names for the symbols in messages.
   std::vector<std::string> symbol_names;
+  /// The difference of the last two sizes that had to be equal and were not.
+  std::optional<Size> mismatch;
 
  private:
   using Key = std::tuple<Op, DType, std::vector<NodeId>, std::vector<std::int64_t>, Shape>;

@@ -71,6 +71,9 @@ constexpr auto kOperations = std::to_array<Operation>({
     {Op::BroadcastTo, "broadcast_to", Category::View, 1, kAnyType},
     {Op::Concat,      "concat",       Category::View, -1, kAnyType},
     {Op::Take,        "take",         Category::View, 2, kAnyType},
+    {Op::TakeAlong,   "take_along_axis", Category::View, 2, kAnyType},
+    {Op::Unfold,      "unfold",       Category::View, 2, kAnyType},
+    {Op::Stored,      "stored",       Category::View, 1, kAnyType, {}, {}, 1, false, true},
 
     {Op::Sum,         "sum",          Category::Reduction, 1, kAnyType},
     {Op::Prod,        "prod",         Category::Reduction, 1, kAnyType},
@@ -93,10 +96,17 @@ constexpr auto kOperations = std::to_array<Operation>({
     {Op::LayerNorm,   "layer_norm",   Category::RowFunction, 4, kFloats},
     {Op::RmsNorm,     "rms_norm",     Category::RowFunction, 3, kFloats},
 
-    {Op::MatMul,      "@",            Category::Product, 2, kFloats},
-    {Op::Product,     "product",      Category::Product, 2, kFloats, {}, {}, 1, false, true},
+    {Op::CumSum,      "cumsum",       Category::AlongAxis, 1, kAnyType},
+    {Op::CumProd,     "cumprod",      Category::AlongAxis, 1, kAnyType},
+    {Op::LogCumSumExp, "logcumsumexp", Category::AlongAxis, 1, kFloats},
+    {Op::ArgSort,     "argsort",      Category::AlongAxis, 1, kAnyType},
+    {Op::Scatter,     "put_along_axis", Category::AlongAxis, 3, kAnyType},
+
+    {Op::MatMul,      "@",            Category::Product, 2, kNumbers},
+    {Op::Product,     "product",      Category::Product, 2, kNumbers, {}, {}, 1, false, true},
     {Op::Scores,      "scores",       Category::Product, 2, kFloats, {}, {}, 1, false, true},
     {Op::Attend,      "attend",       Category::Product, 2, kFloats, {}, {}, 1, false, true},
+    {Op::Conv,        "conv",         Category::Convolution, 2, kNumbers},
 
     {Op::Cast,        "cast",     kEach, 1, kAnyType},
     {Op::Where,       "where",    kEach, 3, kAnyType},

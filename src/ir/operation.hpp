@@ -23,6 +23,9 @@ enum class Op : std::uint16_t {
   BroadcastTo = 23,
   Concat = 24,
   Take = 25,
+  TakeAlong = 26,
+  Unfold = 27,
+  Stored = 28,  ///< The planner's: its operand, which is written to memory in this very shape.
 
   Sum = 40,
   Prod = 41,
@@ -45,10 +48,17 @@ enum class Op : std::uint16_t {
   LayerNorm = 62,
   RmsNorm = 63,
 
+  CumSum = 70,
+  CumProd = 71,
+  LogCumSumExp = 72,
+  ArgSort = 73,
+  Scatter = 74,
+
   MatMul = 80,
   Product = 81,  ///< The planner's: `MatMul` whose result is in the arithmetic type.
   Scores = 82,   ///< The planner's: the `Product` of an attention's queries and keys, which is never stored.
   Attend = 83,   ///< The planner's: the `Product` of the softmax of its first operand, and its second.
+  Conv = 84,
 
   Cast = 100,
   Where = 101,
@@ -67,7 +77,17 @@ enum class Op : std::uint16_t {
   Gelu = 161,
 };
 
-enum class Category : std::uint8_t { Source, View, Reduction, Fold, RowFunction, Product, Elementwise };
+enum class Category : std::uint8_t {
+  Source,
+  View,
+  Reduction,
+  Fold,
+  RowFunction,
+  AlongAxis,  ///< each line along one axis gives a line of the same length
+  Product,
+  Convolution,
+  Elementwise,
+};
 
 /// The element types that an operation takes, as a bit set.
 enum Accepts : std::uint8_t {

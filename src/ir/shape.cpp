@@ -25,6 +25,11 @@ Shape substitute(const Shape& shape, std::span<const Size> symbols) {
   return mapped(shape, [&](const Size& size) { return size.substitute(symbols); });
 }
 
+std::vector<std::int64_t> inverse_of(const std::vector<std::int64_t>& order) {
+  return tabulated(std::ssize(order),
+                   [&](std::int64_t axis) { return static_cast<std::int64_t>(position_of(order, axis)); });
+}
+
 std::string to_string(const Shape& shape, std::span<const std::string> symbol_names) {
   return "[" + join(mapped(shape, [&](const Size& size) { return size.unclamped().to_string(symbol_names); })) + "]";
 }

@@ -13,6 +13,9 @@ class Term {
   Term(Graph& graph, NodeId id) : graph_(&graph), id_(id) {}
 
   [[nodiscard]] NodeId id() const { return id_; }
+  [[nodiscard]] Graph& graph() const { return *graph_; }
+  [[nodiscard]] std::size_t rank() const { return (*graph_)[id_].shape.size(); }
+  [[nodiscard]] Size extent(std::size_t axis) const { return (*graph_)[id_].shape.at(axis); }
   [[nodiscard]] DType type() const { return (*graph_)[id_].type; }
   [[nodiscard]] Shape shape() const { return (*graph_)[id_].shape; }
 
@@ -30,9 +33,24 @@ class Term {
   [[nodiscard]] Term view(Op op, std::vector<std::int64_t> integers, Shape sizes = {}) const {
     return with(graph_->add(op, {id_}, std::move(integers), std::move(sizes)));
   }
+  [[nodiscard]] Term sliced(std::size_t axis, const std::optional<Size>& start, const std::optional<Size>& stop,
+                            std::int64_t step = 1) const {
+    return with(graph_->slice(id_, axis, start, stop, step));
+  }
+  [[nodiscard]] Term transposed(const std::vector<std::int64_t>& order) const {
+    return std::ranges::is_sorted(order) ? *this : view(Op::Transpose, order);
+  }
+  /// 0, 1 and so on as `i64`, with `trailing` further axes of 1.
+  [[nodiscard]] Term positions(const Size& count, std::size_t trailing = 0) const {
+    Shape shape(trailing + 1, 1);
+    shape[0] = count;
+    return with(graph_->add(Op::Arange, {}, {}, {count})).reshaped(shape);
+  }
   [[nodiscard]] Term reshaped(const Shape& to) const { return with(graph_->reshape(id_, to)); }
   [[nodiscard]] Term stretched(const Shape& to) const { return with(graph_->broadcast_to(id_, to)); }
   [[nodiscard]] Term as(DType other) const { return other == type() ? *this : with(graph_->cast(id_, other)); }
+  /// A narrow float, as memory would hold it.
+  [[nodiscard]] Term rounded() const { return with(graph_->cast(id_, type())); }
 
   friend Term operator+(const Term& a, const Term& b) { return call("+", {a, b}); }
   friend Term operator-(const Term& a, const Term& b) { return call("-", {a, b}); }

@@ -17,11 +17,19 @@ DType wider_of(DType a, DType b) {
   });
 }
 
+/// Of a sum or a product of many elements.
+DType total_type(DType type) { return is_float(type) ? type : is_unsigned(type) ? DType::U64 : DType::I64; }
+
 class Inference {
  public:
   Inference(Node& node, const std::vector<Node>& nodes, std::span<const std::string> names,
-            std::vector<Condition>& conditions)
-      : node_(node), row_(operation(node.op)), nodes_(nodes), names_(names), conditions_(conditions) {}
+            std::vector<Condition>& conditions, std::optional<Size>* mismatch)
+      : node_(node),
+        row_(operation(node.op)),
+        nodes_(nodes),
+        names_(names),
+        conditions_(conditions),
+        mismatch_(mismatch) {}
 
   void run() {
     expect(row_.arity < 0 ? !node_.operands.empty() : std::ssize(node_.operands) == row_.arity);
@@ -34,7 +42,9 @@ class Inference {
       case Category::Reduction: reduction(); break;
       case Category::Fold: fold(); break;
       case Category::RowFunction: row_function(); break;
+      case Category::AlongAxis: along_axis(); break;
       case Category::Product: product(); break;
+      case Category::Convolution: convolution(); break;
       case Category::Elementwise: elementwise(); break;
     }
     if (node_.shape.size() > kMaxRank)
@@ -65,7 +75,10 @@ class Inference {
   /// Sizes that differ only where a slice is cut short count as equal, and are compared at launch.
   std::optional<Size> unify(const Size& a, const Size& b) {
     if (a == b) return a;
-    if (a.unclamped() != b.unclamped()) return std::nullopt;
+    if (a.unclamped() != b.unclamped()) {
+      if (mismatch_ != nullptr) *mismatch_ = a.unclamped() - b.unclamped();
+      return std::nullopt;
+    }
     intern(conditions_, Condition{Condition::Kind::Equal, a, b, node_.op});
     return b == b.unclamped() ? b : a;
   }
@@ -148,8 +161,9 @@ class Inference {
   void view() {
     const Shape& from = operand().shape;
     node_.type = operand().type;
-    if (node_.op == Op::Slice || node_.op == Op::Concat || node_.op == Op::Take) {
-      expect_attributes(node_.op == Op::Slice ? 4 : 1, node_.op == Op::Slice ? 2 : 0);
+    const bool has_range = node_.op == Op::Slice || node_.op == Op::Unfold;
+    if (has_range || node_.op == Op::Concat || node_.op == Op::Take || node_.op == Op::TakeAlong) {
+      expect_attributes(has_range ? 4 : 1, has_range ? 2 : 0);
       expect(node_.axis() < from.size());
     }
     switch (node_.op) {
@@ -157,6 +171,9 @@ class Inference {
       case Op::Transpose: return transpose(from);
       case Op::Concat: return concat(from);
       case Op::Take: return take(from);
+      case Op::TakeAlong: return take_along(from);
+      case Op::Unfold: return unfold(from);
+      case Op::Stored: node_.shape = from; return expect_attributes(0, 0);
       default: break;
     }
     expect(node_.integers.empty());
@@ -207,8 +224,100 @@ class Inference {
     }
   }
 
+  void expect_indices() const {
+    if (!is_integer(operand(1).type)) refuse("'{}' needs integer indices, not {}", row_.name, name_of(operand(1).type));
+  }
+
+  /// The shape of the first operand, with the axis as long as the indices have it.
+  [[nodiscard]] Shape picked_shape() const {
+    expect_indices();
+    Shape shape = operand().shape;
+    if (operand(1).shape.size() != shape.size())
+      refuse("'{}' needs indices with as many axes as {}, and got {}", row_.name, show(shape), show(operand(1).shape));
+    shape[node_.axis()] = operand(1).shape[node_.axis()];
+    return shape;
+  }
+
+  void take_along(const Shape& table) {
+    node_.shape = broadcast(picked_shape(), operand(1).shape);
+    require_at_most(1, table[node_.axis()], "cannot take from an empty axis");
+  }
+
+  Size window_count(const Sliding& sliding, const Size& extent) {
+    if (sliding.size < 1 || sliding.stride < 1 || sliding.dilation < 1) {
+      refuse("'{}' needs a size, a stride and a dilation of at least 1, and got {}, {} and {}", row_.name, sliding.size,
+             sliding.stride, sliding.dilation);
+    }
+    Size count = sliding.count(extent);
+    if (!count.is_never_negative()) {
+      require_at_most(
+          0, count,
+          fmt::format("has a window of {}, which is longer than the padded axis of {}", sliding.span().constant(),
+                      (extent + sliding.before + sliding.after).to_string(names_)));
+    }
+    return count;
+  }
+
+  void unfold(const Shape& from) {
+    node_.type = common_type();
+    if (!operand(1).shape.empty()) refuse("a padding's value must be one number, not {}", show(operand(1).shape));
+    node_.shape = from;
+    node_.shape[node_.axis()] = window_count(sliding_of(node_), from[node_.axis()]);
+    node_.shape.emplace_back(node_.integers[1]);
+  }
+
+  void convolution() {
+    node_.type = common_type();
+    const Shape& x = operand(0).shape;
+    const Shape& w = operand(1).shape;
+    if (x.size() < 3 || x.size() > 5 || w.size() != x.size()) {
+      refuse("'conv' needs an input and weights that both have 1, 2 or 3 axes after the first two, and got {} and {}",
+             show(x), show(w));
+    }
+    expect_attributes(2 * x.size() - 3, 2 * x.size() - 4);
+    if (!std::all_of(w.begin() + 2, w.end(), std::mem_fn(&Size::is_constant)))
+      refuse("'conv' needs a kernel of constant size, and got the weights {}", show(w));
+    const std::int64_t groups = node_.integers[0];
+    if (groups < 1 || !w[0].divided_exactly(groups) || !unify(x[1], w[1] * groups)) {
+      refuse(
+          "'conv' with groups={} cannot apply the weights {} to {}: they must be [out, in / groups, ...], and the "
+          "groups must divide out",
+          groups, show(w), show(x));
+    }
+    node_.shape = {x[0], w[0]};
+    for (const Sliding& sliding : slidings_of(node_, w))
+      node_.shape.push_back(window_count(sliding, x[node_.shape.size()]));
+  }
+
+  void along_axis() {
+    const bool runs = node_.op != Op::ArgSort && node_.op != Op::Scatter;
+    expect_attributes(runs ? 1 : 2, 0);
+    expect(node_.axis() < operand().shape.size());
+    node_.shape = operand().shape;
+    node_.type = runs ? total_type(common_type()) : node_.op == Op::ArgSort ? DType::I64 : operand().type;
+    if (node_.op == Op::ArgSort) expect(node_.integers[1] == 0 || node_.integers[1] == 1);
+    if (node_.op == Op::Scatter) scatter();
+  }
+
+  void scatter() {
+    const Shape picked = picked_shape();
+    const Node& updates = operand(2);
+    if (updates.type != node_.type) {
+      refuse("a scatter got both {} and {}; convert one with cast(x, {})", name_of(node_.type), name_of(updates.type),
+             name_of(wider_of(node_.type, updates.type)));
+    }
+    for (const Node* part : {&operand(1), &updates}) {
+      if (part->shape.size() != picked.size() || !stretches(part->shape, picked))
+        refuse("a scatter cannot broadcast {} to {}", show(part->shape), show(picked));
+    }
+    if (node_.integers[1] == 0) return;
+    const Operation& step = operation(static_cast<Op>(node_.integers[1]));
+    expect(step.op == Op::Add || step.op == Op::Multiply || step.name == "minimum" || step.name == "maximum");
+    if (!step.takes(node_.type)) refuse("a scatter can only replace elements of {}", name_of(node_.type));
+  }
+
   void take(const Shape& table) {
-    if (!is_integer(operand(1).type)) refuse("'take' needs integer indices, not {}", name_of(operand(1).type));
+    expect_indices();
     node_.shape = part_of(table, 0, node_.axis());
     append(node_.shape, operand(1).shape);
     append(node_.shape, part_of(table, node_.axis() + 1, table.size()));
@@ -232,7 +341,7 @@ class Inference {
     const Op op = node_.op;
     const DType type = common_type();
     node_.type = type;
-    if ((op == Op::Sum || op == Op::Prod) && !is_float(type)) node_.type = is_unsigned(type) ? DType::U64 : DType::I64;
+    if (op == Op::Sum || op == Op::Prod) node_.type = total_type(type);
     if (op == Op::Any || op == Op::All) node_.type = DType::Bool;
     if (op == Op::ArgMin || op == Op::ArgMax) node_.type = DType::I64;
     if (op == Op::Min || op == Op::Max || op == Op::ArgMin || op == Op::ArgMax) {
@@ -283,6 +392,7 @@ class Inference {
   const std::vector<Node>& nodes_;
   std::span<const std::string> names_;
   std::vector<Condition>& conditions_;
+  std::optional<Size>* mismatch_;
 };
 
 Shape extents_where(const Node& reduction, const Shape& shape, bool reduced) {
@@ -296,8 +406,8 @@ Shape extents_where(const Node& reduction, const Shape& shape, bool reduced) {
 }  // namespace
 
 void infer_type(Node& node, const std::vector<Node>& nodes, std::span<const std::string> symbol_names,
-                std::vector<Condition>& conditions) {
-  Inference(node, nodes, symbol_names, conditions).run();
+                std::vector<Condition>& conditions, std::optional<Size>* mismatch) {
+  Inference(node, nodes, symbol_names, conditions, mismatch).run();
 }
 
 SliceRange slice_range(const Node& slice, const Size& extent) {
@@ -316,6 +426,17 @@ SliceRange slice_range(const Node& slice, const Size& extent) {
   Size distance = step > 0 ? stop - first : first - stop;
   if (distance != extent) distance = Size::apply(Size::Kind::NotNegative, distance);
   return {first, ceil_divide(distance, std::abs(step)), step};
+}
+
+Sliding sliding_of(const Node& unfold) {
+  return {unfold.integers[1], unfold.integers[2], unfold.integers[3], unfold.sizes[0], unfold.sizes[1]};
+}
+
+std::vector<Sliding> slidings_of(const Node& conv, const Shape& weights) {
+  return tabulated(weights.size() - 2, [&](std::size_t i) -> Sliding {
+    return {weights[i + 2].constant(), conv.integers[2 * i + 1], conv.integers[2 * i + 2], conv.sizes[2 * i],
+            conv.sizes[2 * i + 1]};
+  });
 }
 
 Shape reduced_extents(const Node& reduction, const Shape& operand_shape) {

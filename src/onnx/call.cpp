@@ -42,6 +42,31 @@ std::optional<Integers> Call::integers(const std::string& name, std::size_t inpu
   return evaluate(*given, {});
 }
 
+std::vector<double> Call::reals(const std::string& name, std::size_t input) const {
+  expect_one_of(name, input);
+  if (const Attribute* given = attribute(name)) return given->reals;
+  if (!has(input)) return {};
+  const ir::Term values = (*this)[input];
+  if (!ir::is_float(values.type())) refuse("its input '{}' must hold floats", name);
+  return mapped(folder.fold(values.id()), [](const Folder::Element& element) { return element.number.real(); });
+}
+
+std::size_t Call::axis(std::int64_t otherwise) const { return axis_in((*this)[0].rank(), integer("axis", otherwise)); }
+
+ir::Term Call::with_rank(std::size_t input, std::size_t rank) const {
+  const ir::Term x = (*this)[input];
+  if (x.rank() != rank)
+    refuse("its input {} must have {} axes, and has the shape {}", input, rank,
+           to_string(x.shape(), graph.symbol_names));
+  return x;
+}
+
+void Call::refuse_inputs(const std::vector<std::size_t>& inputs) const {
+  for (const std::size_t input : inputs) {
+    if (has(input)) throw Unsupported(fmt::format("its input {}, '{}', is not supported", input, node_.inputs[input]));
+  }
+}
+
 Folder::Element Call::only_element(std::size_t input) const {
   const Folder::Elements& elements = folder.fold((*this)[input].id());
   if (elements.size() != 1) refuse("its input {} must have one element, not {}", input, elements.size());
@@ -86,8 +111,9 @@ Integers axes_from(std::size_t first, std::size_t rank) {
 const Operators& operators() {
   static const Operators kAll = [] {
     Operators all = elementwise_operators();
-    all.merge(row_operators());
-    all.merge(view_operators());
+    for (const auto family : {attention_operators, einsum_operators, indexing_operators, quantised_operators,
+                              row_operators, sampling_operators, view_operators, window_operators})
+      all.merge(family());
     return all;
   }();
   return kAll;

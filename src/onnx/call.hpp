@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fail.hpp"
 #include "ir/term.hpp"
 #include "onnx/folder.hpp"
 #include "onnx/reader.hpp"
@@ -21,6 +22,13 @@ class Call {
   [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
   [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
   [[nodiscard]] bool has(std::size_t input) const { return input < inputs_.size() && inputs_[input]; }
+  [[nodiscard]] bool gives(std::size_t output) const {
+    return output < output_count() && !node_.outputs[output].empty();
+  }
+  /// Refuses an input that has another number of axes.
+  [[nodiscard]] ir::Term with_rank(std::size_t input, std::size_t rank) const;
+  /// Throws `Unsupported` for any of these inputs.
+  void refuse_inputs(const std::vector<std::size_t>& inputs) const;
   /// Refuses an input that is missing.
   ir::Term operator[](std::size_t input) const;
 
@@ -28,13 +36,20 @@ class Call {
   /// Without `otherwise`, the attribute must be there.
   [[nodiscard]] std::int64_t integer(const std::string& name, std::optional<std::int64_t> otherwise = {}) const;
   [[nodiscard]] double real(const std::string& name, double otherwise) const;
-  [[nodiscard]] std::string text(const std::string& name) const {
-    return attribute(name) != nullptr ? attribute(name)->text : "";
+  [[nodiscard]] std::string text(const std::string& name, const std::string& otherwise = "") const {
+    return attribute(name) != nullptr ? attribute(name)->text : otherwise;
   }
+  [[nodiscard]] bool flag(const std::string& name) const { return integer(name, 0) != 0; }
+  /// Empty where the attribute is missing.
+  [[nodiscard]] Integers list(const std::string& name) const { return integers(name, SIZE_MAX).value_or(Integers()); }
+  /// An axis of the first input.
+  [[nodiscard]] std::size_t axis(std::int64_t otherwise) const;
 
   // A list that was an attribute in early opsets and is an input in later ones. Nothing where it is neither.
   [[nodiscard]] std::optional<ir::Shape> sizes(const std::string& name, std::size_t input) const;
   [[nodiscard]] std::optional<Integers> integers(const std::string& name, std::size_t input) const;
+  /// Empty where it is neither.
+  [[nodiscard]] std::vector<double> reals(const std::string& name, std::size_t input) const;
   /// The value of an input with one element.
   [[nodiscard]] Folder::Element only_element(std::size_t input) const;
 
@@ -72,6 +87,12 @@ Integers axes_in(std::size_t rank, const Integers& axes);
 /// From `first` to the last.
 Integers axes_from(std::size_t first, std::size_t rank);
 
+template <class T>
+T required(std::optional<T> value, std::string_view name) {
+  if (!value) refuse("it needs '{}'", name);
+  return std::move(*value);
+}
+
 /// Gives the node's outputs, or at least those that it names.
 using Lowering = Terms (*)(const Call&);
 using Operators = std::map<std::string, Lowering, std::less<>>;
@@ -79,7 +100,13 @@ using Operators = std::map<std::string, Lowering, std::less<>>;
 Operators elementwise_operators();
 Operators row_operators();
 Operators view_operators();
-/// All three.
+Operators attention_operators();
+Operators einsum_operators();
+Operators indexing_operators();
+Operators quantised_operators();
+Operators sampling_operators();
+Operators window_operators();
+/// All of them.
 const Operators& operators();
 
 }  // namespace fusion_cache::onnx

@@ -22,9 +22,13 @@ Size remainder(const Size& a, const Size& b) { return a - floor_divide(a, b) * b
 }  // namespace
 
 bool Folder::is_less(const Size& a, const Size& b) {
-  const bool result = (b - a - 1).is_not_negative();
+  bool result = (b - a - 1).is_not_negative();
+  if (!result && !(a - b).is_not_negative()) {
+    if (!may_guess_) refuse_undecided();
+    constexpr std::int64_t kLarge = 1024;
+    result = (b - a).evaluate(std::vector<std::int64_t>(ir::kMaxSymbols, kLarge)) > 0;
+  }
   const Size margin = result ? b - a - 1 : a - b;
-  if (!margin.is_not_negative()) refuse_undecided();
   if (!margin.is_never_negative())
     intern(assumed_, ir::Condition{ir::Condition::Kind::AtMost, 0, margin, Op::SizeValue});
   return result;
@@ -88,6 +92,14 @@ const Folder::Elements& Folder::fold(ir::NodeId id, int depth) {
     for (std::size_t axis = place.size(); axis-- > 0 && ++place[axis] == node.shape[axis].constant();) place[axis] = 0;
   }
   return known_[id] = std::move(elements);
+}
+
+bool Folder::decide(ir::NodeId condition) {
+  may_guess_ = true;
+  const Elements elements = fold(condition);
+  may_guess_ = false;
+  if (graph_[condition].type != DType::Bool || elements.size() != 1) refuse("its condition must be one bool");
+  return elements[0].number.bits != 0;
 }
 
 Element Folder::read(ir::NodeId operand, const Place& place, int depth) {

@@ -32,6 +32,9 @@ class Folder {
 
   /// In row-major order. Refuses a tensor that is large, or that only a launch can decide.
   const Elements& fold(ir::NodeId id, int depth = 0);
+  /// A condition of one element. Where named dimensions leave it open, it is what large sizes give, and that becomes an
+  /// assumption.
+  bool decide(ir::NodeId condition);
   /// A node with these elements, made of nothing but constants and sizes.
   ir::NodeId spell(const Elements& elements, DType type, const ir::Shape& shape);
   /// Comparisons count on named dimensions that are at least 1. These are the results that a 0 can overturn.
@@ -55,6 +58,7 @@ class Folder {
   Contents contents_;
   std::map<ir::NodeId, Elements> known_;
   std::vector<ir::Condition> assumed_;
+  bool may_guess_ = false;
 };
 
 }  // namespace fusion_cache::onnx

@@ -14,7 +14,7 @@ struct Given {
   std::map<std::string, definition::Array> inputs = {};
 };
 
-/// Throws `Unsupported`, for an opset that is too new, or naming each operator that the importer lacks.
+/// Throws `Unsupported`, with all that the importer lacks of a model that has no functions.
 void check_support(const Model& model);
 
 /// The whole model as one fusion, whose inputs are the model's and then its weights.

@@ -2,12 +2,15 @@
 
 #include "base/fail.hpp"
 #include "onnx/call.hpp"
+#include "onnx/flatten.hpp"
+#include "onnx/quantisation.hpp"
 
 namespace fusion_cache::onnx {
 namespace {
 
 using definition::Array;
 using ir::NodeId;
+using ir::Shape;
 using ir::Size;
 
 /// Tensors up to this size can be spelt out in the fusion.
@@ -22,14 +25,35 @@ std::set<const Node*> live_nodes(const Model& model) {
     const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
     if (std::ranges::none_of(node.outputs, is_needed)) continue;
     live.insert(&node);
-    needed.insert(node.inputs.begin(), node.inputs.end());
+    for (const std::string& name : reads_of(node)) needed.insert(name);
   }
   return live;
 }
 
+/// For some of the named dimensions, what each is in terms of the others.
+using Ties = std::map<std::uint32_t, Size>;
+
+/// Adds the tie that makes a difference of sizes 0. False where there is none.
+bool tie(const Size& difference, Ties& ties) {
+  std::vector<std::uint32_t> symbols = difference.symbols();
+  std::ranges::reverse(symbols);
+  for (const std::uint32_t symbol : symbols) {
+    Shape at = tabulated(std::size_t{ir::kMaxSymbols}, Size::symbol);
+    at[symbol] = 0;
+    const Size rest = difference.substitute(at);
+    const std::optional<Size> factor = (difference - rest).divided_exactly(Size::symbol(symbol));
+    const std::optional<Size> value = factor ? (rest * -1).divided_exactly(*factor) : std::nullopt;
+    if (!value || *value == 0 || !value->is_not_negative() || contains(value->symbols(), symbol)) continue;
+    at[symbol] = *value;
+    for (auto& [other, tied] : ties) tied = tied.substitute(at);
+    return ties.emplace(symbol, *value).second;
+  }
+  return false;
+}
+
 class Lowerer {
  public:
-  Lowerer(const Source& source, const std::map<std::string, std::int64_t>& fixed)
+  Lowerer(const Source& source, const std::map<std::string, std::int64_t>& fixed, const Ties& ties = {})
       : model_(source.model),
         constants_(source.constants),
         given_(source.inputs),
@@ -40,13 +64,24 @@ class Lowerer {
         if (name == nullptr) return std::get<std::int64_t>(dimension);
         return fixed.contains(*name) ? fixed.at(*name) : Size::symbol(intern(graph_.symbol_names, *name));
       };
-      define(input.name, parameter(input.name, input.type, mapped(input.shape.value(), size_of)));
+      Shape shape = mapped(input.shape.value(), size_of);
+      NodeId id = parameter(input.name, input.type, shape);
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        const auto tied = ties.find(shape[axis].as_symbol().value_or(UINT32_MAX));
+        if (tied == ties.end()) continue;
+        intern(tied_, ir::Condition{ir::Condition::Kind::Equal, shape[axis], tied->second, ir::Op::Slice});
+        shape[axis] = tied->second;
+        id = graph_.reshape(graph_.slice(id, axis, {}, tied->second, 1), shape);
+      }
+      define(input.name, id);
     }
   }
 
+  [[nodiscard]] const std::optional<Size>& mismatch() const { return graph_.mismatch; }
+
   Lowered run(const std::string& name) {
     const std::set<const Node*> live = live_nodes(model_);
-    Assumptions assumptions;
+    Assumptions assumptions = tied_;
     Assumptions unused;
     for (const Node& node : model_.nodes)
       at_node(node, [&] { lower(node, live.contains(&node) ? assumptions : unused); });
@@ -82,13 +117,19 @@ class Lowerer {
     return outputs[0];
   }
 
-  const Array& contents(NodeId parameter) const {
+  const Array& contents(NodeId parameter) {
     const ir::Node& node = graph_[parameter];
     const std::string& name = parameters_[static_cast<std::size_t>(node.integers[0])];
     if (model_.initializers.contains(name)) return model_.initializers.at(name);
     if (!given_.contains(name))
       refuse("it needs the value of input '{0}' before a launch; give it, as with --input {0}=FILE", name);
-    const Array& array = given_.at(name);
+    Array& array = given_.at(name);
+    // The library gives every value as a list of `i64`.
+    if (const Shape given(array.shape.begin(), array.shape.end());
+        array.type == DType::I64 && !ir::is_float(node.type) && element_count(given) == 1 &&
+        element_count(node.shape) == 1)
+      array = {node.type, evaluate(node.shape, {}),
+               ir::element_bytes(node.type, convert(Folder::elements_of(array)[0].number, DType::I64, node.type))};
     if (array.type != node.type || array.shape != evaluate(node.shape, {}))
       refuse("input '{}' must be {}{}, but is {}{}", name, name_of(node.type), ir::to_string(node.shape),
              name_of(array.type), ir::to_string(array.shape));
@@ -108,6 +149,10 @@ class Lowerer {
     if (values_.contains(name)) return values_.at(name);
     if (!model_.initializers.contains(name)) refuse("'{}' is used before it is defined", name);
     const Array& array = model_.initializers.at(name);
+    if (const auto nibbles = model_.nibbles.find(name); nibbles != model_.nibbles.end()) {
+      const ir::Term bytes(graph_, parameter(name, array.type, {array.shape.begin(), array.shape.end()}));
+      return values_[name] = unpacked(bytes, nibbles->second).id();
+    }
     const bool is_few = element_count(ir::Shape(array.shape.begin(), array.shape.end())).constant() <= kFewElements;
     if (!is_few || !(constants_.contains(name) || array.type == DType::I64 || array.type == DType::Bool))
       return values_[name] = parameter(name, array.type, {array.shape.begin(), array.shape.end()});
@@ -136,10 +181,34 @@ class Lowerer {
     }
   }
 
+  /// Only the branch that the sizes choose is lowered.
+  void choose(const Node& node, Assumptions& assumptions) {
+    // Either branch gives the fusion the same weights.
+    for (const std::string& name : reads_of(node)) {
+      if (model_.initializers.contains(name)) value_of(name);
+    }
+    const auto branch = node.attributes.find(
+        !node.inputs.empty() && folder_.decide(value_of(node.inputs[0])) ? "then_branch" : "else_branch");
+    if (node.inputs.empty() || branch == node.attributes.end() ||
+        branch->second.graph->outputs.size() != node.outputs.size())
+      refuse("it needs a condition, and two branches with as many outputs as it has");
+    const Graph& graph = *branch->second.graph;
+    for (const Node& inner : graph.nodes) at_node(inner, [&] { lower(inner, assumptions); });
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      define(node.outputs[i], value_of(graph.outputs[i]));
+      if (static_.contains(graph.outputs[i])) static_.insert(node.outputs[i]);
+    }
+  }
+
   void lower(const Node& node, Assumptions& assumptions) {
+    graph_.mismatch.reset();
+    if (node.op == "If") return choose(node, assumptions);
     std::vector<std::optional<ir::Term>> inputs;
     bool is_static = true;
     for (const std::string& name : node.inputs) {
+      if (model_.nibbles.contains(name) && !takes_nibbles(node.op))
+        throw Unsupported(fmt::format("its input '{}' has 4-bit elements, which is not supported", name));
       const std::optional<NodeId> exponent =
           node.op == "Pow" && inputs.size() == 1 ? whole_exponent(name) : std::nullopt;
       inputs.push_back(name.empty() ? std::nullopt
@@ -162,12 +231,13 @@ class Lowerer {
 
   const Model& model_;
   const std::set<std::string>& constants_;
-  const std::map<std::string, Array>& given_;
+  std::map<std::string, Array> given_;
   ir::Graph graph_;
   Folder folder_;
   std::vector<std::string> parameters_;
   std::map<std::string, NodeId> values_;
   std::set<std::string> static_;  // what depends on no tensor's contents
+  Assumptions tied_;
   std::vector<NodeId> measured_;  // what Shape and Size were asked about
 };
 
@@ -175,6 +245,17 @@ class Lowerer {
 
 Lowered lower(const Source& source, const std::map<std::string, std::int64_t>& fixed) {
   return Lowerer(source, fixed).run(source.name);
+}
+
+std::optional<Lowered> lower_with_ties(const Source& source) {
+  for (Ties ties;;) {
+    std::optional<Lowerer> lowerer;
+    try {
+      return lowerer.emplace(source, std::map<std::string, std::int64_t>(), ties).run(source.name);
+    } catch (const Error&) {
+      if (!lowerer || !lowerer->mismatch() || !tie(lowerer->mismatch().value(), ties)) return std::nullopt;
+    }
+  }
 }
 
 void at_node(const Node& node, const std::function<void()>& work) {

@@ -25,6 +25,10 @@ struct Lowered {
 /// `fixed` are the dimensions to compile in. The fusion's parameters do not depend on them.
 Lowered lower(const Source& source, const std::map<std::string, std::int64_t>& fixed);
 
+/// The named form where dimensions of different names meet as if they were equal, or one is a sum of others. It assumes
+/// that they are. Nothing where that does not help.
+std::optional<Lowered> lower_with_ties(const Source& source);
+
 /// Runs `work`, and adds the node to the message of a refusal.
 void at_node(const Node& node, const std::function<void()>& work);
 

@@ -108,11 +108,11 @@ Term is_infinite(const Call& c) {
   return c.integer("detect_positive", 1) == 0 ? found & (c[0] < 0) : found;
 }
 
-Term gelu(const Call& c) {
-  const Term x = c[0];
-  if (c.text("approximate") != "tanh") return f("gelu", x);
+Term tanh_gelu(const Term& x) {
   return 0.5 * x * (1 + f("tanh", std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * x * x * x)));
 }
+Term gelu(const Call& c) { return c.text("approximate") == "tanh" ? tanh_gelu(c[0]) : f("gelu", c[0]); }
+Term swish(const Call& c, double alpha) { return c[0] * f("sigmoid", c[0] * c.real("alpha", alpha)); }
 
 Term shrink(const Call& c) {
   const double limit = c.real("lambd", 0.5);
@@ -158,6 +158,8 @@ Operators elementwise_operators() {
       {"Div", GIVES(divide(c[0], second(c)))},
       {"Dropout", dropout},
       {"Elu", GIVES(elu(c[0], c.real("alpha", 1)))},
+      {"Expm1", GIVES(f("expm1", c[0]))},
+      {"GeGLU", GIVES(gelu(c) * c[1])},
       {"Gelu", GIVES(gelu(c))},
       {"HardSigmoid", GIVES(hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)))},
       {"HardSwish", GIVES(c[0] * hard_sigmoid(c[0], 1.0 / 6, 0.5))},
@@ -180,9 +182,14 @@ Operators elementwise_operators() {
       {"Shrink", GIVES(shrink(c))},
       {"Softsign", GIVES(c[0] / (1 + f("abs", c[0])))},
       {"Sum", GIVES(across_inputs(c, "+"))},
-      {"Swish", GIVES(c[0] * f("sigmoid", c[0] * c.real("alpha", 1)))},
+      {"SwiGLU", GIVES(swish(c, 1) * c[1])},
+      {"Swish", GIVES(swish(c, 1))},
       {"ThresholdedRelu", GIVES(where(c.real("alpha", 1) < c[0], c[0], 0))},
       {"Where", GIVES(where(c[0], c[1], c[2]))},
+      {"com.microsoft.BiasGelu", GIVES(f("gelu", c[0] + c[1]))},
+      {"com.microsoft.FastGelu", GIVES(tanh_gelu(c.has(1) ? c[0] + c[1] : c[0]))},
+      {"com.microsoft.Gelu", GIVES(gelu(c))},
+      {"com.microsoft.QuickGelu", GIVES(swish(c, 1.702))},
   };
   for (const auto& [name, ours] : kRenamed) operators[std::string(name)] = renamed;
   return operators;

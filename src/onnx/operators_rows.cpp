@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "ir/windows.hpp"
 #include "onnx/call.hpp"
 
 namespace fusion_cache::onnx {
@@ -117,6 +118,25 @@ Terms rms_normalisation(const Call& c) {
   const Term x = c[0].as(c.stashed(c[0].type()));
   const Integers axes = axes_from(axis_in(rank_of(x), c.integer("axis", -1)), rank_of(x));
   return {(x * inverse_root(c, over(Op::Mean, x * x, axes))).as(c[1].type()) * c[1]};
+}
+
+/// ONNX Runtime's: of the sum of an input, a skip and a bias, which is also the last output.
+Terms skip_normalisation(const Call& c) {
+  const bool is_centred = c.op() == "com.microsoft.SkipLayerNormalization";
+  const std::size_t bias = is_centred ? 4 : 3;
+  const Term sum = c.has(bias) ? c[0] + c[1] + c[bias] : c[0] + c[1];
+  const Moments moments(sum, {-1});
+  const Term spread = is_centred ? moments.variance : over(Op::Mean, sum * sum, {-1});
+  const Term scale = f("rsqrt", spread + c.real("epsilon", 1e-12));
+  const Term y = (is_centred ? moments.centred : sum) * scale * c[2];
+  return {is_centred && c.has(3) ? y + c[3] : y, moments.mean.as(DType::F32), scale.as(DType::F32), sum};
+}
+
+Terms local_response_normalisation(const Call& c) {
+  const std::int64_t size = c.integer("size");
+  const ir::Sliding around{.size = size, .before = floor_divide(ir::Size(size) - 1, 2), .after = size / 2};
+  const Term mean = over_taps(Op::Mean, unfold(c[0] * c[0], axis_in(rank_of(c[0]), 1), around, c[0].constant(0)), 1);
+  return {c[0] / f("**", c.real("bias", 1) + c.real("alpha", 1e-4) * mean, c.real("beta", 0.75))};
 }
 
 Terms batch_normalisation(const Call& c) {
@@ -235,7 +255,11 @@ Operators row_operators() {
                       {"MatMul", [](const Call& c) { return Terms{product(c[0], c[1])}; }},
                       {"MeanVarianceNormalization", mean_variance_normalisation},
                       {"RMSNormalization", rms_normalisation},
-                      {"Softmax", softmax}};
+                      {"LRN", local_response_normalisation},
+                      {"SimplifiedLayerNormalization", rms_normalisation},
+                      {"Softmax", softmax},
+                      {"com.microsoft.SkipLayerNormalization", skip_normalisation},
+                      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalisation}};
   for (const char* kind : {"L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"})
     operators[std::string("Reduce") + kind] = reduce;
   return operators;

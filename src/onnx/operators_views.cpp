@@ -15,12 +15,6 @@ using ir::Shape;
 using ir::Size;
 using ir::Term;
 
-template <class T>
-T required(std::optional<T> value, std::string_view name) {
-  if (!value) refuse("it needs '{}'", name);
-  return std::move(*value);
-}
-
 Term size_value(const Call& c, const Size& size) { return c.term(c.graph.size_value(size, DType::I64)); }
 
 Terms shape(const Call& c) {
@@ -61,6 +55,9 @@ Terms reshape(const Call& c) {
     };
     to[position_of(to, Size(-1))] = count(from).divided_exactly(count(to) * -1).value_or(-1);
   }
+  // If the rest cannot be worked out, the likely cause is a batch that has another name in another input.
+  if (!from.empty() && !to.empty() && from[0].as_symbol() && to[0].as_symbol() && from[0] != to[0])
+    c.graph.mismatch = from[0] - to[0];
   return {c[0].reshaped(c.graph.completed(c[0].id(), to))};
 }
 
@@ -230,6 +227,36 @@ Terms trilu(const Call& c) {
   return {where(c.integer("upper", 1) != 0 ? k <= diagonal : diagonal <= k, c[0], 0)};
 }
 
+Terms eye_like(const Call& c) {
+  const Term x = c.with_rank(0, 2);
+  const Term is_one = equal(x.positions(x.extent(1)) - x.positions(x.extent(0), 1), size_value(c, c.integer("k", 0)));
+  return {is_one.as(c.attribute("dtype") != nullptr ? element_type(c.integer("dtype")) : x.type())};
+}
+
+Terms move_blocks(const Call& c) {
+  const Term x = c.with_rank(0, 4);
+  const std::int64_t block = c.integer("blocksize");
+  if (block < 1) refuse("its attribute 'blocksize' must be at least 1, but is {}", block);
+  const bool is_block_first = c.text("mode", "DCR") == "DCR";
+  // From the channels in three axes and then the rows and columns, to [batch, channel, row, in it, column, in it].
+  const Integers to_space = is_block_first ? Integers{0, 3, 4, 1, 5, 2} : Integers{0, 1, 4, 2, 5, 3};
+  const Shape from = c.plain_shape(x);
+  if (c.op() == "SpaceToDepth") {
+    const Size rows = floor_divide(from[2], block);
+    const Size columns = floor_divide(from[3], block);
+    const Term whole = x.sliced(2, {}, rows * block).sliced(3, {}, columns * block);
+    if (element_count(from).is_constant() && whole.shape() != from) refuse("its blocks do not divide the image");
+    return {whole.reshaped({from[0], from[1], rows, block, columns, block})
+                .transposed(ir::inverse_of(to_space))
+                .reshaped({from[0], from[1] * block * block, rows, columns})};
+  }
+  const Size channels = floor_divide(from[1], Size(block) * block);
+  return {x.reshaped(
+               {from[0], is_block_first ? block : channels, block, is_block_first ? channels : block, from[2], from[3]})
+              .transposed(to_space)
+              .reshaped({from[0], channels, from[2] * block, from[3] * block})};
+}
+
 Terms constant_of_shape(const Call& c) {
   const Attribute* given = c.attribute("value");
   const definition::Array value =
@@ -243,7 +270,9 @@ Terms constant_of_shape(const Call& c) {
 Operators view_operators() {
   return {{"Concat", concat},
           {"ConstantOfShape", constant_of_shape},
+          {"DepthToSpace", move_blocks},
           {"Expand", expand},
+          {"EyeLike", eye_like},
           {"Flatten", flatten},
           {"Gather", gather},
           {"Range", range},
@@ -251,6 +280,7 @@ Operators view_operators() {
           {"Shape", shape},
           {"Size", [](const Call& c) { return Terms{size_value(c, element_count(c.plain_shape(c[0])))}; }},
           {"Slice", slice},
+          {"SpaceToDepth", move_blocks},
           {"Split", split},
           {"Squeeze", squeeze},
           {"Tile", tile},

@@ -38,6 +38,7 @@ std::vector<std::pair<std::string_view, Schema>> families() {
   const AttributeRule epsilon{"epsilon", Float};
   const AttributeRule is_test = until(6, {"is_test", Int});
   const AttributeRule stash{"stash_type", Int, {"1", "10", "11", "16"}};  // f32, f16, f64 and bf16
+  const AttributeRule approximate{"approximate", String, {"none", "tanh"}};
   return {
       {"Abs Ceil Exp Floor Log Neg Reciprocal Relu Sigmoid Sqrt Tanh", {1, {consumed}}},
       {"Add Div Mul Sub", {2, {axis, broadcast, consumed}}},
@@ -55,7 +56,11 @@ std::vector<std::pair<std::string_view, Schema>> families() {
       {"Celu Swish ThresholdedRelu", {1, {alpha}}},
       {"Dropout", {3, {is_test, until(11, {"ratio", Float}), since(12, {"seed", Int}), consumed}}},
       {"Elu LeakyRelu", {1, {alpha, consumed}}},
-      {"Gelu", {1, {{"approximate", String, {"none", "tanh"}}}}},
+      {"Gelu", {1, {approximate}}},
+      {"GeGLU", {2, {approximate}}},
+      {"SwiGLU", {2, {alpha}}},
+      {"com.microsoft.BiasGelu com.microsoft.FastGelu", {2}},
+      {"com.microsoft.QuickGelu", {1, {alpha}}},
       {"HardSigmoid", {1, {alpha, beta, consumed}}},
       {"PRelu", {2, {consumed}}},
       {"Selu", {1, {alpha, {"gamma", Float}, consumed}}},
@@ -72,7 +77,14 @@ std::vector<std::pair<std::string_view, Schema>> families() {
       {"LayerNormalization", {3, {axis, epsilon, stash}}},
       {"LpNormalization", {1, {axis, {"p", Int, {"1", "2"}}}}},
       {"MeanVarianceNormalization", {1, {axes, since(29, epsilon)}}},
-      {"RMSNormalization", {2, {axis, epsilon, stash}}},
+      {"RMSNormalization SimplifiedLayerNormalization", {2, {axis, epsilon, stash}}},
+      {"com.microsoft.SkipLayerNormalization", {5, {epsilon}}},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", {4, {epsilon}}},
+      {"LRN", {1, {alpha, beta, {"bias", Float}, {"size", Int}}}},
+      {"Einsum", {SIZE_MAX, {{"equation", String}}}},
+      {"If", {1, {{"then_branch", Branch}, {"else_branch", Branch}}}},
+      {"DepthToSpace SpaceToDepth", {1, {{"blocksize", Int}, {"mode", String, {"DCR", "CRD"}}}}},
+      {"EyeLike", {1, {{"dtype", Int}, {"k", Int}}}},
       {"Gemm", {3, {alpha, beta, {"transA", Int}, {"transB", Int}, broadcast}}},
       {"Concat", {SIZE_MAX, {axis}}},
       {"Constant",
@@ -94,9 +106,122 @@ std::vector<std::pair<std::string_view, Schema>> families() {
   };
 }
 
+std::vector<std::pair<std::string_view, Schema>> image_families() {
+  const auto windows = [](std::vector<AttributeRule> more) {
+    append(more, {{"auto_pad", String, {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}},
+                  {"dilations", Ints},
+                  {"kernel_shape", Ints},
+                  {"pads", Ints},
+                  {"strides", Ints}});
+    return more;
+  };
+  const AttributeRule group{"group", Int};
+  const AttributeRule axes{"axes", Ints};
+  const AttributeRule ceil_mode = flag("ceil_mode");
+  return {
+      {"Conv", {3, windows({group})}},
+      {"ConvInteger", {4, windows({group})}},
+      {"QLinearConv", {9, windows({group})}},
+      {"ConvTranspose", {3, windows({group, {"output_padding", Ints}, {"output_shape", Ints}})}},
+      {"AveragePool", {1, windows({ceil_mode, flag("count_include_pad")})}},
+      {"LpPool", {1, windows({ceil_mode, {"p", Int}})}},
+      {"MaxPool", {1, windows({ceil_mode, flag("storage_order")})}},
+      {"GlobalLpPool", {1, {{"p", Int}}}},
+      {"CenterCropPad", {2, {axes}}},
+      {"Pad", {4, {{"mode", String, {"constant", "edge", "reflect", "wrap"}}, {"pads", Ints}, {"value", Float}}}},
+      {"Upsample", {2, {{"mode", String, {"nearest", "linear"}}, {"scales", Floats}}}},
+      {"Resize",
+       {4,
+        {{"mode", String, {"nearest", "linear", "cubic"}},
+         {"coordinate_transformation_mode",
+          String,
+          {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+           "tf_crop_and_resize"}},
+         {"nearest_mode", String, {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}},
+         {"keep_aspect_ratio_policy", String, {"stretch", "not_larger", "not_smaller"}},
+         {"cubic_coeff_a", Float},
+         {"extrapolation_value", Float},
+         flag("antialias"),
+         flag("exclude_outside"),
+         axes}}},
+      {"GridSample",
+       {2,
+        {{"mode", String, {"nearest", "linear", "cubic", "bilinear", "bicubic"}},
+         {"padding_mode", String, {"zeros", "border", "reflection"}},
+         flag("align_corners")}}},
+  };
+}
+
+std::vector<std::pair<std::string_view, Schema>> indexing_families() {
+  const AttributeRule axis{"axis", Int};
+  const AttributeRule reduction{"reduction", String, {"none", "add", "mul", "min", "max", "mean"}};
+  return {
+      {"CumProd CumSum", {2, {flag("exclusive"), flag("reverse")}}},
+      {"LogCumSumExp", {1, {axis}}},
+      {"GatherElements", {2, {axis}}},
+      {"GatherND", {2, {{"batch_dims", Int}}}},
+      {"OneHot Scatter", {3, {axis}}},
+      {"ScatterElements", {3, {axis, reduction}}},
+      {"ScatterND", {3, {reduction}}},
+      {"TensorScatter", {3, {axis, {"mode", String, {"linear", "circular"}}}}},
+      {"ReverseSequence", {2, {{"batch_axis", Int}, {"time_axis", Int}}}},
+      {"TopK", {2, {axis, {"k", Int}, flag("largest"), flag("sorted")}}},
+      {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+       {3, {{"ignore_index", Int}, {"reduction", String, {"none", "sum", "mean"}}}}},
+  };
+}
+
+/// Attention, and quantised products.
+std::vector<std::pair<std::string_view, Schema>> transformer_families() {
+  const AttributeRule axis{"axis", Int};
+  const AttributeRule block_size{"block_size", Int};
+  const AttributeRule output_dtype{"output_dtype", Int};
+  const AttributeRule scale{"scale", Float};
+  const AttributeRule softcap{"softcap", Float};
+  const AttributeRule heads{"num_heads", Int};
+  const AttributeRule kv_heads{"kv_num_heads", Int};
+  const AttributeRule turning{"rotary_embedding_dim", Int};
+  const auto off = [](std::string_view name) { return AttributeRule{name, Int, {"0", "-1"}}; };
+  return {
+      {"Attention",
+       {7,
+        {scale,
+         softcap,
+         kv_heads,
+         {"q_num_heads", Int},
+         flag("is_causal"),
+         {"left_window_size", Int},
+         {"right_window_size", Int},
+         {"qk_matmul_output_mode", Int, {"0", "1", "2", "3"}},
+         {"softmax_precision", Int, {"1", "10", "11", "16"}}}}},
+      {"RotaryEmbedding", {4, {flag("interleaved"), heads, turning}}},
+      {"com.microsoft.RotaryEmbedding", {4, {flag("interleaved"), heads, turning, scale, off("is_packed_batching")}}},
+      {"com.microsoft.MultiHeadAttention", {10, {heads, scale, flag("unidirectional"), {"mask_filter_value", Float}}}},
+      {"com.microsoft.GroupQueryAttention",
+       {12,
+        {heads,
+         kv_heads,
+         scale,
+         softcap,
+         {"local_window_size", Int},
+         flag("do_rotary"),
+         flag("rotary_interleaved"),
+         off("smooth_softmax"),
+         off("qk_output")}}},
+      {"QuantizeLinear com.microsoft.QuantizeLinear",
+       {3, {axis, block_size, output_dtype, {"precision", Int}, flag("saturate")}}},
+      {"DequantizeLinear com.microsoft.DequantizeLinear", {3, {axis, block_size, output_dtype}}},
+      {"MatMulInteger", {4}},
+      {"QLinearMatMul", {8}},
+      // The accuracy level only allows a coarser product.
+      {"com.microsoft.MatMulNBits",
+       {6, {{"K", Int}, {"N", Int}, {"bits", Int, {"2", "4", "8"}}, block_size, {"accuracy_level", Int}}}},
+  };
+}
+
 std::string_view describe(Attribute::Type type) {
-  constexpr std::array kNames{"an integer", "a list of integers", "a float",        "a list of floats",
-                              "a string",   "a tensor",           "of another type"};
+  constexpr std::array kNames{"an integer", "a list of integers", "a float", "a list of floats",
+                              "a string",   "a tensor",           "a graph", "of another type"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 
@@ -119,8 +244,10 @@ const Schema& schema_of(std::string_view op) {
   static const Schema kPlain{1};
   static const auto kSchemas = [] {
     std::map<std::string, Schema, std::less<>> schemas;
-    for (const auto& [names, schema] : families()) {
-      for (const std::string& name : split(names, ' ')) schemas.emplace(name, schema);
+    for (const auto part : {families, image_families, indexing_families, transformer_families}) {
+      for (const auto& [names, schema] : part()) {
+        for (const std::string& name : split(names, ' ')) schemas.emplace(name, schema);
+      }
     }
     return schemas;
   }();

@@ -53,7 +53,7 @@ class AnchorChooser {
         if (!is_score_[operand] && is_worth_storing_for(operand, id)) anchor(operand);
       }
       while (!fits(evaluations_[id] = inlined(id))) anchor(largest_operand(node));
-      if (node.op == Op::Product || node.op == Op::Attend || ir::is_reduction(node.op)) anchors_[id] = true;
+      if (is_always_stored(node.op)) anchors_[id] = true;
       if (users_[id].size() > 1 && !is_score_[id] && is_worth_sharing(id)) anchor(id, true);
       for (const NodeId operand : node.operands) {
         if (users_[operand].back() == id) Evaluations().swap(evaluations_[operand]);
@@ -130,9 +130,9 @@ class AnchorChooser {
     for (const auto& [inner, path] : evaluations_[id]) {
       const Node& node = nodes_[inner];
       if (node.shape.empty() || node.op == Op::Cast) continue;
-      total += is_read(inner) || node.op == Op::Take ? 2
-               : ir::is_elementwise(node.op)         ? ir::operation(node.op).cost
-                                                     : 0;
+      total += is_read(inner) || node.op == Op::Take || node.op == Op::TakeAlong ? 2
+               : ir::is_elementwise(node.op)                                     ? ir::operation(node.op).cost
+                                                                                 : 0;
     }
     return total;
   }
@@ -145,14 +145,42 @@ class AnchorChooser {
     return ir::is_elementwise(nodes_[id].op) && std::ranges::any_of(evaluations_[id], is_product);
   }
 
+  /// Whether computing the value takes such an operation, after what is read.
+  [[nodiscard]] bool evaluates(NodeId id, bool (*is_such)(Op)) const {
+    return std::ranges::any_of(evaluations_[id],
+                               [&](const auto& e) { return !is_read(e.first) && is_such(nodes_[e.first].op); });
+  }
+
+  /// Whether it is a stored tensor, or a part or a padding of one, with the axes in their order.
+  [[nodiscard]] bool is_whole_tensor(NodeId id) const {
+    return !evaluates(
+        id, [](Op op) { return op != Op::Reshape && op != Op::Slice && op != Op::Unfold && op != Op::Constant; });
+  }
+
+  [[nodiscard]] bool sums_windows(NodeId id) const {
+    return evaluates(id, [](Op op) { return op == Op::Fold; }) && evaluates(id, [](Op op) { return op == Op::Unfold; });
+  }
+
+  /// Quantised weights stay narrow until a product loads them, except where that would starve tensor cores.
+  [[nodiscard]] bool is_unpacked_in_loader(NodeId id) const {
+    return !ir::is_narrow_float(nodes_[id].type) && instructions(id) <= kFreeInstructions &&
+           std::ranges::any_of(evaluations_[id], [&](const auto& e) {
+             return is_read(e.first) && size_of(nodes_[e.first].type) == 1 && ir::is_integer(nodes_[e.first].type) &&
+                    elements_[e.first] * 2 >= elements_[id];
+           });
+  }
+
   /// Whether `user` would compute each element so often that storing it once is cheaper.
   [[nodiscard]] bool is_worth_storing_for(NodeId id, NodeId user) const {
     if (is_read(id) || elements_[id] == 0) return false;
     const double repeats = elements_[user] * depths_[user] / elements_[id];
+    // Windows overlap, and a product reads them again for each tile.
+    if (const Node& window = nodes_[user]; window.op == Op::Unfold && window.integers[1] * window.integers[2] > 1)
+      return !nodes_[id].shape.empty() && nodes_[id].op != Op::Unfold && !is_whole_tensor(id);
     if (multiplies(user)) {
+      if (nodes_[user].op == Op::Product && id == nodes_[user].operands[1] && is_unpacked_in_loader(id)) return false;
       // Tensor cores are so fast that only a plain copy keeps up with them.
-      const bool is_plain = std::ranges::all_of(
-          evaluations_[id], [&](const auto& e) { return is_read(e.first) || !ir::is_elementwise(nodes_[e.first].op); });
+      const bool is_plain = !evaluates(id, [](Op op) { return ir::is_elementwise(op) || op == Op::Fold; });
       const bool is_cheap =
           ir::is_narrow_float(nodes_[id].type) ? is_plain : instructions(id) <= kFreeFactorInstructions;
       // For a short row of keys, the epilogue of the product before is still the better place.
@@ -164,8 +192,9 @@ class AnchorChooser {
 
   /// Whether a value with several users moves fewer bytes when it is stored than when each reads its sources again.
   [[nodiscard]] bool is_worth_sharing(NodeId id) const {
-    if (is_read(id) || !ir::is_elementwise(nodes_[id].op) || elements_[id] == 0) return false;
-    if (follows_product(id)) return true;
+    if (is_read(id) || elements_[id] == 0) return false;
+    if (sums_windows(id) || follows_product(id)) return true;
+    if (!ir::is_elementwise(nodes_[id].op)) return false;
     std::set<NodeId> sources;
     for (const auto& [inner, path] : evaluations_[id]) {
       if (is_read(inner)) sources.insert(inner);

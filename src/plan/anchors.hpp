@@ -12,6 +12,11 @@ inline std::size_t argument_bytes(const ir::Node& node) {
   return node.op == ir::Op::Scalar ? 8 : 16 + 8 * node.shape.size();
 }
 
+inline bool is_always_stored(ir::Op op) {
+  return op == ir::Op::Product || op == ir::Op::Attend || op == ir::Op::ArgSort || op == ir::Op::Stored ||
+         ir::is_reduction(op);
+}
+
 /// For each node of a simplified descriptor, whether it is an anchor: computed in one kernel, and read from memory by
 /// any other. All other values are computed again wherever they are needed. Anchors are the outputs, the reductions and
 /// the products, and whatever costs more to repeat than to store.

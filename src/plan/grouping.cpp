@@ -6,6 +6,7 @@
 #include "base/collections.hpp"
 #include "plan/anchors.hpp"
 #include "plan/nest.hpp"
+#include "plan/weights.hpp"
 
 namespace fusion_cache::plan {
 namespace {
@@ -27,15 +28,35 @@ bool has_right_factors_alike(const Nest& nest) {
   return layouts.size() <= 1;
 }
 
+/// The constants that are stored at any size, and what those need. An output is written by every launch.
+std::vector<bool> find_prepared(const ir::Descriptor& descriptor, std::size_t weights) {
+  std::vector<bool> can_be = find_constants(descriptor, weights);
+  for (NodeId id = 0; id < can_be.size(); ++id) {
+    can_be[id] = can_be[id] && !contains(descriptor.outputs, id) &&
+                 std::ranges::all_of(descriptor.nodes[id].operands, [&](NodeId operand) { return can_be[operand]; });
+  }
+  std::vector<bool> is_prepared(can_be.size());
+  for (std::size_t id = can_be.size(); id-- > 0;) {
+    if (!can_be[id] || !(is_prepared[id] || is_always_stored(descriptor.nodes[id].op))) continue;
+    is_prepared[id] = true;
+    for (const NodeId operand : descriptor.nodes[id].operands) is_prepared[operand] = true;
+  }
+  return is_prepared;
+}
+
 }  // namespace
 
-Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing)
+Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing, std::size_t weights)
     : descriptor_(descriptor),
       shares_factors_(fusing.shared_factors),
       is_anchor_(choose_anchors(descriptor, variant)),
       group_of_(descriptor.nodes.size()) {
-  for (NodeId id = 0; id < descriptor.nodes.size(); ++id) {
-    if (is_anchor_[id]) place(id);
+  const std::vector<bool> is_prepared = find_prepared(descriptor, weights);
+  for (const bool prepares : {true, false}) {
+    for (NodeId id = 0; id < descriptor.nodes.size(); ++id) {
+      if (is_anchor_[id] && is_prepared[id] == prepares) place(id, prepares);
+    }
+    if (prepares) prepared_ = groups_.size();
   }
 }
 
@@ -71,6 +92,7 @@ Extract Grouping::extract(const std::vector<NodeId>& members, const std::vector<
 }
 
 bool Grouping::try_joining(NodeId anchor, std::size_t group) {
+  if (group < prepared_) return false;
   std::vector<NodeId> members = groups_[group].anchors;
   members.push_back(anchor);
   const Reach found = reach(members, members);
@@ -106,7 +128,7 @@ bool Grouping::try_sharing(NodeId product, std::size_t first) {
 }
 
 /// An anchor may join the last group that it depends on, or any later one, without making a cycle.
-void Grouping::place(NodeId anchor) {
+void Grouping::place(NodeId anchor, bool is_alone) {
   const std::vector<NodeId> reads = reach({anchor}, {anchor}).reads;
   std::optional<std::size_t> producer;
   for (const NodeId id : reads) {
@@ -121,7 +143,7 @@ void Grouping::place(NodeId anchor) {
     if (producer && try_joining(anchor, *producer)) return;
     const std::size_t first =
         std::max(producer ? *producer + 1 : 0, groups_.size() - std::min(groups_.size(), kNeighboursTried));
-    for (std::size_t group = groups_.size(); group-- > first;) {
+    for (std::size_t group = groups_.size(); !is_alone && group-- > first;) {
       if (!is_product(groups_[group].anchors[0]) && try_joining(anchor, group)) return;
     }
   }

@@ -24,9 +24,11 @@ struct Extract {
 /// Gathers the anchors of a simplified descriptor into as few kernels as it can, in the order in which they run.
 class Grouping {
  public:
-  Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing);
+  Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing, std::size_t weights);
 
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
+  /// How many of the first groups read nothing but weights and each other.
+  [[nodiscard]] std::size_t prepared() const { return prepared_; }
   /// The kernel that stores `outputs`, given that it may compute all of `members`.
   [[nodiscard]] Extract extract(const std::vector<ir::NodeId>& members, const std::vector<ir::NodeId>& outputs) const;
 
@@ -42,7 +44,8 @@ class Grouping {
   std::optional<std::size_t> group_of_twin(ir::NodeId anchor);
   /// Whether a product has joined an earlier one of the same left factor, in a group from `first` on.
   bool try_sharing(ir::NodeId product, std::size_t first);
-  void place(ir::NodeId anchor);
+  /// `is_alone` keeps it from groups that it does not depend on.
+  void place(ir::NodeId anchor, bool is_alone);
   bool try_joining(ir::NodeId anchor, std::size_t group);
 
   const ir::Descriptor& descriptor_;
@@ -53,6 +56,7 @@ class Grouping {
   std::map<std::pair<ir::NodeId, std::vector<std::int64_t>>, std::vector<ir::NodeId>> reductions_of_;
   std::map<ir::NodeId, ir::NodeId> last_product_of_;  // by left factor
   std::vector<Group> groups_;
+  std::size_t prepared_ = 0;
 };
 
 }  // namespace fusion_cache::plan

@@ -22,7 +22,8 @@ std::vector<Origin> origins_of(const ir::Descriptor& fusion) {
   std::vector<Origin> origins;
   origins.reserve(fusion.nodes.size());
   for (const Node& node : fusion.nodes) {
-    const bool is_view = ir::operation(node.op).category == ir::Category::View && node.op != Op::Concat;
+    const bool is_view =
+        ir::operation(node.op).category == ir::Category::View && node.op != Op::Concat && node.op != Op::Unfold;
     Origin origin{static_cast<NodeId>(origins.size())};
     if (is_view || node.op == Op::Cast || node.op == Op::Negative) origin = origins[node.operands[0]];
     if (node.op == Op::Negative) origin.is_negated = !origin.is_negated;

@@ -115,6 +115,9 @@ class Lowering {
         if (domain.kind != Domain::Kind::Reduce || (results++ > 0 && element != element_)) throw NotOneKernel{};
         element_ = element;
         positions_[id] = row_;
+      } else if (node.op == Op::ArgSort) {
+        if (domain.kind != Domain::Kind::Sort || results++ > 0) throw NotOneKernel{};
+        positions_[id] = element_ = flatten(reduced_coordinates(lines_of(node)), node.shape);
       } else if (node.op == Op::Product) {
         if (domain.kind != Domain::Kind::Product || node.shape[node.shape.size() - 2] != domain.rows ||
             element_count(node.shape) != domain.batches * domain.rows * node.shape.back() ||
@@ -124,7 +127,8 @@ class Lowering {
       } else if (node.op == Op::Attend || node.op == Op::Scores) {
         if (domain.kind != Domain::Kind::Attention || ++results > 2) throw NotOneKernel{};
         if (node.op == Op::Attend) positions_[id] = element_;
-      } else if (ir::is_elementwise(node.op) || node.op == Op::Reshape || node.op == Op::Transpose) {
+      } else if (ir::is_elementwise(node.op) || node.op == Op::Reshape || node.op == Op::Transpose ||
+                 node.op == Op::Stored) {
         follow(id);
       }
     }
@@ -213,6 +217,7 @@ class Lowering {
       case Op::SizeValue: return add({.kind = Kind::Size, .type = node.type, .size = node.sizes[0]});
       case Op::Arange: return add({.kind = Kind::Position, .type = node.type, .index = at[0]});
       case Op::Concat: return concat(node, at);
+      case Op::Unfold: return unfold(node, at);
       case Op::Fold: return fold(node, at);
       case Op::Scores: return scores(node, at);
       default: break;
@@ -224,6 +229,13 @@ class Lowering {
     if (flatten(at, node.shape) != position && at != unflatten(position, node.shape)) throw NotOneKernel{};
     if (node.op == Op::Product) return product(node);
     if (node.op == Op::Attend) return attend(node);
+    if (node.op == Op::ArgSort) {
+      return add({.kind = Kind::Sort,
+                  .type = node.type,
+                  .operands = {value_of(node.operands[0], place(reduced_coordinates(lines_of(node))))},
+                  .constant = {node.integers[1]},
+                  .variables = only(Variable::Row) | only(Variable::Column)});
+    }
     return add({.kind = Kind::Reduce,
                 .type = node.type,
                 .op = node.op,
@@ -236,6 +248,7 @@ class Lowering {
     if (node.op == Op::Reshape) return reshape_coordinates(at, node.shape, shape);
     if (node.op == Op::BroadcastTo) return broadcast_coordinates(at, shape);
     Coordinates from = at;
+    if (node.op == Op::Stored) return from;
     if (node.op == Op::Transpose) {
       for (std::size_t axis = 0; axis < at.size(); ++axis)
         from[static_cast<std::size_t>(node.integers[axis])] = at[axis];
@@ -247,13 +260,38 @@ class Lowering {
       from[axis] = at[axis] * range.step + Index(range.first);
       return from;
     }
-    const std::size_t end = axis + kernel_.operand(node, 1).shape.size();
-    const ValueId wanted = value_of(node.operands[1], place(part_of(at, axis, end)));
-    const ValueId clamped = add({.kind = Kind::Clamp, .type = DType::I64, .operands = {wanted}, .size = shape[axis]});
+    const Shape& indices = kernel_.operand(node, 1).shape;
+    if (node.op == Op::TakeAlong) {
+      from = broadcast_coordinates(at, shape);
+      from[axis] = looked_up(node, broadcast_coordinates(at, indices));
+      return from;
+    }
     from.resize(axis);
-    from.push_back(Index::lookup(clamped, nest_.values[clamped].variables, shape[axis]));
-    append(from, part_of(at, end, at.size()));
+    from.push_back(looked_up(node, part_of(at, axis, axis + indices.size())));
+    append(from, part_of(at, axis + indices.size(), at.size()));
     return from;
+  }
+
+  /// The position that a pick's index at these coordinates names.
+  Index looked_up(const Node& pick, const Coordinates& at) {
+    const Size& extent = kernel_.operand(pick).shape[pick.axis()];
+    const ValueId wanted = value_of(pick.operands[1], place(at));
+    const ValueId clamped = add({.kind = Kind::Clamp, .type = DType::I64, .operands = {wanted}, .size = extent});
+    return Index::lookup(clamped, nest_.values[clamped].variables, extent);
+  }
+
+  /// A tap in the padding is read at a position that is safe, and replaced.
+  ValueId unfold(const Node& node, Coordinates at) {
+    const ir::Sliding sliding = sliding_of(node);
+    const Size& extent = kernel_.operand(node).shape[node.axis()];
+    const Index position = at[node.axis()] * sliding.stride + at.back() * sliding.dilation + Index(sliding.before * -1);
+    const bool is_padded = !(sliding.before * -1).is_never_negative() || !(sliding.after * -1).is_never_negative();
+    at.pop_back();
+    const Index read = at[node.axis()] = is_padded ? Index::within(position, extent) : position;
+    const ValueId element = value_of(node.operands[0], place(at));
+    if (read == position) return element;
+    const ValueId inside = add({.kind = Kind::Inside, .type = DType::Bool, .index = position, .size = extent});
+    return add({Kind::Apply, node.type, Op::Where, {inside, element, value_of(node.operands[1], place({}))}});
   }
 
   /// Every part is read, at a position that is safe, and the right one is selected.

@@ -6,6 +6,11 @@
 
 namespace fusion_cache::plan {
 
+ir::Node lines_of(ir::Node sort) {
+  sort.integers = {1, sort.integers[0]};
+  return sort;
+}
+
 Domain Domain::of(const ir::Descriptor& kernel) {
   for (const ir::Node& node : kernel.nodes) {
     if (node.op == ir::Op::Product || node.op == ir::Op::Attend) {
@@ -18,6 +23,10 @@ Domain Domain::of(const ir::Descriptor& kernel) {
         domain.keys = std::exchange(domain.depth, kernel.operand(*scores).shape.back());
       }
       return domain;
+    }
+    if (node.op == ir::Op::ArgSort) {
+      const ir::Node lines = lines_of(node);
+      return {Kind::Sort, 1, element_count(kept_extents(lines, node.shape)), node.shape[node.axis()]};
     }
     if (ir::is_reduction(node.op)) {
       return {Kind::Reduce, 1, element_count(node.shape),
@@ -64,6 +73,7 @@ bool Nest::allows_in_place(std::size_t input, std::size_t output) const {
   // One work-item stores a row's result, while its team may still be reading what the columns need.
   std::vector<ValueId> shared_roots = all(Value::Kind::Product);
   append(shared_roots, all(Value::Kind::Attend));
+  append(shared_roots, all(Value::Kind::Sort));
   // Other sections run at other times.
   for (const Section& section : sections) {
     if (std::ranges::count(section.stores, store.tensor, &Store::tensor) > 0) continue;

@@ -14,6 +14,7 @@ struct Domain {
   enum class Kind : std::uint8_t {
     Map,        ///< `rows` independent elements
     Reduce,     ///< `rows` results, each over `columns` elements
+    Sort,       ///< `rows` lines of `columns` elements, each put in order
     Product,    ///< `batches` products of a `rows` x `depth` and a `depth` x `columns` matrix
     Attention,  ///< `batches` times, `rows` queries meet `keys` keys of `depth` elements, whose values have `columns`
   };
@@ -27,6 +28,9 @@ struct Domain {
   static Domain of(const ir::Descriptor& kernel);
 };
 
+/// A sort, with the attributes of a reduction over its axis.
+ir::Node lines_of(ir::Node sort);
+
 /// One scalar of a kernel, as a function of the loop variables.
 struct Value {
   enum class Kind : std::uint8_t {
@@ -39,6 +43,7 @@ struct Value {
     Clamp,     ///< the operand as `take` reads it on an axis of `size` elements
     Apply,     ///< the elementwise `op`
     Reduce,    ///< `op` of the operand over all columns
+    Sort,      ///< the column whose operand has this column's rank in its row; `constant` is 1 to descend
     Product,   ///< the sum over the depth of the two operands' product
     Attend,    ///< the sum over the keys of the second operand, weighted by the softmax of the first;
                ///< `constant` is 0 where the fusion subtracts no peak
@@ -56,7 +61,9 @@ struct Value {
   bool joins_terms = false;  ///< one of its steps
 
   /// Whether a family computes it in loops of its own.
-  [[nodiscard]] bool is_result() const { return kind == Kind::Reduce || kind == Kind::Product || kind == Kind::Attend; }
+  [[nodiscard]] bool is_result() const {
+    return kind == Kind::Reduce || kind == Kind::Sort || kind == Kind::Product || kind == Kind::Attend;
+  }
 };
 
 struct Store {

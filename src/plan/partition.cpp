@@ -14,10 +14,10 @@ using ir::NodeId;
 /// Gives each group its memory, and works out which outputs may overwrite which inputs.
 class Wirer {
  public:
-  Wirer(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing)
+  Wirer(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing, const Weights& weights)
       : variant_(variant),
-        simple_(simplify(fusion, variant, fusing)),
-        grouping_(simple_.descriptor, variant.restricted(simple_.symbols), fusing) {
+        simple_(simplify(fusion, variant, fusing, weights)),
+        grouping_(simple_.descriptor, variant.restricted(simple_.symbols), fusing, weights.count) {
     std::uint32_t scalars = 0;
     for (NodeId id = 0; id < fusion.parameter_count; ++id)
       slots_[id] = fusion.nodes[id].op == ir::Op::Tensor ? inputs_++ : scalars++;
@@ -27,6 +27,7 @@ class Wirer {
       for (const NodeId id : grouping_.groups()[group].reads) last_reader_[id] = group;
     }
     result_.in_place.resize(fusion.outputs.size());
+    result_.prepared_kernels = static_cast<std::uint32_t>(grouping_.prepared());
   }
 
   /// Nothing where a group is more than one kernel can compute.
@@ -42,8 +43,20 @@ class Wirer {
     const ir::Size bytes =
         (element_count(node.shape) * ir::bytes_of(node.type)).substitute(mapped(simple_.symbols, ir::Size::symbol));
     if (const auto dead = dead_.extract(bytes)) return dead.mapped();
+    // Otherwise the smallest that is large enough, as the images of a model shrink from layer to layer.
+    auto best = dead_.end();
+    for (auto dead = dead_.begin(); dead != dead_.end(); ++dead) {
+      if (variant_.least(dead->first - bytes) >= 0 &&
+          (best == dead_.end() || variant_.greatest(dead->first) < variant_.greatest(best->first)))
+        best = dead;
+    }
+    if (best != dead_.end()) return dead_.extract(best).mapped();
     result_.temporaries.push_back(bytes);
-    return first_temporary_ + static_cast<std::uint32_t>(result_.temporaries.size() - 1);
+    return next_temporary() - 1;
+  }
+
+  [[nodiscard]] std::uint32_t next_temporary() const {
+    return first_temporary_ + static_cast<std::uint32_t>(result_.temporaries.size());
   }
 
   bool add_kernel(std::size_t position) {
@@ -59,6 +72,8 @@ class Wirer {
       stored.resize(targets.size(), id);
     }
 
+    if (position < grouping_.prepared()) result_.prepared_temporaries = next_temporary() - first_temporary_;
+
     auto [kernel, reads] = grouping_.extract(group.anchors, stored);
     const std::optional<Nest> nest = lower(kernel.descriptor);
     if (!nest) return false;
@@ -71,7 +86,7 @@ class Wirer {
       const bool is_scalar = simple_.descriptor.nodes[id].op == ir::Op::Scalar;
       const std::uint32_t slot = slots_.at(id);
       (is_scalar ? wiring.scalars : wiring.tensors).push_back(slot);
-      if (!is_scalar && slot >= first_temporary_ && last_reader_.at(id) == position) {
+      if (!is_scalar && slot >= first_temporary_ + result_.prepared_temporaries && last_reader_.at(id) == position) {
         dead_.emplace(result_.temporaries[slot - first_temporary_], slot);
       }
     }
@@ -114,12 +129,13 @@ class Wirer {
 
 }  // namespace
 
-Partition partition(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing) {
+Partition partition(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing,
+                    const Weights& weights) {
   // Only lowering shows whether the views around an attention leave it one kernel.
   Fusing without_attention = fusing;
   without_attention.attention = false;
   for (const Fusing& attempt : {fusing, without_attention, Fusing::plain()}) {
-    if (std::optional<Partition> cut = Wirer(fusion, variant, attempt).run()) return std::move(*cut);
+    if (std::optional<Partition> cut = Wirer(fusion, variant, attempt, weights).run()) return std::move(*cut);
   }
   refuse("internal error: the planner made a kernel that it cannot lower");
 }

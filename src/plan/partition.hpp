@@ -2,6 +2,7 @@
 
 #include "plan/fusing.hpp"
 #include "plan/variant.hpp"
+#include "plan/weights.hpp"
 
 namespace fusion_cache::plan {
 
@@ -28,9 +29,13 @@ struct Partition {
   std::vector<std::vector<std::uint32_t>> in_place;
   /// Whether it has a kernel that the plain cut lacks.
   bool is_fused = false;
+  /// The first kernels read only weights, and fill the first temporaries, which nothing else writes.
+  std::uint32_t prepared_kernels = 0;
+  std::uint32_t prepared_temporaries = 0;
 };
 
 /// Cuts a fusion into kernels, in the order in which they run.
-Partition partition(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing = {});
+Partition partition(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing = {},
+                    const Weights& weights = {});
 
 }  // namespace fusion_cache::plan

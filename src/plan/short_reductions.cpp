@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "ir/typing.hpp"
+#include "plan/anchors.hpp"
 #include "plan/folding.hpp"
 
 namespace fusion_cache::plan {
@@ -59,6 +60,7 @@ class Folder {
     ir::NodeId id = 0;
     std::int64_t values = 1;          // at most, in the expression for one element
     std::int64_t largest_source = 0;  // the elements of the largest tensor that it reads
+    bool reads_windows = false;
   };
 
   [[nodiscard]] std::int64_t most(const ir::Shape& shape) const { return variant_.greatest(element_count(shape)); }
@@ -71,14 +73,19 @@ class Folder {
       const Rewritten& operand = rewritten_[node.operands[i]];
       result.values = std::min(result.values + operand.values, kMostFoldedValues);
       result.largest_source = std::max(result.largest_source, operand.largest_source);
+      result.reads_windows = result.reads_windows || operand.reads_windows;
     }
+    // What windows slide over is read from memory.
+    if (node.op == ir::Op::Unfold && node.integers[1] > 1 && simple_.operand(node).op != ir::Op::Unfold)
+      result = {.values = 3, .largest_source = most(simple_.operand(node).shape), .reads_windows = true};
     const std::int64_t terms = terms_to_fold(id, result);
     node.operands = mapped(node.operands, [&](ir::NodeId operand) { return rewritten_[operand].id; });
     if (terms > 0) {
       result.values = (result.values + extra_values(node)) * terms;
       result.id = fold(node, terms);
+      result.reads_windows = false;
     } else {
-      if (node.is_parameter() || ir::is_reduction(node.op) || ir::operation(node.op).category == ir::Category::Product)
+      if (node.is_parameter() || is_always_stored(node.op) || node.op == ir::Op::Scores)
         result = {.largest_source = most(node.shape)};
       result.id = graph_.add(std::move(node));
     }
@@ -91,9 +98,9 @@ class Folder {
   /// 0 where the node stays as it is.
   [[nodiscard]] std::int64_t terms_to_fold(ir::NodeId id, const Rewritten& cost) const {
     const ir::Node& node = simple_.nodes[id];
-    if (!only_reduced_[id] || !step_of(node.op)) return 0;
-    const ir::Node& operand = simple_.operand(node);
     const bool is_product = node.op == ir::Op::Product;
+    if (!step_of(node.op) || (cost.reads_windows ? is_product : !only_reduced_[id])) return 0;
+    const ir::Node& operand = simple_.operand(node);
     if (is_product && node.shape.size() == kMaxRank) return 0;
     const std::int64_t terms =
         most(is_product ? ir::Shape{operand.shape.back()} : reduced_extents(node, operand.shape));

@@ -6,6 +6,7 @@
 #include "plan/folding.hpp"
 #include "plan/fused_attention.hpp"
 #include "plan/idioms.hpp"
+#include "plan/layers.hpp"
 #include "plan/nest.hpp"
 #include "plan/rows.hpp"
 #include "plan/short_reductions.hpp"
@@ -66,6 +67,7 @@ class Simplifier {
         if (node.op == Op::SizeValue) return graph_.size_value(sizes[0], ir::arithmetic_type(node.type));
         return graph_.add({node.op, ir::arithmetic_type(node.type), {}, node.integers, sizes});
       case Category::View:
+        if (node.op == Op::Unfold) return unfold(node, operands[0], operands[1], sizes, shape);
         return node.op == Op::Concat ? concat(operands, node.axis())
                                      : graph_.add(node.op, operands, node.integers, sizes);
       case Category::Reduction:
@@ -75,6 +77,10 @@ class Simplifier {
       case Category::Product:
         if (scores_.contains(original)) return add_scores(graph_, operands[0], operands[1], node.type);
         return product(graph_.converted(operands[0], node.type), graph_.converted(operands[1], node.type), shape);
+      case Category::AlongAxis:
+        return shape[node.axis()] == 1 ? graph_.filled(0, node.type, shape)
+                                       : graph_.add(node.op, operands, node.integers);
+      case Category::Convolution:
       case Category::Fold: return graph_.add(node.op, operands, node.integers);
       case Category::Elementwise: break;
     }
@@ -115,6 +121,17 @@ class Simplifier {
     return concat(joined, axis);
   }
 
+  /// Narrow elements stay narrow where the padding is too, so that they can be copied as they are.
+  NodeId unfold(const Node& node, NodeId x, NodeId fill, const Shape& padding, const Shape& shape) {
+    if (element_count(graph_.shape_of(x)) == 0) return graph_.broadcast_to(fill, shape);
+    const Node given = graph_[fill];
+    const DType type = graph_.type_of(x);
+    const bool keeps_type = given.type == type || (given.op == Op::Constant &&
+                                                   convert(given.constant(), given.type, type) == given.constant());
+    if (!keeps_type) x = graph_.wide(x);
+    return graph_.add(Op::Unfold, {x, graph_.converted(fill, graph_.type_of(x))}, node.integers, padding);
+  }
+
   [[nodiscard]] bool can_fuse(const ir::Attention& attention) const {
     const auto extents = [&](NodeId id) { return substitute(fusion_.nodes[id].shape, symbols_); };
     const Shape queries = extents(fusion_.nodes[attention.product].operands[0]);
@@ -135,6 +152,9 @@ class Simplifier {
   }
 
   NodeId product(NodeId a, NodeId b, const Shape& shape) {
+    // Integers wrap alike in any wider type.
+    if (const DType type = graph_.type_of(a); ir::is_integer(type) && size_of(type) < 4)
+      return graph_.converted(product(graph_.converted(a, DType::I32), graph_.converted(b, DType::I32), shape), type);
     const Size depth = graph_.shape_of(a).back();
     if (depth == 0) return graph_.filled(0, graph_.type_of(a), shape);
     if (graph_.shape_of(a).size() == 1) a = graph_.with_axis(a, 1);
@@ -151,7 +171,9 @@ class Simplifier {
     if (!is_thin || rank == kMaxRank) return graph_.reshape(graph_.add(Op::Product, {a, b}), shape);
     const NodeId terms =
         graph_.apply(Op::Multiply, {graph_.wide(graph_.with_axis(a, 0)), graph_.wide(graph_.with_axis(b, 2))});
-    return graph_.reshape(reduce(graph_, Op::Sum, terms, {0, rank - 1}), shape);
+    const DType type = graph_.type_of(terms);
+    const NodeId widened = ir::is_float(type) ? terms : graph_.converted(terms, DType::I64);
+    return graph_.reshape(graph_.converted(reduce(graph_, Op::Sum, widened, {0, rank - 1}), type), shape);
   }
 
   const ir::Descriptor& fusion_;
@@ -166,8 +188,14 @@ class Simplifier {
 
 }  // namespace
 
-ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing) {
-  ir::Graph::Finished simple = Simplifier(fusion, variant, fusing).run();
+ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing,
+                             const Weights& weights) {
+  const std::optional<ir::Graph::Finished> expanded = expand_layers(fusion, variant, weights);
+  ir::Graph::Finished simple =
+      expanded ? Simplifier(expanded->descriptor, variant.restricted(expanded->symbols), fusing).run()
+               : Simplifier(fusion, variant, fusing).run();
+  if (expanded)
+    simple.symbols = mapped(simple.symbols, [&](std::uint32_t symbol) { return expanded->symbols[symbol]; });
   return fusing.short_reductions ? fold_short_reductions(std::move(simple), variant) : simple;
 }
 

@@ -16,11 +16,11 @@ using ir::Op;
 
 constexpr std::size_t kRecentValues = 256;
 
+}  // namespace
+
 std::int64_t product_of(std::span<const std::int64_t> extents) {
   return std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies());
 }
-
-}  // namespace
 
 std::int64_t broadcast_index(std::span<const std::int64_t> from, std::span<const std::int64_t> to, std::int64_t index) {
   std::int64_t result = 0;
@@ -103,7 +103,9 @@ Estimate Evaluator::compute(NodeId id, std::int64_t index) {
     case Category::Reduction: return reduction(id, index);
     case Category::Fold: return fold(id, index);
     case Category::RowFunction: return row_function(id, index);
+    case Category::AlongAxis: return along_axis(id, index);
     case Category::Product: return product(id, index);
+    case Category::Convolution: return convolution(id, index);
     case Category::Elementwise: break;
   }
   std::array<Estimate, 3> x;
@@ -132,7 +134,9 @@ Estimate Evaluator::view(NodeId id, std::int64_t index) {
   const NodeId operand = node.operands[0];
   const Extents& to = states_[id].shape;
   const std::span<const std::int64_t> from = states_[operand].shape;
-  if (node.op == Op::Reshape) return at(operand, index);
+  if (node.op == Op::Reshape || node.op == Op::Stored) return at(operand, index);
+  if (node.op == Op::TakeAlong) return take_along(id, index);
+  if (node.op == Op::Unfold) return unfold(id, index);
   if (node.op == Op::BroadcastTo) return broadcast_at(operand, to, index);
   if (node.op == Op::Transpose) {
     std::int64_t moved = 0;
@@ -147,20 +151,17 @@ Estimate Evaluator::view(NodeId id, std::int64_t index) {
   const std::int64_t inner = product_of(from.subspan(axis + 1));
   const std::int64_t picks = node.op == Op::Take ? states_[node.operands[1]].count : to[axis];
   std::int64_t pick = index / inner % picks;
-  const auto read = [&](NodeId part, std::int64_t position) {
-    return at(part, (index / inner / picks * states_[part].shape[axis] + position) * inner + index % inner);
+  const auto element = [&](NodeId part, std::int64_t position) {
+    return (index / inner / picks * states_[part].shape[axis] + position) * inner + index % inner;
   };
+  const auto read = [&](NodeId part, std::int64_t position) { return at(part, element(part, position)); };
   if (node.op == Op::Slice) {
     const ir::SliceRange range = ir::slice_range(node, descriptor_.operand(node).shape[axis]);
     return read(operand, range.first.evaluate(sizes_) + pick * range.step);
   }
   if (node.op == Op::Take) {
-    const Estimate chosen = at(node.operands[1], pick);
-    const ir::Wide position = chosen.value.integer(descriptor_.operand(node, 1).type);
-    const ir::Wide clamped = std::clamp<ir::Wide>(position < 0 ? position + from[axis] : position, 0, from[axis] - 1);
-    Estimate value = read(operand, static_cast<std::int64_t>(clamped));
-    if (chosen.error > 0) value.error = HUGE_VAL;
-    return value;
+    return picked(operand, axis, at(node.operands[1], pick), descriptor_.operand(node, 1).type,
+                  std::bind_front(element, operand));
   }
   std::size_t part = 0;
   while (pick >= states_[node.operands[part]].shape[axis]) pick -= states_[node.operands[part++]].shape[axis];

@@ -68,9 +68,20 @@ class Evaluator {
   Estimate view(ir::NodeId id, std::int64_t index);
   Estimate fold(ir::NodeId id, std::int64_t index);
 
+  // Defined in evaluator_indexing.cpp.
+  Estimate picked(ir::NodeId table, std::size_t axis, const Estimate& chosen, DType index_type,
+                  const std::function<std::int64_t(std::int64_t)>& element);
+  Estimate take_along(ir::NodeId id, std::int64_t index);
+  Estimate unfold(ir::NodeId id, std::int64_t index);
+  Estimate along_axis(ir::NodeId id, std::int64_t index);
+  void scatter_into(std::vector<Estimate>& line, ir::NodeId id, std::int64_t index);
+
   // Defined in evaluator_products.cpp.
   void note_attention();
   Estimate product(ir::NodeId id, std::int64_t index);
+  Estimate convolution(ir::NodeId id, std::int64_t index);
+  /// An element of an operand, as a product takes it.
+  Estimate factor(ir::NodeId id, std::size_t which, std::int64_t position);
   const Line& line(ir::NodeId id, std::size_t which, std::int64_t first, std::int64_t step);
 
   // Defined in evaluator_rows.cpp.
@@ -89,6 +100,8 @@ class Evaluator {
   std::int64_t work_ = 0;
   std::size_t kept_in_lines_ = 0;
 };
+
+std::int64_t product_of(std::span<const std::int64_t> extents);
 
 /// The index into a tensor of shape `from` that broadcasting to `to` reads at `index`.
 std::int64_t broadcast_index(std::span<const std::int64_t> from, std::span<const std::int64_t> to, std::int64_t index);

@@ -1,7 +1,8 @@
-// Matrix products, and attention.
+// Matrix products, convolutions and attention.
 
 #include "base/collections.hpp"
 #include "ir/attention.hpp"
+#include "ir/typing.hpp"
 #include "reference/evaluator.hpp"
 
 namespace fusion_cache::reference {
@@ -55,7 +56,35 @@ Estimate quick_dot(const std::vector<Estimate>& a, const std::vector<Estimate>& 
   return total.result();
 }
 
+/// A sum of products, of floats or of integers.
+class Dot {
+ public:
+  explicit Dot(DType type) : type_(type), total_(type) {}
+
+  void add(const Estimate& a, const Estimate& b) {
+    const Estimate term = apply(ir::Op::Multiply, type_, a, b);
+    if (ir::is_float(type_)) return total_.add(term);
+    whole_ = apply(ir::Op::Add, type_, whole_, term);
+  }
+  [[nodiscard]] Estimate result() const { return ir::is_float(type_) ? total_.result() : whole_; }
+
+ private:
+  DType type_;
+  Total total_;
+  Estimate whole_;
+};
+
 }  // namespace
+
+Estimate Evaluator::factor(ir::NodeId id, std::size_t which, std::int64_t position) {
+  const ir::Node& node = descriptor_.nodes[id];
+  const DType type = descriptor_.operand(node).type;
+  const Estimate value = at(node.operands[which], position);
+  if (!ir::is_narrow_float(type) || descriptor_.operand(node, which).is_parameter()) return value;
+  const Estimate rounded = cast(value, type, type);
+  // Once for the rounding that is left out, and once for the one that takes its place.
+  return states_[id].rounds_freely.at(which) ? freely_rounded(freely_rounded(rounded, type), type) : rounded;
+}
 
 void Evaluator::note_attention() {
   const auto is_scaled = [&](ir::NodeId id) {
@@ -109,18 +138,40 @@ Estimate Evaluator::product(ir::NodeId id, std::int64_t index) {
     work_ += depth / kTermsPerWork;
     return quick_dot(line(id, 0, a_first, 1), line(id, 1, b_first, columns));
   }
-  const DType type = descriptor_.operand(node).type;
-  const auto factor = [&](std::size_t which, std::int64_t position) {
-    const Estimate value = at(node.operands[which], position);
-    if (!ir::is_narrow_float(type) || descriptor_.operand(node, which).is_parameter()) return value;
-    const Estimate rounded = cast(value, type, type);
-    // Once for the rounding that is left out, and once for the one that takes its place.
-    return states_[id].rounds_freely.at(which) ? freely_rounded(freely_rounded(rounded, type), type) : rounded;
-  };
-  Total total(type);
-  for (std::int64_t k = 0; k < depth; ++k)
-    total.add(apply(ir::Op::Multiply, type, factor(0, a_first + k), factor(1, b_first + k * columns)));
-  return total.result();
+  Dot dot(node.type);
+  for (std::int64_t k = 0; k < depth; ++k) dot.add(factor(id, 0, a_first + k), factor(id, 1, b_first + k * columns));
+  return dot.result();
+}
+
+Estimate Evaluator::convolution(ir::NodeId id, std::int64_t index) {
+  const ir::Node& node = descriptor_.nodes[id];
+  const Extents& x = states_[node.operands[0]].shape;
+  const Extents& w = states_[node.operands[1]].shape;
+  const Extents& y = states_[id].shape;
+  const std::vector<ir::Sliding> slidings = slidings_of(node, descriptor_.operand(node, 1).shape);
+  const auto area = [](const Extents& shape) { return product_of(std::span(shape).subspan(2)); };
+  const std::int64_t out = index / area(y) % y[1];
+  const std::int64_t first_in = index / area(y) / y[1] * x[1] + out / (y[1] / node.integers[0]) * w[1];
+  Dot dot(node.type);
+  for (std::int64_t tap = 0; tap < area(w); ++tap) {
+    bool is_inside = true;
+    std::int64_t pixel = 0;
+    for (std::size_t axis = 2; axis < x.size(); ++axis) {
+      const auto digit = [&](std::int64_t number, const Extents& shape) {
+        return number / product_of(std::span(shape).subspan(axis + 1)) % shape[axis];
+      };
+      const ir::Sliding& sliding = slidings[axis - 2];
+      const std::int64_t position =
+          digit(index, y) * sliding.stride + digit(tap, w) * sliding.dilation - sliding.before.evaluate(sizes_);
+      is_inside = is_inside && position >= 0 && position < x[axis];
+      pixel = pixel * x[axis] + position;
+    }
+    for (std::int64_t in = 0; in < w[1]; ++in) {
+      dot.add(is_inside ? factor(id, 0, (first_in + in) * area(x) + pixel) : Estimate{},
+              factor(id, 1, (out * w[1] + in) * area(w) + tap));
+    }
+  }
+  return dot.result();
 }
 
 }  // namespace fusion_cache::reference

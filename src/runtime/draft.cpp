@@ -154,11 +154,13 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
     return;
   }
   const ir::Descriptor& fusion = wanted.definition->fusion()->descriptor;
-  plan::Partition chosen = plan::partition(fusion, wanted.variant, codegen::fusing_for(device.target));
+  const plan::Weights weights = codegen::weights_for(device.target, wanted.definition->weight_count);
+  plan::Partition chosen = plan::partition(fusion, wanted.variant, codegen::fusing_for(device.target), weights);
   if (chosen.is_fused) {
-    plan::Partition other = plan::partition(fusion, wanted.variant, plan::Fusing::plain());
+    plan::Partition other = plan::partition(fusion, wanted.variant, plan::Fusing::plain(), weights);
     std::int64_t bytes = 0;
-    for (const Size& temporary : other.temporaries) bytes += temporary.evaluate(wanted.sizes);
+    for (const Size& temporary : std::span(other.temporaries).subspan(other.prepared_temporaries))
+      bytes += temporary.evaluate(wanted.sizes);
     has_fallback_ = cut == Cut::Fused;
     has_contender_ = has_fallback_ && bytes <= kMostContendingBytes;
     if (cut == Cut::Plain) std::swap(chosen, other);
@@ -167,6 +169,7 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
   }
   plan_.temporaries = std::move(chosen.temporaries);
   plan_.in_place = std::move(chosen.in_place);
+  plan_.prepared_steps = chosen.prepared_kernels;
   for (plan::Kernel& kernel : chosen.kernels) {
     has_attention_ = has_attention_ || std::ranges::count(kernel.descriptor.nodes, ir::Op::Attend, &ir::Node::op) > 0;
     ir::Names names = ir::Names::generic(kernel.descriptor);
@@ -188,7 +191,7 @@ Draft Draft::preferred(const Case& wanted, const opencl::Device& device, Problem
 
 double Draft::tuned_ns(store::Catalog& catalog) const {
   double total = 0;
-  for (const Part& part : parts_) {
+  for (const Part& part : std::span(parts_).subspan(plan_.prepared_steps)) {
     const std::optional<store::Tuning> tuning = part.problem->stored_tuning(catalog);
     if (!tuning) return 0;
     total += tuning->time_ns;
@@ -216,9 +219,10 @@ store::Plan Draft::finish(const std::map<Hash, build::Built>& built, store::Cata
     const store::PlanStep& step = plan.steps.emplace_back(step_of(part, built.at(part.problem->key()).config));
     if (!part.problem->is_generated()) plan.judge = built.at(part.problem->key()).judge;
     const auto tuning = catalog.find<store::Tuning>(part.problem->identity().address());
+    std::optional<store::PlanStep>& rival = plan.rivals.emplace_back();
+    if (plan.steps.size() <= plan.prepared_steps) continue;
     is_tuned = is_tuned && tuning && tuning->config == step.config;
     plan.time_ns = is_tuned ? plan.time_ns + tuning->time_ns : 0;
-    std::optional<store::PlanStep>& rival = plan.rivals.emplace_back();
     if (tuning && tuning->rival_ns > 0 && tuning->rival_ns < tuning->time_ns &&
         part.problem->knows(tuning->rival_config)) {
       rival = step_of(part, tuning->rival_config);

@@ -48,6 +48,8 @@ class Draft {
   /// Whether it also stores so little that it might be faster.
   [[nodiscard]] bool has_contender() const { return has_contender_; }
   [[nodiscard]] bool has_attention() const { return has_attention_; }
+  /// How many of the first problems run only once for a model's weights.
+  [[nodiscard]] std::size_t prepared_steps() const { return plan_.prepared_steps; }
   /// `built` is by the problems' keys.
   [[nodiscard]] store::Plan finish(const std::map<Hash, build::Built>& built, store::Catalog& catalog) const;
 

@@ -19,7 +19,9 @@ bool writes_over_inputs(const ir::Signature& signature, const opencl::Bindings& 
     return parent != nullptr ? parent : buffer;
   });
   const auto outputs = roots.begin() + std::ssize(signature.inputs);
-  return std::find_first_of(roots.begin(), outputs, outputs, roots.end()) != outputs;
+  return std::any_of(outputs, roots.end(), [&](cl_mem root) {
+    return root != nullptr && std::find(roots.begin(), outputs, root) != outputs;
+  });
 }
 
 std::vector<store::Shipped> shipped_caches(const CacheOptions& options) {
@@ -108,6 +110,20 @@ void Engine::warm(const Case& wanted, double budget_seconds) {
   loaded_.erase(wanted.definition->id());
 }
 
+bool Engine::prefers_names(const definition::SharedDefinition& model) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const std::optional<bool> known = loaded_[model->id()].prefers_names) return *known;
+  }
+  const std::lock_guard loading(loading_);
+  const auto is_stored = [&](const definition::Sized& form) {
+    return !stored_plans(catalog_, queue_.device(), Case::of(form.definition, form.sizes), false).empty();
+  };
+  const bool prefers = !is_stored({model, {}}) && is_stored(model->with_names.value());
+  const std::lock_guard lock(mutex_);
+  return loaded_[model->id()].prefers_names.emplace(prefers);
+}
+
 opencl::ProgramHandle Engine::build(const program::Source& source) {
   const std::lock_guard loading(loading_);
   return loader_.build(source);
@@ -164,16 +180,21 @@ void Engine::bind_views(const LoadedPlan& ready) {
 }
 
 void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options,
-                     std::span<const std::size_t> copied) {
+                     std::span<const std::size_t> copied, DeviceWeights* weights) {
   // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
-  for (std::size_t i = 0; i < ready.temporaries.size(); ++i) {
-    bindings.buffers.push_back(pooled(i + 1, ready.temporaries[i].evaluate(bindings.symbols)));
+  has_begun_ = false;
+  const std::size_t tensors = bindings.buffers.size();
+  if (weights != nullptr) weights->bind(ready.preparation, ready.steps, ready.temporaries, bindings);
+  const auto steps = std::span(ready.steps).subspan(weights != nullptr ? ready.preparation.steps.size() : 0);
+  std::size_t slot = 0;
+  for (const ir::Size& bytes : std::span(ready.temporaries).subspan(bindings.buffers.size() - tensors)) {
+    bindings.buffers.push_back(pooled(++slot, bytes.evaluate(bindings.symbols)));
     bindings.offsets.push_back(0);
   }
   std::int64_t scratch_bytes = 0;
   std::size_t commands = copied.size();
-  for (const opencl::Executable& step : ready.steps) {
+  for (const opencl::Executable& step : steps) {
     scratch_bytes = std::max(scratch_bytes, step.schedule().scratch_bytes.evaluate(bindings.symbols));
     commands += step.commands();
     launches_ += step.schedule().launches.size();
@@ -182,7 +203,7 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
 
   opencl::CommandChain sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
                                 options.done);
-  for (std::size_t slot = ready.temporaries.size(); const std::size_t input : copied) {
+  for (const std::size_t input : copied) {
     const Views::Tensor& tensor = views_.tensor(input);
     bindings.buffers[input] = pooled(++slot, tensor.end - tensor.begin);
     bindings.offsets[input] = (tensor.start - tensor.begin) / tensor.element_bytes;
@@ -192,8 +213,8 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
                                  static_cast<std::size_t>(tensor.end - tensor.begin), count, wait_for, event);
     });
   }
-  for (opencl::Executable& step : ready.steps) {
-    has_begun_ = &step != ready.steps.data() || step.commands() > 1;
+  for (opencl::Executable& step : steps) {
+    has_begun_ = &step != steps.data() || step.commands() > 1;
     step.enqueue(sequence, bindings);
   }
   if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
@@ -233,10 +254,10 @@ void Engine::launch(const Case& wanted, LoadedPlan& ready, opencl::Bindings& bin
 }
 
 void Engine::launch(const definition::SharedDefinition& definition, std::span<const TensorView> inputs,
-                    std::span<const TensorView> outputs, const LaunchOptions& options) {
+                    std::span<const TensorView> outputs, const LaunchOptions& options, DeviceWeights* weights) {
   std::unique_lock lock(mutex_);
   const auto bind = [&] {
-    views_.bind(definition->signature(), inputs, outputs);
+    views_.bind(definition->signature(), inputs, outputs, weights != nullptr ? weights->views().size() : 0);
     if (definition->own_kernel() != nullptr) views_.expect_plain();
     bind_scalars(definition->signature(), options.scalars);
   };
@@ -268,7 +289,7 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   bind_views(ready);
   if (options.started != nullptr) *options.started = nullptr;
   try {
-    enqueue(ready, bindings_, options, copied);
+    enqueue(ready, bindings_, options, copied, weights);
   } catch (const opencl::LaunchError&) {
     // Whether it can run again depends on the caller's buffers, and not on the copies.
     bind_views(ready);
@@ -276,7 +297,7 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
       clReleaseEvent(std::exchange(*options.started, nullptr));
     if (!prepared) prepared = found->second;
     if (!recover(lock, {definition, views_.sizes(), ready.variant}, ready, bindings_)) throw;
-    launch(definition, inputs, outputs, options);
+    launch(definition, inputs, outputs, options, weights);
   }
 }
 

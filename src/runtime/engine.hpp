@@ -18,11 +18,14 @@ class Engine {
   [[nodiscard]] const opencl::Queue& queue() const { return queue_; }
   store::Catalog& catalog() { return catalog_; }
 
+  /// With `weights`, the inputs end in their views.
   void launch(const definition::SharedDefinition& definition, std::span<const TensorView> inputs,
-              std::span<const TensorView> outputs, const LaunchOptions& options);
+              std::span<const TensorView> outputs, const LaunchOptions& options, DeviceWeights* weights = nullptr);
   /// The two halves of a launch, for a caller that vouches for its own tensors. Temporaries are added to `bindings`.
   std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
   void launch(const Case& wanted, LoadedPlan& ready, opencl::Bindings& bindings);
+  /// For a model with its sizes compiled in: whether only its form with names is stored at those sizes.
+  bool prefers_names(const definition::SharedDefinition& model);
   /// Gives a stored definition by its ID, or null.
   using FindDefinition = definition::SharedDefinition (*)(store::Catalog&, const Hash&);
   /// One fusion, or all. A plan that has lost its machine code is built again from its definition.
@@ -35,6 +38,7 @@ class Engine {
   struct Loaded {
     std::map<plan::Variant, std::shared_ptr<LoadedPlan>> variants;
     bool has_all_stored = false;
+    std::optional<bool> prefers_names;
   };
 
   /// Memory for temporaries. On an in-order queue the next launch may use it at once.
@@ -54,7 +58,7 @@ class Engine {
   void bind_views(const LoadedPlan& ready);
   /// The `copied` inputs, which must be those of `views_`, are read from copies.
   void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options,
-               std::span<const std::size_t> copied = {});
+               std::span<const std::size_t> copied = {}, DeviceWeights* weights = nullptr);
 
   opencl::Queue queue_;
   CacheOptions options_;

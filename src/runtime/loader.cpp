@@ -64,8 +64,8 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
 }
 
 std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
-  auto loaded = std::make_shared<LoadedPlan>(
-      LoadedPlan{plan.variant, {}, plan.temporaries, plan.in_place, plan.judge, plan.in_place_by_copy});
+  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{
+      plan.variant, {}, plan.temporaries, plan.in_place, plan.judge, plan.in_place_by_copy, Preparation(plan)});
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const store::PlanStep& step = plan.steps[i];
     if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {

@@ -4,6 +4,7 @@
 #include "opencl/executable.hpp"
 #include "runtime/miss.hpp"
 #include "runtime/plain_source.hpp"
+#include "runtime/weights.hpp"
 #include "tune/tuner.hpp"
 
 namespace fusion_cache::runtime {
@@ -16,6 +17,7 @@ struct LoadedPlan {
   std::vector<std::vector<std::uint32_t>> in_place;
   store::Judge judge;
   std::vector<std::vector<std::uint32_t>> in_place_by_copy;
+  Preparation preparation = {};
   bool was_launched = false;
   bool was_reexamined = false;
 

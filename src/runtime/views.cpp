@@ -80,7 +80,7 @@ std::string Views::describe(std::size_t which) const {
 }
 
 void Views::bind(const ir::Signature& signature, std::span<const TensorView> inputs,
-                 std::span<const TensorView> outputs) {
+                 std::span<const TensorView> outputs, std::size_t weights) {
   if (inputs.size() != signature.inputs.size() || outputs.size() != signature.outputs.size()) {
     refuse("{} takes {} and {}, but got {} and {}", signature.name, counted(signature.inputs.size(), "input"),
            counted(signature.outputs.size(), "output"), inputs.size(), outputs.size());
@@ -94,10 +94,11 @@ void Views::bind(const ir::Signature& signature, std::span<const TensorView> inp
   for (std::size_t i = 0; i < tensors_.size(); ++i) shapes_[i] = given(i).shape.values();
   sizes_.assign(signature.dimensions.size(), -1);
   signature.bind(shapes_, sizes_);
-  for (std::size_t i = 0; i < tensors_.size(); ++i) place(i, given(i));
+  for (std::size_t i = 0; i < tensors_.size(); ++i)
+    place(i, given(i), i < inputs.size() && i + weights >= inputs.size());
 }
 
-void Views::place(std::size_t which, const TensorView& view) {
+void Views::place(std::size_t which, const TensorView& view, bool is_weight) {
   const auto shape = view.shape.values();
   const auto strides = view.strides.values();
   if (!strides.empty() && strides.size() != shape.size())
@@ -117,6 +118,7 @@ void Views::place(std::size_t which, const TensorView& view) {
     tensor.is_row_major = tensor.is_row_major && stride == dense;
     (stride < 0 ? first : last) += std::clamp(ir::Wide{stride} * (shape[axis] - 1), -kFar, kFar);
   }
+  if (is_weight) return;
   if (view.buffer == nullptr) refuse("{}: {} has no buffer", signature_->name, describe(which));
   const auto size = buffer_property<std::size_t>(view.buffer, CL_MEM_SIZE);
   if (first < 0 || (last + 1) * tensor.element_bytes > size) {

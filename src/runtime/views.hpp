@@ -12,7 +12,9 @@ class Views {
   using InputsOfOutputs = std::vector<std::vector<std::uint32_t>>;
 
   /// Works out the dimensions. Refuses tensors that have the wrong shape or reach outside their buffers.
-  void bind(const ir::Signature& signature, std::span<const TensorView> inputs, std::span<const TensorView> outputs);
+  /// The last `weights` of the inputs need no buffers.
+  void bind(const ir::Signature& signature, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+            std::size_t weights = 0);
 
   [[nodiscard]] const std::vector<std::int64_t>& sizes() const { return sizes_; }
   /// Of each tensor. `needs_alignment` is false where a tensor may start anywhere.
@@ -46,7 +48,7 @@ class Views {
   [[nodiscard]] const Tensor& tensor(std::size_t which) const { return tensors_[which]; }
 
  private:
-  void place(std::size_t which, const TensorView& view);
+  void place(std::size_t which, const TensorView& view, bool is_weight);
   [[nodiscard]] std::string describe(std::size_t which) const;
 
   const ir::Signature* signature_ = nullptr;

@@ -25,9 +25,11 @@ tune::Totals build_all(const opencl::Device& device, store::Catalog& catalog, co
     tune::Contest& contest = contests.emplace_back();
     for (const Draft& draft : order->drafts) {
       contest.cuts.emplace_back();
-      for (build::Problem* problem : draft.problems()) {
-        contest.cuts.back().push_back(problem);
-        if (listed.insert(problem).second) tasks.push_back({problem, order->searches});
+      for (std::size_t step = 0; build::Problem * problem : draft.problems()) {
+        // What runs once is not worth a search.
+        const bool repeats = step++ >= draft.prepared_steps();
+        if (repeats) contest.cuts.back().push_back(problem);
+        if (listed.insert(problem).second) tasks.push_back({problem, order->searches && repeats});
       }
     }
   }

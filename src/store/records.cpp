@@ -30,7 +30,7 @@ bool is_sound(const DefinitionRecord& record) {
 }
 
 bool is_sound(const Plan& plan) {
-  return is_time(plan.time_ns) && plan.rivals.size() == plan.steps.size() &&
+  return is_time(plan.time_ns) && plan.rivals.size() == plan.steps.size() && plan.prepared_steps <= plan.steps.size() &&
          std::ranges::all_of(plan.steps, [](const PlanStep& step) {
            return std::ranges::all_of(step.schedule.launches, [](const auto& launch) { return is_sound(launch); });
          });

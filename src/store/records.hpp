@@ -66,7 +66,7 @@ struct PlanStep {
 /// by the strides of its inputs and outputs.
 struct Plan {
   static constexpr std::string_view kTable = "plans";
-  static constexpr int kFormat = 3;
+  static constexpr int kFormat = 4;
   Hash fusion;
   plan::Variant variant;
   std::string device;
@@ -81,6 +81,9 @@ struct Plan {
   /// For each output, further inputs whose very view it may be, if the input is copied first. Empty where there are
   /// none.
   std::vector<std::vector<std::uint32_t>> in_place_by_copy = {};
+  /// The first steps read only a model's weights, and fill the first temporaries, which no other step writes. So they
+  /// need to run only once for the same weights. `time_ns` leaves them out.
+  std::uint32_t prepared_steps = 0;
 
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
   [[nodiscard]] auto rank() const {
@@ -91,6 +94,7 @@ struct Plan {
             self.in_place, self.time_ns);
     if (archive.has_format(2)) archive(self.generator_version, self.judge);
     if (archive.has_format(3)) archive(self.in_place_by_copy);
+    if (archive.has_format(4)) archive(self.prepared_steps);
   }
 };
 

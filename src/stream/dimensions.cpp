@@ -1,6 +1,7 @@
 #include "stream/dimensions.hpp"
 
 #include "base/collections.hpp"
+#include "ir/typing.hpp"
 
 namespace fusion_cache::stream {
 
@@ -92,6 +93,18 @@ Shape Dimensions::product(const Shape& a, const Shape& b) {
   return shape;
 }
 
+/// Kernels are made for the weights' own sizes.
+Shape Dimensions::convolution(const ir::Node& node, const Shape& x, Shape weights) {
+  for (Size& size : weights) {
+    equate(size, value(size));
+    size = value(size);
+  }
+  equate(x[1], value(x[1]));
+  Shape shape{x[0], weights[0]};
+  for (const ir::Sliding& sliding : slidings_of(node, weights)) shape.push_back(sliding.count(x[shape.size()]));
+  return shape;
+}
+
 Shape Dimensions::result(const ir::Node& node, const std::vector<Shape>& operands) {
   Shape shape = operands.empty() ? Shape() : operands[0];
   switch (node.op) {
@@ -102,6 +115,18 @@ Shape Dimensions::result(const ir::Node& node, const std::vector<Shape>& operand
     case Op::Transpose:
       return mapped(node.integers, [&](std::int64_t axis) { return shape[static_cast<std::size_t>(axis)]; });
     case Op::Slice: shape[node.axis()] = fresh(node.shape[node.axis()].constant()); return shape;
+    case Op::Conv: return convolution(node, shape, operands[1]);
+    case Op::Unfold:
+      shape[node.axis()] = sliding_of(node).count(shape[node.axis()]);
+      shape.emplace_back(node.integers[1]);
+      return shape;
+    case Op::TakeAlong:
+    case Op::Scatter: {
+      Shape picked = shape;
+      picked[node.axis()] = operands[1][node.axis()];
+      for (const Shape& operand : std::span(operands).subspan(1)) picked = broadcast(picked, operand);
+      return node.op == Op::Scatter ? shape : picked;
+    }
     case Op::Take:
       shape.insert(shape.erase(shape.begin() + node.integers[0]), operands[1].begin(), operands[1].end());
       return shape;

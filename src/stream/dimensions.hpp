@@ -28,6 +28,7 @@ class Dimensions {
   void equate_products(ir::Size product, std::span<const ir::Size> factors);
   ir::Shape reshape(const ir::Shape& from, const ir::Shape& constants);
   ir::Shape product(const ir::Shape& a, const ir::Shape& b);
+  ir::Shape convolution(const ir::Node& node, const ir::Shape& x, ir::Shape weights);
 
   std::vector<std::int64_t> values_;
   ir::Shape bindings_;  // for each symbol: itself, or what it has turned out to be

@@ -100,7 +100,7 @@ class Fuser {
       operands.push_back(value_of(source, step.operands[operands.size()]));
     ir::Node node = step.node;
     if (node.op == Op::Slice) return slice(operands[0], node, dimensions_.settled(starts_.at(position)), shape);
-    if (!node.sizes.empty()) node.sizes = shape;
+    if (!node.sizes.empty() && node.op != Op::Unfold && node.op != Op::Conv) node.sizes = shape;
     // Scalars of a narrow float travel as f32.
     const ir::Operand result = composer_->add(node, operands);
     return composer_->type_of(result) == node.type ? result : composer_->cast(result, node.type);

@@ -27,7 +27,10 @@ Operand folded(const ir::Node& node, const std::vector<Operand>& operands) {
   return {nullptr, ir::scalar_from(value, ir::arithmetic_type(node.type)), node.type};
 }
 
-/// Records the descriptor's operations on these arguments.
+SharedCell zeros_like(const SharedCell& cell) { return filled(*cell->stream, cell->type, cell->shape, 0); }
+
+}  // namespace
+
 SharedCell replay(Recorder& stream, const ir::Descriptor& descriptor, std::vector<Operand> values) {
   std::vector<SharedCell> alive;
   for (std::size_t i = 0; i < values.size(); ++i) values[i].type = descriptor.nodes[i].type;
@@ -44,10 +47,6 @@ SharedCell replay(Recorder& stream, const ir::Descriptor& descriptor, std::vecto
   const Operand& result = values[descriptor.outputs[0]];
   return result.cell != nullptr ? result.cell->shared_from_this() : filled(stream, result.type, {}, result.number);
 }
-
-SharedCell zeros_like(const SharedCell& cell) { return filled(*cell->stream, cell->type, cell->shape, 0); }
-
-}  // namespace
 
 SharedCell filled(Recorder& stream, DType type, const Extents& shape, const Scalar& value) {
   const std::array operands{Operand{nullptr, value, type}};

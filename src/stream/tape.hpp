@@ -41,6 +41,9 @@ class Tape {
   bool has_stopped_ = false;
 };
 
+/// Records the descriptor's operations on these arguments, and gives its output.
+SharedCell replay(Recorder& stream, const ir::Descriptor& descriptor, std::vector<Operand> values);
+
 /// The same number in every element.
 SharedCell filled(Recorder& stream, DType type, const Extents& shape, const Scalar& value);
 

@@ -1,41 +1,48 @@
-// ONNX's own suite, from Debian's libonnx-testdata or from the folder in ONNX_TESTDATA.
+// ONNX's own suite: the node tests of PyPI's package, which scripts/test writes out, and the earlier ones of Debian's
+// libonnx-testdata. Every case is imported and planned, and a seeded sample is run. scripts/onnx-node-tests runs all.
 
 #include <cmath>
+#include <fstream>
 
 #include "api/access.hpp"
 #include "base/collections.hpp"
+#include "base/random.hpp"
 #include "base/system.hpp"
+#include "base/text.hpp"
 #include "onnx/importer.hpp"
-#include "support/harness.hpp"
+#include "plan/partition.hpp"
+#include "support/random_graph.hpp"
 
 namespace fusion_cache::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The suite's own.
-constexpr double kRelative = 1e-3;
-constexpr double kAbsolute = 1e-7;
+/// The suite's own, which a case may override.
+struct Tolerances {
+  double relative = 1e-3;
+  double absolute = 1e-7;
+};
 
-std::vector<fs::path> all_cases() {
-  const std::string given = environment("ONNX_TESTDATA");
+std::vector<fs::path> cases_in(const fs::path& folder) {
   std::vector<fs::path> cases;
-  for (const auto& entry :
-       fs::recursive_directory_iterator(given.empty() ? "/usr/share/libonnx-testdata/data" : given)) {
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     if (entry.path().filename() == "model.onnx") cases.push_back(entry.path().parent_path());
   }
   std::ranges::sort(cases);
   return cases;
 }
 
-void compare(const std::string& actual, const definition::Array& expected) {
+void compare(const std::string& actual, const definition::Array& expected, Tolerances allowed) {
   if (!ir::is_float(expected.type)) {
     CHECK(actual == expected.bytes);
     return;
   }
-  const auto is_close = [](double a, double b) {
+  // As in the suite's own runner.
+  if (expected.type == DType::BF16) allowed.relative = std::max(allowed.relative, 0x1p-6);
+  const auto is_close = [&](double a, double b) {
     return a == b || (std::isnan(a) && std::isnan(b)) ||
-           (std::isfinite(b) && std::abs(a - b) <= kAbsolute + kRelative * std::abs(b));
+           (std::isfinite(b) && std::abs(a - b) <= allowed.absolute + allowed.relative * std::abs(b));
   };
   const Numbers found = numbers_of(expected.type, actual);
   const Numbers wanted = numbers_of(expected.type, expected.bytes);
@@ -44,11 +51,9 @@ void compare(const std::string& actual, const definition::Array& expected) {
 }
 
 /// Throws `Unsupported` where the importer does.
-void run_case(const fs::path& folder) {
-  // Their data expects a cast to truncate, where the standard and this library round.
-  if (folder.string().find("BFLOAT16") != std::string::npos) throw onnx::Unsupported("bfloat16 by truncation");
+void check_case(const fs::path& folder, bool runs) {
   const onnx::Model model = onnx::read_model(folder / "model.onnx");
-  onnx::check_support(model);
+  if (model.functions.empty()) onnx::check_support(model);
   const auto data = [&](const char* kind, std::size_t number) {
     return onnx::read_tensor(folder / fmt::format("test_data_set_0/{}_{}.pb", kind, number));
   };
@@ -57,7 +62,14 @@ void run_case(const fs::path& folder) {
   const auto definition = onnx::import_model(model, "model", given);
   const Fusion fusion = detail::Access::fusion(definition);
   CHECK(Fusion::deserialize(fusion.serialize()).id() == fusion.id());
+  if (!runs && !fusion.dimensions().empty()) return;
+  if (!runs) {
+    CHECK_NOTHROW(plan::partition(definition->fusion()->descriptor, {}));
+    return;
+  }
 
+  Tolerances allowed;
+  std::ifstream(folder / "tolerances.txt") >> allowed.relative >> allowed.absolute;
   std::vector<opencl::Memory> buffers;
   const auto view_of = [&](const definition::Array& array) {
     return TensorView{buffers.emplace_back(queue().upload(array.bytes)).get(), array.shape};
@@ -73,36 +85,55 @@ void run_case(const fs::path& folder) {
   cache().launch(fusion, inputs, outputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     CHECK(name_of(fusion.outputs()[i].type) == name_of(expected[i].type));
-    compare(queue().read(outputs[i].buffer, 0, std::ssize(expected[i].bytes)), expected[i]);
+    compare(queue().read(outputs[i].buffer, 0, std::ssize(expected[i].bytes)), expected[i], allowed);
   }
 }
 
-void run_part(std::size_t part) {
-  constexpr std::size_t kParts = 4;
-  const std::vector<fs::path> cases = all_cases();
-  std::size_t supported = 0;
-  for (std::size_t i = cases.size() * part / kParts; i < cases.size() * (part + 1) / kParts; ++i) {
-    const std::string name = (cases[i].parent_path().filename() / cases[i].filename()).string();
+/// Runs one case in `sparseness`, and gives how many were accepted.
+std::size_t check_cases(const std::vector<fs::path>& cases, std::size_t sparseness) {
+  Random random(test_seeds(1)[0]);
+  std::size_t accepted = 0;
+  for (const fs::path& folder : cases) {
+    const std::string name = (folder.parent_path().filename() / folder.filename()).string();
+    const bool runs = random.below(sparseness) == 0;
     INFO(name);
     try {
-      run_case(cases[i]);
-      ++supported;
-      fmt::print("ran {}\n", name);
+      check_case(folder, runs);
+      ++accepted;
+      if (runs) fmt::print("ran {}\n", name);
     } catch (const onnx::Unsupported& reason) {
       fmt::print("unsupported {}: {}\n", name, reason.what());
     } catch (const Error& error) {
       FAIL_CHECK(std::string(error.what()));
     }
+    std::fflush(stdout);
   }
-  CHECK(supported > 100);
+  return accepted;
 }
 
 TEST_SUITE_BEGIN("ONNX conformance");
 
-TEST_CASE("the supported cases of ONNX's suite pass: first quarter") { run_part(0); }
-TEST_CASE("the supported cases of ONNX's suite pass: second quarter") { run_part(1); }
-TEST_CASE("the supported cases of ONNX's suite pass: third quarter") { run_part(2); }
-TEST_CASE("the supported cases of ONNX's suite pass: last quarter") { run_part(3); }
+TEST_CASE("the node tests of today's ONNX are accepted, and those that run are right") {
+  const std::string given = environment("ONNX_TESTDATA");
+  const fs::path folder = given.empty() ? ONNX_CASES : given;
+  if (skips(!fs::exists(folder), "scripts/test has not written the cases")) return;
+  std::vector<fs::path> cases = cases_in(folder);
+  const auto part = mapped(split(environment("FUSION_CACHE_TEST_PART"), '/'), parse_number<std::size_t>);
+  if (part.size() != 2) {
+    CHECK(check_cases(cases, 16) >= 1600);
+    return;
+  }
+  std::erase_if(cases,
+                [&, next = std::size_t{0}](const fs::path&) mutable { return next++ % part[1].value() != part[0]; });
+  CHECK(check_cases(cases, 1) > 0);
+}
+
+TEST_CASE("the cases of earlier opsets are accepted, and those that run are right") {
+  std::vector<fs::path> cases = cases_in("/usr/share/libonnx-testdata/data");
+  // Their data expects a cast to truncate, where the standard and this library round.
+  std::erase_if(cases, [](const fs::path& folder) { return folder.string().find("BFLOAT16") != std::string::npos; });
+  CHECK(check_cases(cases, environment("FUSION_CACHE_TEST_PART").empty() ? 16 : 1) >= 800);
+}
 
 TEST_SUITE_END();
 

@@ -39,6 +39,7 @@ constexpr auto kFunctions = std::to_array<FunctionTemplate>({
     {"mad", native_floats, "$T x, $T y, $T z", "return fma(x, y, z);"},
     // Unlike fma(), this is never emulated, and stays one vector instruction on a CPU.
     {"mad", floats, "$T x, $T y, $T z", "#pragma OPENCL FP_CONTRACT ON\nreturn x * y + z;"},
+    {"mad", any_type, "$T x, $T y, $T z", "return as_$T(as_$U(x) * as_$U(y) + as_$U(z));"},
     {"reciprocal", native_f32, "$T x", "return native_recip(x);"},
     {"reciprocal", floats, "$T x", "return 1 / x;"},
     {"minimum", floats, "$T x, $T y", "return x < y || x != x ? x : y;"},

@@ -73,6 +73,7 @@ bool LaneAnalysis::varies(const Value& value, const Site& site) {
     case Value::Kind::Position: return !of(value.index, site).are_equal();
     case Value::Kind::Inside: return !stays_within(value.index, value.size, site);
     case Value::Kind::Reduce:
+    case Value::Kind::Sort:
     case Value::Kind::Product:
     case Value::Kind::Attend: return true;
     default: return std::ranges::any_of(value.operands, [&](plan::ValueId id) { return width_of(id, site) > 1; });

@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "frontend/fuse/call.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
@@ -13,59 +14,9 @@ using ir::Operand;
 
 constexpr int kMaxListDepth = 16;
 
-/// The arguments of one call of a built-in function, by position.
-class Call {
- public:
-  Call(ir::Composer& composer, std::string_view function, const Arguments& arguments,
-       std::vector<std::string> parameters)
-      : composer_(composer),
-        function_(function),
-        parameters_(std::move(parameters)),
-        given_(arguments.match(function, parameters_)) {}
-
-  [[nodiscard]] bool has(std::size_t i) const { return given_[i] && !given_[i]->is_none(); }
-  [[nodiscard]] bool omits(std::size_t i) const { return !given_[i]; }
-  [[nodiscard]] bool is_list(std::size_t i) const { return value(i).is_list(); }
-  [[nodiscard]] Operand operand(std::size_t i) const { return value(i).operand(what(i)); }
-  [[nodiscard]] DType type(std::size_t i) const { return value(i).type(what(i)); }
-  [[nodiscard]] ir::Size size(std::size_t i) const { return value(i).size(composer_, what(i)); }
-  [[nodiscard]] std::int64_t integer(std::size_t i) const { return value(i).integer(composer_, what(i)); }
-  [[nodiscard]] std::vector<Operand> operands(std::size_t i) const {
-    return mapped(value(i).items(), [&](const FuseValue& item) { return item.operand("each item of " + what(i)); });
-  }
-  [[nodiscard]] ir::Shape shape(std::size_t i) const {
-    return mapped(value(i).items(),
-                  [&](const FuseValue& item) { return item.size(composer_, "each item of " + what(i)); });
-  }
-  [[nodiscard]] ir::Axes axes(std::size_t i) const {
-    if (!has(i)) return std::nullopt;
-    return mapped(value(i).items(), [&](const FuseValue& item) { return item.integer(composer_, what(i)); });
-  }
-  [[nodiscard]] bool flag(std::size_t i) const {
-    if (!has(i)) return false;
-    const auto constant = composer_.as_constant(operand(i));
-    const auto number = constant ? ir::number_from(*constant, DType::Bool) : std::nullopt;
-    if (!number) refuse("{} must be True or False", what(i));
-    return number->bits != 0;
-  }
-
- private:
-  [[nodiscard]] std::string what(std::size_t i) const {
-    return fmt::format("argument '{}' of {}", parameters_[i], function_);
-  }
-  [[nodiscard]] const FuseValue& value(std::size_t i) const {
-    if (!given_[i]) refuse("{} is missing; write {}({})", what(i), function_, join(parameters_));
-    return *given_[i];
-  }
-
-  const ir::Composer& composer_;
-  std::string_view function_;
-  std::vector<std::string> parameters_;
-  std::vector<std::optional<FuseValue>> given_;
-};
-
 bool is_callable(const ir::Operation& row) {
-  return !row.internal && !row.is_operator() && (row.category != Category::Source || row.op == Op::Arange);
+  return !row.internal && !row.is_operator() && row.op != Op::Conv &&
+         (row.category != Category::Source || row.op == Op::Arange);
 }
 
 std::vector<std::string> parameters_of(const ir::Operation& row) {
@@ -135,6 +86,7 @@ FuseValue FuseValue::list(std::vector<FuseValue> items) {
 
 Operand FuseValue::operand(std::string_view what) const {
   if (const auto* value = std::get_if<Operand>(&content)) return *value;
+  if (std::holds_alternative<std::string>(content)) refuse("a string cannot be used here");
   refuse("{} must be a tensor or a number, not {}", what, is_none() ? "None" : is_list() ? "a list" : "a type");
 }
 
@@ -179,9 +131,10 @@ std::vector<std::optional<FuseValue>> Arguments::match(std::string_view function
 }
 
 std::vector<std::string> builtin_names() {
-  std::vector<std::string> names{"grad"};
+  std::vector<std::string> names = layer_names();
+  names.emplace_back("grad");
   for (const ir::Operation& row : ir::operations()) {
-    if (is_callable(row)) names.emplace_back(row.name);
+    if (is_callable(row)) intern(names, std::string(row.name));
   }
   return names;
 }
@@ -193,6 +146,7 @@ std::optional<FuseValue> call_builtin(ir::Composer& composer, const std::string&
                               [](Operand flow) { return FuseValue{flow}; });
     return call.is_list(2) ? FuseValue::list(flows) : flows.at(0);
   }
+  if (std::optional<FuseValue> result = call_layer(composer, name, arguments)) return result;
   const ir::Operation* row = ir::find_operation(name);
   if (row == nullptr || !is_callable(*row)) return std::nullopt;
   return FuseValue{invoke(composer, *row, Call(composer, name, arguments, parameters_of(*row)))};

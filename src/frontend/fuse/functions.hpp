@@ -16,9 +16,9 @@ struct List {
   int depth;
 };
 
-/// `None`, a tensor or number, a type, or a list.
+/// `None`, a tensor or number, a type, a list, or a string that names a mode.
 struct FuseValue {
-  std::variant<std::monostate, ir::Operand, DType, List> content = {};
+  std::variant<std::monostate, ir::Operand, DType, List, std::string> content = {};
 
   static FuseValue list(std::vector<FuseValue> items);
   [[nodiscard]] bool is_none() const { return content.index() == 0; }

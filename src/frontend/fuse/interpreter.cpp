@@ -133,7 +133,7 @@ FuseValue Interpreter::evaluate_here(const Expression& expression, const Scope& 
     case Kind::Subscript: return subscript(expression, scope);
     case Kind::Conditional: refuse("Python's 'if' cannot be used here; write where(condition, a, b)");
     case Kind::Comprehension: refuse("Python's 'for' cannot be used here; write the items out");
-    case Kind::String: refuse("a string cannot be used here");
+    case Kind::String: return {expression.text};
     case Kind::Comparison:
       if (parts.size() > 3) refuse("comparisons cannot be chained; write (a < b) & (b < c)");
       break;
@@ -172,12 +172,17 @@ FuseValue Interpreter::apply_operator(const Expression& symbol, const std::vecto
 FuseValue Interpreter::subscript(const Expression& expression, const Scope& scope) {
   using Item = ir::Subscript;
   const ir::Operand tensor = evaluate(expression.parts[0], scope).operand("what is indexed");
+  std::vector<ir::Term> indices;
   const auto read_item = [&](const Expression& item) -> Item {
     if (item.kind == Kind::Ellipsis) return {Item::Kind::Ellipsis};
     if (item.kind != Kind::Slice) {
       const FuseValue index = evaluate(item, scope);
       if (index.is_none()) return {Item::Kind::NewAxis};
-      return {Item::Kind::Index, index.size(composer_, "an index (for a tensor of indices, use take)")};
+      const auto* given = std::get_if<ir::Operand>(&index.content);
+      if (given == nullptr || (given->is_literal && composer_.node(*given).shape.empty()))
+        return {Item::Kind::Index, index.size(composer_, "an index")};
+      indices.push_back(composer_.term(*given));
+      return {Item::Kind::Tensor};
     }
     const auto parts = mapped(item.parts, [&](const Expression& part) { return evaluate(part, scope); });
     const auto bound = [&](const FuseValue& value) {
@@ -186,9 +191,10 @@ FuseValue Interpreter::subscript(const Expression& expression, const Scope& scop
     return {Item::Kind::Range, bound(parts[0]), bound(parts[1]),
             parts[2].is_none() ? 1 : parts[2].integer(composer_, "a slice's step")};
   };
-  return {composer_.subscript(tensor, mapped(std::span(expression.parts).subspan(1), [&](const Expression& item) {
-                                return program_.source.locating(item.span, [&] { return read_item(item); });
-                              }))};
+  const auto items = mapped(std::span(expression.parts).subspan(1), [&](const Expression& item) {
+    return program_.source.locating(item.span, [&] { return read_item(item); });
+  });
+  return {indices.empty() ? composer_.subscript(tensor, items) : composer_.gather(tensor, items, indices)};
 }
 
 FuseValue Interpreter::call(const Expression& expression, const Scope& scope) {

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "frontend/fuse/file.hpp"
 #include "frontend/python/expression.hpp"
+#include "ir/layers.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
@@ -148,6 +149,24 @@ class Printer {
     return fmt::format("{}[{}]", operands(node)[0], join(items));
   }
 
+  [[nodiscard]] std::string convolution(const Node& node, const std::vector<std::string>& arguments) const {
+    const std::vector<ir::Sliding> slidings = slidings_of(node, descriptor_.operand(node, 1).shape);
+    const auto padding = mapped(slidings, [&](const ir::Sliding& sliding) {
+      return to_string(ir::Shape{sliding.before, sliding.after}, names_.dimensions);
+    });
+    return fmt::format("conv{}d({}, stride={}, padding=[{}], dilation={}, groups={})", slidings.size(), join(arguments),
+                       ir::to_string(mapped(slidings, std::mem_fn(&ir::Sliding::stride))), join(padding),
+                       ir::to_string(mapped(slidings, std::mem_fn(&ir::Sliding::dilation))), node.integers[0]);
+  }
+
+  [[nodiscard]] static std::string scatter(const Node& node, std::vector<std::string> arguments) {
+    for (const char* reduce : {"sum", "prod", "amin", "amax"}) {
+      if (ir::scatter_join(reduce) == static_cast<Op>(node.integers[1]))
+        arguments.push_back(fmt::format("reduce='{}'", reduce));
+    }
+    return fmt::format("put_along_axis({})", join(arguments));
+  }
+
   [[nodiscard]] std::string expression(const Node& node) const {
     const ir::Operation& row = ir::operation(node.op);
     if (node.op == Op::Slice) return slice(node);
@@ -157,8 +176,16 @@ class Printer {
       return row.arity == 1 ? fmt::format("{}{}", row.name, arguments[0])
                             : fmt::format("{} {} {}", arguments[0], row.name, arguments[1]);
     }
+    if (node.op == Op::Conv) return convolution(node, arguments);
+    if (node.op == Op::Unfold) {
+      return fmt::format("unfold({}, {}, {}, {}, {}, {}, {})", arguments[0], node.integers[0], node.integers[1],
+                         node.integers[2], node.integers[3], to_string(node.sizes, names_.dimensions), arguments[1]);
+    }
     if (node.op == Op::Concat) arguments = {"[" + join(arguments) + "]"};
-    if (node.op == Op::Concat || node.op == Op::Take) arguments.push_back(fmt::format("axis={}", node.axis()));
+    if (node.op == Op::Concat || node.op == Op::Take || node.op == Op::TakeAlong || row.category == Category::AlongAxis)
+      arguments.push_back(fmt::format("axis={}", node.axis()));
+    if (node.op == Op::ArgSort && node.integers[1] != 0) arguments.emplace_back("descending=True");
+    if (node.op == Op::Scatter) return scatter(node, arguments);
     if (node.op == Op::Fold)
       arguments.push_back(fmt::format("'{}'", ir::operation(static_cast<Op>(node.integers[0])).name));
     if (node.op == Op::Arange) arguments.push_back(size(node.sizes[0]));

@@ -1,0 +1,146 @@
+#include "plan/layers.hpp"
+
+#include <map>
+
+#include "ir/attention.hpp"
+#include "plan/convolution.hpp"
+#include "plan/layouts.hpp"
+#include "plan/scans.hpp"
+
+namespace fusion_cache::plan {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::Term;
+
+/// A value that is `base * scale + shift`, where those two are constant.
+struct Affine {
+  Term base;
+  Term scale;
+  Term shift;
+  int steps = 0;
+};
+
+/// A bias, or a scale and a bias, are cheap enough as they are.
+constexpr int kStepsWorthFolding = 3;
+
+class Expander {
+ public:
+  Expander(const ir::Descriptor& fusion, const Variant& variant, const Weights& weights)
+      : fusion_(fusion),
+        variant_(variant),
+        weights_(weights),
+        is_constant_(find_constants(fusion, weights.count)),
+        users_(fusion.nodes.size()) {
+    for (NodeId id = 0; id < fusion.nodes.size(); ++id) {
+      for (const NodeId operand : fusion.nodes[id].operands) intern(users_[operand], id);
+    }
+  }
+
+  ir::Graph::Finished run() {
+    for (NodeId id = 0; id < fusion_.nodes.size(); ++id) {
+      Permuted value = rewrite(id);
+      if (weights_.count > 0 && users_[id].size() > 1 && is_rounded_for_product(id)) value.term = value.term.rounded();
+      values_.push_back(std::move(value));
+    }
+    return graph_.finish(mapped(fusion_.outputs, [&](NodeId id) { return values_[id].in({}).id(); }));
+  }
+
+ private:
+  [[nodiscard]] Term operand(const Node& node, std::size_t which) const { return values_[node.operands[which]].in({}); }
+  [[nodiscard]] std::int64_t longest(const Node& node, std::size_t which) const {
+    return variant_.greatest(fusion_.operand(node, which).shape[node.axis()]);
+  }
+
+  Permuted rewrite(NodeId id) {
+    const Node& node = fusion_.nodes[id];
+    if (node.op == Op::Conv) return convolution(id);
+    if (node.op == Op::Scatter)
+      return {expand_scatter(node, operand(node, 0), operand(node, 1), operand(node, 2), longest(node, 1))};
+    if (ir::operation(node.op).category == ir::Category::AlongAxis && node.op != Op::ArgSort)
+      return {expand_scan(node.op, operand(node, 0).as(node.type), node.axis(), longest(node, 0))};
+    if (node.op == Op::MatMul && is_worth_packing(node.operands[1]))
+      return {f("@", operand(node, 0), packed(operand(node, 1), weights_))};
+    Permuted value = apply_permuted(node, mapped(node.operands, [&](NodeId from) { return values_[from]; }), graph_);
+    if (const std::optional<Affine> affine = continued(node, value.order)) {
+      affine_.emplace(id, *affine);
+      if (affine->steps >= kStepsWorthFolding)
+        value.term = affine->base * affine->scale.view(Op::Stored, {}) + affine->shift.view(Op::Stored, {});
+    }
+    return value;
+  }
+
+  Permuted convolution(NodeId id) {
+    const Node& node = fusion_.nodes[id];
+    const Permuted::Order order = Permuted::channels_last(node.shape.size());
+    const Term result = convolve(values_[node.operands[0]].in(order), operand(node, 1),
+                                 slidings_of(node, fusion_.operand(node, 1).shape), node.integers[0],
+                                 [&](const Term& matrices) { return packed(matrices, weights_); });
+    if (ir::is_float(node.type)) affine_.emplace(id, Affine{result, result.constant(1), result.constant(0)});
+    return {result, order};
+  }
+
+  /// Where the node adds a constant for each channel to an affine value, or multiplies it by one.
+  [[nodiscard]] std::optional<Affine> continued(const Node& node, const Permuted::Order& order) const {
+    if (node.op != Op::Add && node.op != Op::Subtract && node.op != Op::Multiply) return std::nullopt;
+    const auto earlier = affine_.find(node.operands[0]);
+    if (earlier == affine_.end() || !is_constant_[node.operands[1]] || node.shape != fusion_.operand(node).shape)
+      return std::nullopt;
+    const Term by = values_[node.operands[1]].in(order);
+    if (by.rank() == 0 || element_count(by.shape()) != by.shape().back()) return std::nullopt;
+    const auto& [base, scale, shift, steps] = earlier->second;
+    return Affine{base, node.op == Op::Multiply ? scale * by : scale, f(ir::operation(node.op).name, shift, by),
+                  steps + 1};
+  }
+
+  /// Whether nothing else needs the large tensors that the value is made from, so that a copy can take their place.
+  [[nodiscard]] bool has_own_sources(NodeId id) const {
+    return std::ranges::all_of(fusion_.nodes[id].operands, [&](NodeId source) {
+      return fusion_.nodes[source].shape.size() < 2 || (users_[source].size() == 1 && has_own_sources(source));
+    });
+  }
+
+  [[nodiscard]] bool is_worth_packing(NodeId factor) const {
+    const auto multiplies = [&](NodeId user) { return fusion_.nodes[user].op == Op::MatMul; };
+    if (!is_constant_[factor] || fusion_.nodes[factor].shape.size() != 2 || !has_own_sources(factor) ||
+        !std::ranges::all_of(users_[factor], multiplies))
+      return false;
+    // A GPU copies a matrix equally well in either order.
+    NodeId source = factor;
+    while (ir::is_plain_view(fusion_.nodes[source])) source = fusion_.nodes[source].operands[0];
+    return weights_.vector_bytes > 0 || (!fusion_.nodes[source].is_parameter() && !is_expanded(values_[factor].term));
+  }
+
+  [[nodiscard]] bool is_rounded_for_product(NodeId id) const {
+    return ir::is_narrow_float(fusion_.nodes[id].type) && !is_constant_[id] &&
+           std::ranges::any_of(users_[id], [&](NodeId user) {
+             const Node& node = fusion_.nodes[user];
+             return node.op == Op::Conv || (node.op == Op::MatMul && is_constant_[node.operands[1]]) ||
+                    (ir::is_plain_view(node) && is_rounded_for_product(user));
+           });
+  }
+
+  const ir::Descriptor& fusion_;
+  const Variant& variant_;
+  const Weights& weights_;
+  std::vector<bool> is_constant_;
+  std::vector<std::vector<NodeId>> users_;
+  ir::Graph graph_;
+  std::vector<Permuted> values_;
+  std::map<NodeId, Affine> affine_;
+};
+
+}  // namespace
+
+std::optional<ir::Graph::Finished> expand_layers(const ir::Descriptor& fusion, const Variant& variant,
+                                                 const Weights& weights) {
+  const auto is_layer = [](const Node& node) {
+    return node.op == Op::Conv || ir::operation(node.op).category == ir::Category::AlongAxis;
+  };
+  if (weights.count == 0 && std::ranges::none_of(fusion.nodes, is_layer)) return std::nullopt;
+  return Expander(fusion, variant, weights).run();
+}
+
+}  // namespace fusion_cache::plan

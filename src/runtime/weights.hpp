@@ -1,0 +1,69 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+
+#include "definition/definition.hpp"
+#include "fusion_cache/cache.hpp"
+#include "opencl/executable.hpp"
+#include "store/records.hpp"
+
+namespace fusion_cache::runtime {
+
+/// The steps of a plan that read only weights.
+struct Preparation {
+  struct Step {
+    Hash kernel;
+    std::vector<std::uint32_t> tensors;
+  };
+
+  Preparation() = default;
+  explicit Preparation(const store::Plan& plan);
+
+  std::vector<Step> steps;
+  std::set<std::uint32_t> read_later;  ///< the tensors of the plan's other steps
+  Hash key;                            ///< equal for plans that prepare and read the weights alike
+};
+
+/// A model's weights on a device, in the forms that its plans read. A large weight that only preparing steps read is
+/// released once they have run. Any thread may use it.
+class DeviceWeights {
+ public:
+  /// Takes the weights out of the definition.
+  DeviceWeights(const opencl::Queue& queue, const definition::Definition& model);
+
+  /// For the model's last inputs. They have shapes, and `bind` gives them buffers.
+  [[nodiscard]] const std::vector<TensorView>& views() const { return views_; }
+
+  /// Puts the weights and the prepared temporaries among the bindings, which hold the inputs and outputs so far. It
+  /// first runs, and waits for, the steps whose results it lacks.
+  void bind(const Preparation& preparation, std::span<opencl::Executable> steps,
+            const std::vector<ir::Size>& temporaries, opencl::Bindings& bindings);
+
+ private:
+  struct Weight {
+    std::string name;
+    Hash checksum;
+    opencl::Memory memory;  ///< null once it is released
+    bool is_kept;
+  };
+
+  std::vector<cl_mem> prepare(const Preparation& preparation, std::span<opencl::Executable> steps,
+                              const std::vector<ir::Size>& temporaries, opencl::Bindings bindings);
+  /// Null for a tensor that is no weight.
+  Weight* weight_at(std::uint32_t tensor);
+  /// For a plan that reads a weight in a form that no earlier one did.
+  void restore_released();
+
+  opencl::Queue queue_;
+  std::size_t first_;
+  std::function<std::map<std::string, definition::Array>()> read_again_;
+  std::vector<TensorView> views_;
+
+  std::mutex mutex_;  // guards the rest
+  std::vector<Weight> weights_;
+  std::map<Hash, opencl::Memory> prepared_;    // by the kernels and the weights that made them
+  std::map<Hash, std::vector<cl_mem>> bound_;  // for each preparation: the weights, then its temporaries
+};
+
+}  // namespace fusion_cache::runtime
