@@ -25,8 +25,9 @@ from programs import call, driver_cache, execute
 from report import print_table
 from torch_clock import TUNED, empty_graph_us, graph_us
 from torch_fusions import with_each_back_end
+from torch_models import WIDTH, BertLayer
 
-BATCH, LENGTH, WIDTH, HEADS = 8, 128, 768, 12
+BATCH, LENGTH = 8, 128
 # Each row's mode. They share the compiler's caches. Tuning has its own row, since it delays the first result.
 TORCH_ROWS = {
     "eager PyTorch": "eager",
@@ -36,28 +37,10 @@ TORCH_ROWS = {
 }
 
 
-class Layer(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.query, self.key, self.value, self.mix = (torch.nn.Linear(WIDTH, WIDTH) for _ in range(4))
-        self.up, self.down = torch.nn.Linear(WIDTH, 4 * WIDTH), torch.nn.Linear(4 * WIDTH, WIDTH)
-        self.first_norm, self.second_norm = (torch.nn.LayerNorm(WIDTH, eps=1e-12) for _ in range(2))
-
-    def attend(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.scaled_dot_product_attention(q, k, v, mask)
-
-    def forward(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        q, k, v = (
-            part(x).view(BATCH, LENGTH, HEADS, -1).transpose(1, 2) for part in (self.query, self.key, self.value)
-        )
-        x = self.first_norm(x + self.mix(self.attend(q, k, v, mask).transpose(1, 2).reshape(x.shape)))
-        return self.second_norm(x + self.down(torch.nn.functional.gelu(self.up(x))))
-
-
-class WrittenOut(Layer):
+class WrittenOut(BertLayer):
     """As ONNX's opset 17 has it."""
 
-    def attend(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def attend(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
         return torch.softmax(q @ k.transpose(2, 3) / 8 + mask, -1) @ v
 
 
@@ -83,7 +66,7 @@ def check(who: str, output: Array, folder: Path) -> float:
 def measure_torch(mode: str, folder: Path) -> list[float]:
     if mode != "eager":
         importlib.import_module("torch._inductor.compile_fx")  # else the first call would, on the clock
-    layer = Layer().eval()
+    layer = BertLayer().eval()
     torch.empty(1, device="cuda")
     torch.cuda.synchronize()
 

@@ -8,12 +8,12 @@ namespace fusion_cache::codegen {
 namespace {
 
 std::vector<Family> families_for(const KernelSpec& spec) {
-  std::vector<Family> families{map_stream_cpu_family(),       map_stream_gpu_family(),   map_transpose_cpu_family(),
-                               map_transpose_gpu_family(),    reduce_family(),           product_tiles_family(),
-                               product_tensor_cores_family(), product_wgmma_family(),    product_packed_family(),
-                               product_clblast_family(),      attention_wgmma_family(),  attention_mma_family(),
-                               attention_tiles_family(),      attention_packed_family(), attention_decode_gpu_family(),
-                               attention_decode_cpu_family(), sort_merge_family()};
+  std::vector<Family> families{
+      map_stream_cpu_family(),  map_stream_gpu_family(),   map_transpose_cpu_family(),    map_transpose_gpu_family(),
+      reduce_family(),          product_tiles_family(),    product_tensor_cores_family(), product_wgmma_family(),
+      product_packed_family(),  product_clblast_family(),  attention_wgmma_family(),      attention_mma_family(),
+      attention_tiles_family(), attention_packed_family(), attention_decode_gpu_family(), attention_decode_cpu_family(),
+      sort_merge_family(),      product_panels_family(),   product_unpacking_family()};
   std::erase_if(families,
                 [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
   return families;
@@ -47,7 +47,9 @@ std::vector<std::string> family_versions(const KernelSpec& spec, const std::vect
   return versions;
 }
 
-plan::Fusing fusing_for(const Target& target) { return {.shared_factors = target.has_mma()}; }
+plan::Fusing fusing_for(const Target& target) {
+  return {.shared_factors = target.has_mma(), .thin_products = target.has_mma()};
+}
 
 plan::Weights weights_for(const Target& target, std::size_t count) {
   return {count, target.has_vector_registers() ? target.vector_bytes : 0};

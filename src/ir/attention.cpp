@@ -85,9 +85,20 @@ class AttentionMatch {
       const Shape& from = node(operand(id)).shape;
       return !from.empty() && from.back() == node(id).shape.back();
     };
-    while (is_cast_to(id, node(weighting).type) || (node(id).op == Op::Reshape && keeps_rows()))
-      id = exact(operand(id));
-    return id;
+    for (;;) {
+      const bool guards = is_nan_guard(id);
+      if (!guards && !is_cast_to(id, node(weighting).type) && !(node(id).op == Op::Reshape && keeps_rows())) return id;
+      found_.is_guarded = found_.is_guarded || guards;
+      id = exact(operand(id, guards ? 2 : 0));
+    }
+  }
+
+  /// `where(isnan(x), 0, x)`.
+  bool is_nan_guard(NodeId id) {
+    if (node(id).op != Op::Where || operation(node(operand(id)).op).name != "isnan") return false;
+    const Node& fill = node(operand(id, 1));
+    seen_.insert(operand(id));
+    return operand(operand(id)) == operand(id, 2) && fill.op == Op::Constant && fill.constant().real() == 0;
   }
 
   /// Notes the scores of `exp(scores - max(scores))` or `exp(scores)`.
@@ -118,12 +129,13 @@ class AttentionMatch {
   }
 
   bool match_weighting(NodeId result) {
-    if (is_matrix_product(result)) return match_softmax(weights_of(result));
+    if (is_matrix_product(result))
+      return match_softmax(weights_of(result)) && (found_.is_shifted || !found_.is_guarded);
     const auto parts = quotient(result);
     if (!parts || !is_matrix_product(parts->first) || node(parts->first).shape != node(result).shape) return false;
     const NodeId weights = weights_of(parts->first);
     return reduced_rows(parts->second, Op::Sum, node(result).shape) == weights && match_exponentials(weights) &&
-           found_.is_shifted;
+           found_.is_shifted && !found_.is_guarded;
   }
 
   bool match_product() {

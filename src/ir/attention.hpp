@@ -15,6 +15,7 @@ struct Attention {
   NodeId product = 0;             ///< of the queries and the keys
   std::vector<NodeId> work = {};  ///< what lies between the product and the softmax
   bool is_shifted = true;         ///< false for `exp(scores)` with no peak subtracted, which can overflow
+  bool is_guarded = false;        ///< NaN weights are replaced by 0, as exporters do for a row that sees no key
 };
 
 std::vector<Attention> find_attention(const Descriptor& fusion);

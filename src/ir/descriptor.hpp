@@ -26,7 +26,7 @@ inline constexpr std::size_t kMaxSymbols = 64;
 ///   Conv       {groups, then each spatial axis's stride and dilation}; each one's padding before and after
 ///   Scatter    {axis, the elementwise operation that joins an element and an update, or 0 to replace it}
 ///   Fold       {the elementwise operation that joins two terms, the most terms}
-///   Attend     {whether the row's peak is subtracted before `exp`, the most heads that may count as further rows}
+///   Attend     {its `Weighing`, the most heads that may count as further rows}
 struct Node {
   Op op{};
   DType type{};  ///< given for a source and a cast, otherwise inferred

@@ -77,6 +77,13 @@ enum class Op : std::uint16_t {
   Gelu = 161,
 };
 
+/// How an `Attend` weighs its scores. The numbers are stored and never change.
+enum class Weighing : std::uint8_t {
+  Unshifted = 0,  ///< the fusion subtracts no peak before `exp`
+  Shifted = 1,
+  Guarded = 2,  ///< shifted, and a row whose scores are all `-inf` gives 0
+};
+
 enum class Category : std::uint8_t {
   Source,
   View,

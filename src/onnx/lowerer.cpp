@@ -4,6 +4,7 @@
 #include "onnx/call.hpp"
 #include "onnx/flatten.hpp"
 #include "onnx/quantisation.hpp"
+#include "onnx/schema.hpp"
 
 namespace fusion_cache::onnx {
 namespace {
@@ -15,6 +16,7 @@ using ir::Size;
 
 /// Tensors up to this size can be spelt out in the fusion.
 constexpr std::int64_t kFewElements = 8;
+constexpr double kHidingFill = -1e4;
 
 /// The nodes that an output depends on.
 std::set<const Node*> live_nodes(const Model& model) {
@@ -57,6 +59,8 @@ class Lowerer {
       : model_(source.model),
         constants_(source.constants),
         given_(source.inputs),
+        has_first_ids_(
+            std::ranges::all_of(model_.nodes, [](const Node& node) { return is_in_first_release(node.op); })),
         folder_(graph_, [this](NodeId id) -> const Array& { return contents(id); }) {
     for (const Input& input : model_.inputs) {
       const auto size_of = [&](const Input::Dimension& dimension) -> Size {
@@ -160,13 +164,17 @@ class Lowerer {
     return values_[name] = spelt(array);
   }
 
-  /// Exporters may store an exponent among the weights, where it would cost a general `pow`.
-  std::optional<NodeId> whole_exponent(const std::string& name) {
+  /// Exporters store numbers that are no weights among the weights. An exponent there would cost a general `pow`, and a
+  /// mask's fill would keep an attention from being fused.
+  std::optional<NodeId> structural_number(const Node& node, std::size_t input) {
+    const std::string& name = node.inputs[input];
     const auto found = model_.initializers.find(name);
     if (found == model_.initializers.end() || found->second.bytes.size() != size_of(found->second.type))
       return std::nullopt;
     const double value = Folder::elements_of(found->second)[0].number.as_double(found->second.type);
-    return value == 2 || value == 3 ? std::optional(spelt(found->second)) : std::nullopt;
+    const bool is_exponent = node.op == "Pow" && input == 1 && (value == 2 || value == 3);
+    const bool is_fill = node.op == "Where" && input > 0 && (value == 0 || value <= kHidingFill) && !has_first_ids_;
+    return is_exponent || is_fill ? std::optional(spelt(found->second)) : std::nullopt;
   }
 
   /// Shape arithmetic leaves nothing for a kernel to do.
@@ -209,10 +217,9 @@ class Lowerer {
     for (const std::string& name : node.inputs) {
       if (model_.nibbles.contains(name) && !takes_nibbles(node.op))
         throw Unsupported(fmt::format("its input '{}' has 4-bit elements, which is not supported", name));
-      const std::optional<NodeId> exponent =
-          node.op == "Pow" && inputs.size() == 1 ? whole_exponent(name) : std::nullopt;
+      const std::optional<NodeId> number = structural_number(node, inputs.size());
       inputs.push_back(name.empty() ? std::nullopt
-                                    : std::optional(ir::Term(graph_, exponent ? *exponent : value_of(name))));
+                                    : std::optional(ir::Term(graph_, number ? *number : value_of(name))));
       is_static = is_static && (name.empty() || static_.contains(name));
     }
     if ((node.op == "Shape" || node.op == "Size") && !inputs.empty() && inputs[0]) {
@@ -232,6 +239,7 @@ class Lowerer {
   const Model& model_;
   const std::set<std::string>& constants_;
   std::map<std::string, Array> given_;
+  bool has_first_ids_;  // the first release could import it, so its lowering must not change
   ir::Graph graph_;
   Folder folder_;
   std::vector<std::string> parameters_;

@@ -46,7 +46,7 @@ Terms scattered(const Call& c, const std::function<Term(const Term&, const Term&
   const DType wide = ir::is_float(type) ? ir::arithmetic_type(type) : type == DType::U64 ? type : DType::I64;
   const Term sum = put(c[0].as(wide), c[2].as(wide), Op::Add);
   const Term count = put(sum.constant(1).stretched(sum.shape()), sum.constant(1).stretched(c[2].shape()), Op::Add);
-  return {(ir::is_float(type) ? sum / count : f("//", sum - f("fmod", sum, count), count)).as(type)};
+  return {(ir::is_float(type) ? sum / count : f("//", sum, count)).as(type)};
 }
 
 Terms scatter_nd(const Call& c) {

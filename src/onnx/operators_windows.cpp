@@ -118,6 +118,18 @@ Terms max_pool(const Call& c) {
   return c.gives(1) ? Terms{maxima, positions_of_maxima(c, slidings, maxima)} : Terms{maxima};
 }
 
+Terms average_pool(const Call& c) {
+  const ir::Slidings slidings = pool_slidings(c);
+  const bool is_dilated =
+      std::ranges::any_of(slidings, [](const ir::Sliding& sliding) { return sliding.dilation > 1; });
+  if (is_dilated && rounds_up(c) && c.flag("count_include_pad")) {
+    throw Unsupported(
+        "'dilations' with 'ceil_mode' and 'count_include_pad' is not supported, since ONNX's tests and ONNX Runtime "
+        "divide by different counts");
+  }
+  return {avg_pool(c[0], slidings, rounds_up(c), c.flag("count_include_pad"))};
+}
+
 Terms lp_pool(const Call& c) {
   const auto p = static_cast<double>(c.integer("p", 2));
   const Term powers = f("**", f("abs", c[0]), p);
@@ -177,10 +189,7 @@ Term convolve(const Call& c, const Term& x, const Term& weights) {
 }
 
 Operators window_operators() {
-  return {{"AveragePool",
-           [](const Call& c) {
-             return Terms{avg_pool(c[0], pool_slidings(c), rounds_up(c), c.flag("count_include_pad"))};
-           }},
+  return {{"AveragePool", average_pool},
           {"CenterCropPad", center_crop_pad},
           {"Conv", [](const Call& c) { return biased(c, convolve(c, c[0], c[1])); }},
           {"ConvTranspose", transposed_convolution},

@@ -255,6 +255,21 @@ const Schema& schema_of(std::string_view op) {
   return found != kSchemas.end() ? found->second : kPlain;
 }
 
+bool is_in_first_release(std::string_view op) {
+  static const std::vector<std::string> kOperators = split(
+      "Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh BatchNormalization BitShift BitwiseAnd BitwiseNot "
+      "BitwiseOr BitwiseXor Cast CastLike Ceil Celu Clip Concat ConstantOfShape Cos Cosh Div Dropout Elu Equal Erf "
+      "Exp Expand Flatten Floor Gather Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual "
+      "GroupNormalization HardSigmoid HardSwish Hardmax Identity InstanceNormalization IsInf IsNaN "
+      "LayerNormalization LeakyRelu Less LessOrEqual Log Log1p LogSoftmax LpNormalization MatMul Max Mean "
+      "MeanVarianceNormalization Min Mish Mod Mul Neg Not Or PRelu Pow RMSNormalization Range Reciprocal ReduceL1 "
+      "ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare "
+      "Relu Reshape Round Selu Shape Shrink Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign Split Sqrt "
+      "Squeeze Sub Sum Swish Tan Tanh ThresholdedRelu Tile Transpose Trilu Unsqueeze Where Xor",
+      ' ');
+  return contains(kOperators, op);
+}
+
 void check_against_schema(const Node& node, std::int64_t opset) {
   const Schema& schema = schema_of(node.op);
   for (std::size_t i = schema.most_inputs; i < node.inputs.size(); ++i) {

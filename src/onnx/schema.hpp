@@ -28,6 +28,9 @@ struct Schema {
 /// Of an operator that the importer has.
 const Schema& schema_of(std::string_view op);
 
+/// Whether the first release had the operator.
+bool is_in_first_release(std::string_view op);
+
 /// Refuses an attribute or an input that the lowering would overlook or misread.
 void check_against_schema(const Node& node, std::int64_t opset);
 

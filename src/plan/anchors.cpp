@@ -23,6 +23,8 @@ constexpr double kLaunchInstructions = 5e7;
 /// A product reads each element of a factor once for every tile of this many results.
 constexpr double kProductTile = 128;
 constexpr double kFreeFactorInstructions = 2;
+constexpr double kManyRepeats = 16;
+constexpr double kCheapGather = 12;
 
 /// The distinct evaluations that inlining a value takes: a node, and a digest of the views on the way to it.
 using Evaluations = std::vector<std::pair<NodeId, std::uint64_t>>;
@@ -187,6 +189,10 @@ class AnchorChooser {
       const bool is_epilogue = nodes_[user].op != Op::Product && follows_product(id);
       return is_epilogue || (!is_cheap && (repeats > kProductTile || instructions(id) > kFreeInstructions));
     }
+    // Gathers go lane by lane, and exporters make a mask with one that each score would repeat.
+    if (repeats >= kManyRepeats && instructions(id) > kCheapGather &&
+        evaluates(id, [](Op op) { return op == Op::Take; }))
+      return true;
     return repeats >= 4 && (instructions(id) - kFreeInstructions) * elements_[user] > kLaunchInstructions;
   }
 

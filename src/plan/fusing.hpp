@@ -8,8 +8,10 @@ struct Fusing {
   bool short_reductions = true;
   /// f16 and bf16 products of one left factor. Only the families for tensor cores can write such a kernel.
   bool shared_factors = false;
+  /// f16 and bf16 products with quantised weights stay products however few their rows, for tensor cores to unpack.
+  bool thin_products = false;
 
-  static Fusing plain() { return {false, false, false}; }
+  static Fusing plain() { return {false, false, false, false}; }
 };
 
 }  // namespace fusion_cache::plan

@@ -123,6 +123,9 @@ std::optional<std::size_t> Grouping::group_of_twin(NodeId anchor) {
 bool Grouping::try_sharing(NodeId product, std::size_t first) {
   const NodeId left = descriptor_.nodes[product].operands[0];
   if (!shares_factors_ || !ir::is_narrow_float(descriptor_.nodes[left].type)) return false;
+  // The kernel that unpacks quantised weights takes one product.
+  const std::vector<NodeId> reads = reach({}, {descriptor_.nodes[product].operands[1]}).reads;
+  if (std::ranges::any_of(reads, [&](NodeId id) { return size_of(descriptor_.nodes[id].type) == 1; })) return false;
   const NodeId earlier = std::exchange(last_product_of_.emplace(left, product).first->second, product);
   return earlier != product && group_of_[earlier] >= first && try_joining(product, group_of_[earlier]);
 }

@@ -9,6 +9,12 @@ namespace fusion_cache::plan {
 /// Heads with few queries are gathered into up to this many rows.
 inline constexpr std::int64_t kMostGatheredRows = 64;
 
+/// Thinner products are sums: they are bound by memory, and tiles would be mostly padding.
+inline constexpr std::int64_t kFewRows = 2;
+inline constexpr std::int64_t kFewColumns = 4;
+/// The quantised weights that a work-item unpacks at once.
+inline constexpr std::int64_t kUnpackedRun = 32;
+
 /// The loops of one kernel.
 struct Domain {
   enum class Kind : std::uint8_t {
@@ -46,7 +52,7 @@ struct Value {
     Sort,      ///< the column whose operand has this column's rank in its row; `constant` is 1 to descend
     Product,   ///< the sum over the depth of the two operands' product
     Attend,    ///< the sum over the keys of the second operand, weighted by the softmax of the first;
-               ///< `constant` is 0 where the fusion subtracts no peak
+               ///< `constant` is its `ir::Weighing`
   };
   Kind kind;
   DType type;

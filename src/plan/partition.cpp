@@ -77,8 +77,10 @@ class Wirer {
     auto [kernel, reads] = grouping_.extract(group.anchors, stored);
     const std::optional<Nest> nest = lower(kernel.descriptor);
     if (!nest) return false;
+    const bool is_thin = nest->domain.kind == Domain::Kind::Product && nest->domain.rows.is_constant() &&
+                         nest->domain.rows.constant() <= kFewRows;
     result_.is_fused = result_.is_fused || nest->domain.kind == Domain::Kind::Attention ||
-                       nest->all(Value::Kind::Product).size() > 1 ||
+                       nest->all(Value::Kind::Product).size() > 1 || is_thin ||
                        std::ranges::count(kernel.descriptor.nodes, ir::Op::Fold, &ir::Node::op) > 0;
     Wiring wiring;
     wiring.dimensions = mapped(kernel.symbols, [&](std::uint32_t symbol) { return simple_.symbols[symbol]; });

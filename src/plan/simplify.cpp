@@ -23,16 +23,16 @@ using ir::Size;
 
 /// A kernel reads every part of a concat for each element, so a wide one becomes a tree.
 constexpr std::size_t kMaxConcatParts = 6;
-/// Thinner products are sums: they are bound by memory, and tiles would be mostly padding.
-constexpr std::int64_t kFewRows = 2;
-constexpr std::int64_t kFewColumns = 4;
 /// With no more queries than this, an attention is bound by reading its keys and values.
 constexpr std::int64_t kFewQueries = 16;
 
 class Simplifier {
  public:
   Simplifier(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing)
-      : fusion_(fusion), variant_(variant), is_centring_(find_centring_means(fusion)) {
+      : fusion_(fusion),
+        variant_(variant),
+        keeps_thin_products_(fusing.thin_products),
+        is_centring_(find_centring_means(fusion)) {
     for (const Range& range : variant.dimensions)
       symbols_.push_back(range.is_exact() ? Size(range.low) : Size::symbol(symbols_.size()));
     for (ir::Attention& attention : fusing.attention ? ir::find_attention(fusion) : std::vector<ir::Attention>()) {
@@ -145,10 +145,20 @@ class Simplifier {
     const Shape weights = substitute(fusion_.operand(weighting).shape, symbols_);
     const NodeId scores = graph_.reshape(graph_.wide(rewritten_[attention.scores]), weights);
     const std::int64_t rows = variant_.greatest(weights[weights.size() - 2]);
+    using enum ir::Weighing;
+    const ir::Weighing weighing = attention.is_guarded ? Guarded : attention.is_shifted ? Shifted : Unshifted;
     return graph_.add(
         Op::Attend,
         {with_scale_last(graph_, scores), graph_.converted(rewritten_[weighting.operands[1]], weighting.type)},
-        {attention.is_shifted ? 1 : 0, rows <= kFewQueries ? kMostGatheredRows / rows : 1});
+        {static_cast<std::int64_t>(weighing), rows <= kFewQueries ? kMostGatheredRows / rows : 1});
+  }
+
+  /// Whether the right factor is quantised weights of the shape [columns, depth], transposed.
+  bool is_worth_unpacking(NodeId factor) {
+    const Node node = graph_[factor];
+    return keeps_thin_products_ && ir::is_narrow_float(node.type) && node.op == Op::Cast && node.shape.size() == 2 &&
+           graph_[node.operands[0]].op == Op::Transpose && variant_.alignment(node.shape[0]) >= kUnpackedRun &&
+           element_count(node.shape).is_constant() && is_expanded({graph_, factor});
   }
 
   NodeId product(NodeId a, NodeId b, const Shape& shape) {
@@ -166,8 +176,8 @@ class Simplifier {
     const Shape left = graph_.shape_of(a);
     const Shape right = graph_.shape_of(b);
     const auto rank = static_cast<std::int64_t>(std::max(left.size(), right.size()));
-    const bool is_thin =
-        variant_.greatest(left[left.size() - 2]) <= kFewRows || variant_.greatest(right.back()) <= kFewColumns;
+    const bool is_thin = (variant_.greatest(left[left.size() - 2]) <= kFewRows && !is_worth_unpacking(b)) ||
+                         variant_.greatest(right.back()) <= kFewColumns;
     if (!is_thin || rank == kMaxRank) return graph_.reshape(graph_.add(Op::Product, {a, b}), shape);
     const NodeId terms =
         graph_.apply(Op::Multiply, {graph_.wide(graph_.with_axis(a, 0)), graph_.wide(graph_.with_axis(b, 2))});
@@ -178,6 +188,7 @@ class Simplifier {
 
   const ir::Descriptor& fusion_;
   const Variant& variant_;
+  bool keeps_thin_products_;
   std::vector<bool> is_centring_;
   std::map<NodeId, ir::Attention> attention_at_;
   std::set<NodeId> scores_;  // the products of fused attention, and the work on them

@@ -23,7 +23,13 @@ Estimate freely_rounded(Estimate value, DType type) {
 }
 
 /// From the scores of a row to their softmax. Without a shift, f32 runs out of range near the ends of `exp`.
-void weigh(std::vector<Estimate>& row, bool is_shifted, DType value_type) {
+void weigh(std::vector<Estimate>& row, ir::Weighing weighing, DType value_type) {
+  const bool is_shifted = weighing != ir::Weighing::Unshifted;
+  if (weighing == ir::Weighing::Guarded &&
+      std::ranges::all_of(row, [](const Estimate& score) { return score.value.real() == -HUGE_VAL; })) {
+    std::ranges::fill(row, Estimate{});
+    return;
+  }
   constexpr DType kType = DType::F32;
   double peak = -ir::greatest_finite(kType);
   for (const Estimate& score : row) peak = std::fmax(peak, score.value.real());
@@ -110,7 +116,7 @@ const Evaluator::Line& Evaluator::line(ir::NodeId id, std::size_t which, std::in
     return rounds ? cast(value, type, type) : value;
   });
   if (node.op == ir::Op::Attend && which == 0)
-    weigh(elements, node.integers[0] != 0, descriptor_.operand(node, 1).type);
+    weigh(elements, static_cast<ir::Weighing>(node.integers[0]), descriptor_.operand(node, 1).type);
   if (kept_in_lines_ > kMostKeptInLines) {
     for (const auto& [start, kept] : lines) kept_in_lines_ -= kept.size();
     lines.clear();

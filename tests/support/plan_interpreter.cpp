@@ -99,13 +99,18 @@ class KernelRun {
                                   DType::I64);
       }
       case Value::Kind::Reduce: return reduce(value, from, point);
+      case Value::Kind::Sort: return {sorted(value, from, point)};
       case Value::Kind::Product: {
         double sum = 0;
+        std::uint64_t whole = 0;
         for (std::int64_t k = 0; k < size(nest_.domain.depth); ++k) {
-          const Point term = moved(point, Variable::Depth, k);
-          sum += at(value.operands[0], term).real() * at(value.operands[1], term).real();
+          const Number a = at(value.operands[0], moved(point, Variable::Depth, k));
+          const Number b = at(value.operands[1], moved(point, Variable::Depth, k));
+          sum += a.real() * b.real();
+          whole += static_cast<std::uint64_t>(a.bits) * static_cast<std::uint64_t>(b.bits);
         }
-        return Number::of_real(ir::rounded(sum, value.type));
+        return ir::is_float(value.type) ? Number::of_real(ir::rounded(sum, value.type))
+                                        : Number::of_integer(whole, value.type);
       }
       case Value::Kind::Attend: return Number::of_real(ir::rounded(attend(value, point), value.type));
       case Value::Kind::Apply: break;
@@ -114,6 +119,24 @@ class KernelRun {
     if (value.op == Op::Cast) return convert(x[0], from, value.type);
     if (value.op == Op::Where) return x[0].bits != 0 ? x[1] : x[2];
     return convert(ir::compute(ir::operation(value.op), from, x[0], x[1], x[2]), value.type, value.type);
+  }
+
+  std::int64_t sorted(const Value& value, DType type, const Point& point) {
+    auto& order = orders_[moved(point, Variable::Column, 0)];
+    if (order.empty()) {
+      order = tabulated(size(nest_.domain.columns), std::identity());
+      const auto keys = mapped(order, [&](std::int64_t column) {
+        const Number key = at(value.operands[0], moved(point, Variable::Column, column));
+        const bool is_nan = ir::is_float(type) && std::isnan(key.real());
+        return std::tuple(is_nan, ir::is_float(type) && !is_nan ? key.real() : 0,
+                          ir::is_float(type) ? 0 : key.integer(type));
+      });
+      std::ranges::stable_sort(order, [&](std::int64_t a, std::int64_t b) {
+        if (value.constant.bits != 0) std::swap(a, b);
+        return keys.begin()[a] < keys.begin()[b];
+      });
+    }
+    return order.at(static_cast<std::size_t>(point.at(static_cast<std::size_t>(Variable::Column))));
   }
 
   double attend(const Value& value, const Point& point) {
@@ -132,7 +155,7 @@ class KernelRun {
       sum += weight * at(value.operands[1], moved(point, Variable::Key, key++)).real();
       total += weight;
     }
-    return sum / total;
+    return static_cast<ir::Weighing>(value.constant.bits) == ir::Weighing::Guarded && !(total > 0) ? 0 : sum / total;
   }
 
   double compound_reduction(const Value& value, const Point& point) {
@@ -180,6 +203,7 @@ class KernelRun {
   std::map<std::size_t, Elements>& tensors_;
   const Elements& scalars_;
   std::map<const plan::Atom*, std::optional<std::pair<Point, std::int64_t>>> inner_values_;
+  std::map<Point, std::vector<std::int64_t>> orders_;
   std::optional<std::pair<Point, std::vector<double>>> weights_;  // of the last row that attended
   std::vector<std::optional<std::pair<Point, Number>>> latest_{nest_.values.size()};
 };

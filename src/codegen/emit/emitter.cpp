@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "codegen/emit/memory.hpp"
 #include "codegen/emit/spelling.hpp"
-#include "codegen/isa/cpu.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -56,8 +55,7 @@ std::string Emitter::index(const plan::Index& index, const Site& site, std::int6
 }
 
 void Emitter::prefetch(std::size_t tensor, const plan::Index& address, const Site& site) {
-  const std::string hint =
-      kernel_.functions().define("void", "fetch_early", "const global void* p", cpu::prefetch("p"));
+  const std::string hint = prefetch_function(kernel_.functions());
   kernel_.line("{}(&{});", hint, element(tensor, address, site));
 }
 
@@ -197,6 +195,12 @@ std::string Emitter::load(const Value& value, const Vector& type, const Site& si
       (type.width == 1 || lanes.step == 1) && can_align(value.argument, type, lanes))
     return fmt::format("{}(&{})", load_once_function(functions, type), element(0));
   if (type.width == 1) return decode_bits(functions, type, element(0));
+  if (const auto repeats = lanes.step ? std::nullopt : lanes_.repeats_of(value.index, site)) {
+    const Vector run{type.type, type.width / repeats->first};
+    const std::string load = load_function(functions, run, can_align(value.argument, run, repeats->second));
+    const std::string each = kernel_.let(run, "v", fmt::format("{}(&{})", load, element(0)));
+    return vector_of(type.name(), type.width, [&](std::int64_t lane) { return run.lane(each, lane / repeats->first); });
+  }
   if (!lanes.step) return decode_bits(functions, type, vector_of(type.storage_name(), type.width, element));
   if (lanes.step == 1)
     return fmt::format("{}(&{})", load_function(functions, type, can_align(value.argument, type, lanes)), element(0));

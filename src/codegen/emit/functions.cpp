@@ -87,7 +87,10 @@ std::string Functions::cast(const std::string& value, const Vector& from, DType 
     return result.wrap(expand("as_$T(convert_$U($0))", result, {value}));
   }
   std::string real = from.name() == result.name() ? value : fmt::format("convert_{}({})", result.name(), value);
-  return ir::is_narrow_float(to) ? expand(fmt::format("@from_{0}(@to_{0}($0))", name_of(to)), result, {real}) : real;
+  // Both narrow floats hold every byte exactly.
+  return ir::is_narrow_float(to) && size_of(from.type) > 1
+             ? expand(fmt::format("@from_{0}(@to_{0}($0))", name_of(to)), result, {real})
+             : real;
 }
 
 }  // namespace fusion_cache::codegen

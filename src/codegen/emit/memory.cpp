@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "codegen/isa/cpu.hpp"
 #include "codegen/isa/ptx.hpp"
 
 namespace fusion_cache::codegen {
@@ -130,6 +131,10 @@ std::string load_function(Functions& functions, const Vector& vector, bool align
 std::string load_once_function(Functions& functions, const Vector& vector) {
   return functions.define(vector.name(), function_name("load_once", vector), "const " + pointer(vector),
                           aligned_load(functions, vector, true));
+}
+
+std::string prefetch_function(Functions& functions) {
+  return functions.define("void", "fetch_early", "const global void* p", cpu::prefetch("p"));
 }
 
 std::string strided_load_function(Functions& functions, const Vector& vector) {

@@ -20,6 +20,8 @@ bool is_aligned(const Vector& vector, std::int64_t alignment);
 std::string load_function(Functions& functions, const Vector& vector, bool aligned);
 /// The same for whole aligned words that NVIDIA's caches should drop first.
 std::string load_once_function(Functions& functions, const Vector& vector);
+/// The name of `void hint(pointer)`, which tells a CPU that the memory will soon be needed. Any address will do.
+std::string prefetch_function(Functions& functions);
 /// The name of `vector load(pointer, step)`.
 std::string strided_load_function(Functions& functions, const Vector& vector);
 /// The name of `void store(pointer, value)`, for consecutive elements.

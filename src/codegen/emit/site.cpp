@@ -48,6 +48,25 @@ Lanes LaneAnalysis::of(const Atom& atom, const Site& site) {
   return known != atoms_.end() ? known->second : atoms_.emplace(key, analyse(atom, site)).first->second;
 }
 
+std::optional<std::pair<std::int64_t, Lanes>> LaneAnalysis::repeats_of(const plan::Index& index, const Site& site) {
+  std::int64_t repeats = 0;
+  Lanes run{1, variant_.alignment(index.constant())};
+  for (const auto& [coefficient, atom] : index.terms()) {
+    std::int64_t alignment = of(*atom, site).alignment;
+    if (!of(*atom, site).are_equal()) {
+      if (repeats > 0 || coefficient != 1 || atom->kind != Atom::Kind::Digit || !atom->divisor.is_constant()) return {};
+      repeats = atom->divisor.constant();
+      const Lanes inner = of(atom->inner, site);
+      alignment = site.width / repeats;
+      if (repeats == 1 || site.width % repeats != 0 || inner.step != 1 || inner.alignment < site.width ||
+          (atom->wraps && variant_.alignment(*atom->extent) < alignment))
+        return {};
+    }
+    run.alignment = std::min(run.alignment, alignment * variant_.alignment(coefficient));
+  }
+  return repeats > 0 ? std::optional(std::pair(repeats, run)) : std::nullopt;
+}
+
 bool LaneAnalysis::stays_within(const plan::Index& position, const ir::Size& period, const Site& site) {
   const Lanes lanes = of(position, site);
   return lanes.are_equal() || (lanes.step == 1 && std::min(lanes.alignment, variant_.alignment(period)) >= site.width);

@@ -41,6 +41,9 @@ class LaneAnalysis {
 
   Lanes of(const plan::Index& index, const Site& site);
   Lanes of(const plan::Atom& atom, const Site& site);
+  /// How many neighbouring lanes share each of a run of consecutive elements, as the two halves of a byte do, and how
+  /// that run lies. Nothing for any other index.
+  std::optional<std::pair<std::int64_t, Lanes>> repeats_of(const plan::Index& index, const Site& site);
   /// 1 where all lanes have the same value.
   std::int64_t width_of(plan::ValueId id, const Site& site);
 

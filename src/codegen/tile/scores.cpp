@@ -96,7 +96,7 @@ Scores Scores::of(const KernelSpec& spec) {
   const plan::Value& attend = nest.values[nest.all(plan::Value::Kind::Attend).at(0)];
   Scores scores{.product = nest.all(plan::Value::Kind::Product).at(0),
                 .value = attend.operands[0],
-                .is_shifted = attend.constant.bits != 0};
+                .weighing = static_cast<ir::Weighing>(attend.constant.bits)};
   if (const plan::Value& last = nest.values[scores.value]; last.op == ir::Op::Multiply) {
     const plan::Value& factor = nest.values[last.operands[1]];
     if (factor.kind == plan::Value::Kind::Constant && factor.constant.real() >= 0x1p-20 &&
@@ -126,7 +126,8 @@ std::string Scores::weight(Functions& functions, const Vector& type, const std::
 }
 
 std::string Scores::reciprocal(const std::string& peak, const std::string& total) const {
-  if (is_shifted) return "1 / " + total;
+  if (weighing == ir::Weighing::Shifted) return "1 / " + total;
+  if (weighing == ir::Weighing::Guarded) return fmt::format("({0} == 0 ? 0 : 1 / {0})", total);
   // As written, the row would be 0 / 0 or inf / inf.
   return fmt::format("({0} >= {1} && {0} <= {2} ? 1 / {3} : NAN)", peak, f32(kUnderflow / scale),
                      f32(kOverflow / scale), total);

@@ -17,7 +17,7 @@ struct Scores {
   plan::ValueId product = 0;  ///< of the queries and the keys
   plan::ValueId value = 0;
   double scale = 1;
-  bool is_shifted = true;
+  ir::Weighing weighing = ir::Weighing::Shifted;
   std::vector<Mask> masks = {};
   double ceiling = -HUGE_VAL;  ///< no hidden score is above this
 

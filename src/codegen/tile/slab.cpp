@@ -8,16 +8,28 @@
 namespace fusion_cache::codegen {
 namespace {
 
-/// Whether the lanes of the value are a chunk of one tensor, or of one of several that a concat chooses among.
+/// Whether the value chooses between another and the zeros of a padding.
+bool is_padded(const KernelSpec& spec, const plan::Value& value) {
+  if (value.op != ir::Op::Where) return false;
+  const plan::Value& fill = spec.nest.values[value.operands[2]];
+  return fill.kind == plan::Value::Kind::Constant && fill.constant.bits == 0;
+}
+
+/// Whether the lanes of the value are a chunk of one tensor, of one of several that a concat chooses among, or zeros.
 bool is_chunk_in_memory(const KernelSpec& spec, LaneAnalysis& lanes, plan::ValueId id, const Site& site) {
   const plan::Value& value = spec.nest.values[id];
   if (value.op == ir::Op::Where) {
     return lanes.width_of(value.operands[0], site) == 1 && is_chunk_in_memory(spec, lanes, value.operands[1], site) &&
-           is_chunk_in_memory(spec, lanes, value.operands[2], site);
+           (is_padded(spec, value) || is_chunk_in_memory(spec, lanes, value.operands[2], site));
   }
   if (value.kind != plan::Value::Kind::Load || !spec.is_aligned(value.argument)) return false;
   const Lanes found = lanes.of(value.index, site);
   return found.step == 1 && found.alignment >= kChunk;
+}
+
+/// Of two conditions, either of which may be empty.
+std::string both(const std::string& a, const std::string& b) {
+  return a.empty() || b.empty() ? a + b : fmt::format("({} & {})", a, b);
 }
 
 std::string plus(const std::string& expression, std::int64_t constant) {
@@ -141,12 +153,18 @@ void SlabLoader::copy_evenly(const std::string& address, const Window& window, c
   }
 }
 
-std::string SlabLoader::source_of(plan::ValueId id, const Site& site) {
+SlabLoader::Source SlabLoader::source_of(plan::ValueId id, const Site& site) {
   const plan::Value& value = kernel_.spec().nest.values[id];
-  if (value.kind == plan::Value::Kind::Load) return "&" + emitter_.element(value.argument, value.index, site);
+  if (value.kind == plan::Value::Kind::Load) return {"&" + emitter_.element(value.argument, value.index, site)};
   const std::string condition = emitter_.value(value.operands[0], site);
-  const std::string yes = source_of(value.operands[1], site);
-  return fmt::format("({} ? {} : {})", condition, yes, source_of(value.operands[2], site));
+  const Source yes = source_of(value.operands[1], site);
+  if (is_padded(kernel_.spec(), value)) return {yes.pointer, both(condition, yes.is_inside)};
+  const Source no = source_of(value.operands[2], site);
+  const auto choice = [&](const std::string& a, const std::string& b) {
+    return fmt::format("({} ? {} : {})", condition, a.empty() ? "1" : a, b.empty() ? "1" : b);
+  };
+  return {choice(yes.pointer, no.pointer),
+          yes.is_inside.empty() && no.is_inside.empty() ? "" : choice(yes.is_inside, no.is_inside)};
 }
 
 void SlabLoader::compute(const Window& window, const Piece& piece, std::int64_t width) {
@@ -177,7 +195,8 @@ void SlabLoader::copy(const std::string& address, const Window& window) {
     for_each_piece(address, first, width, [&](const Piece& piece) {
       if (!copies_chunks) return compute(window, piece, width);
       const auto [site, counts] = matrix_.locate(kernel_, window, piece.outer, piece.inner, width);
-      kernel_.statement(ptx::cp_async_16(piece.target, source_of(matrix_.value, site), counts));
+      const auto [pointer, is_inside] = source_of(matrix_.value, site);
+      kernel_.statement(ptx::cp_async_16(piece.target, pointer, both(counts, is_inside)));
     });
   }
 }

@@ -82,10 +82,15 @@ class SlabLoader {
     std::string target;
   };
 
+  struct Source {
+    std::string pointer;
+    std::string is_inside = {};  ///< false in a padding; empty where there is none
+  };
+
   void for_each_piece(const std::string& address, std::int64_t first_place, std::int64_t width,
                       const std::function<void(const Piece&)>& body);
   void copy_evenly(const std::string& address, const Window& window, const ir::Size& pitch);
-  std::string source_of(plan::ValueId id, const Site& site);
+  Source source_of(plan::ValueId id, const Site& site);
   void compute(const Window& window, const Piece& piece, std::int64_t width);
 
   Emitter& emitter_;

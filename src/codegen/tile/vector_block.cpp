@@ -24,6 +24,7 @@ void VectorBlock::multiply(KernelWriter& kernel, const Operands& operands) const
   {
     kernel.line("#pragma unroll 2");
     const auto loop = kernel.block("for (long {0} = 0; {0} < {1}; ++{0})", k, operands.depth);
+    if (!operands.each_step.empty()) kernel.statement(at(operands.each_step, 0));
     for (std::int64_t i = 0; const std::string& sum : sums) {
       kernel.multiply_add(type, at(operands.left, i), at(operands.right, i), sum);
       ++i;
@@ -75,20 +76,44 @@ void Panels::prefetch_below(const Site& site) {
   }
 }
 
-void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first,
-               const std::string& length, std::int64_t width, const std::string& line) {
+namespace {
+
+void copy_lines(Emitter& emitter, const Matrix& matrix, const std::vector<std::pair<Site, std::string>>& lines,
+                const std::string& first, const std::string& length, std::int64_t width) {
   KernelWriter& kernel = emitter.kernel();
   const std::string k = kernel.declare({DType::I64}, "k", " = 0");
   const auto copy = [&](std::int64_t lanes) {
     const auto loop = kernel.rolled("for (; {0} + {1} <= {2}; {0} += {1})", k, lanes, length);
-    const Site site =
-        row.with_lanes(matrix.inner.variable, lanes, kernel.let_index("position", "{} + {}", first, k), true);
-    const std::string value = emitter.full_value(matrix.value, site);
-    lanes == 1 ? kernel.line("{}[{}] = {};", line, k, value)
-               : kernel.line("vstore{}({}, 0, &{}[{}]);", lanes, value, line, k);
+    const std::string position = kernel.let_index("position", "{} + {}", first, k);
+    for (const auto& [row, line] : lines) {
+      const std::string value =
+          emitter.full_value(matrix.value, row.with_lanes(matrix.inner.variable, lanes, position, true));
+      lanes == 1 ? kernel.line("{}[{}] = {};", line, k, value)
+                 : kernel.line("vstore{}({}, 0, &{}[{}]);", lanes, value, line, k);
+    }
   };
   copy(width);
   if (!kernel.spec().divides(width, matrix.inner.extent)) copy(1);
+}
+
+}  // namespace
+
+void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first,
+               const std::string& length, std::int64_t width, const std::string& line) {
+  copy_lines(emitter, matrix, {{row, line}}, first, length, width);
+}
+
+void pack_lines(Emitter& emitter, const Matrix& matrix, const std::vector<Site>& rows, const std::string& first,
+                const std::string& length, std::int64_t width, const std::string& lines) {
+  const auto is_regular = [&](plan::ValueId id) {
+    const Site site = Site().with_lanes(matrix.inner.variable, width, "", true);
+    return emitter.lanes().of(emitter.nest().values[id].index, site).step.has_value();
+  };
+  while (width > 1 && !std::ranges::all_of(emitter.nest().needed_for({matrix.value}), is_regular)) width /= 2;
+  for (const Site& row : rows) emitter.hoist({matrix.value}, row);
+  copy_lines(emitter, matrix,
+             tabulated(rows.size(), [&](std::size_t i) { return std::pair(rows[i], fmt::format("{}[{}]", lines, i)); }),
+             first, length, width);
 }
 
 }  // namespace fusion_cache::codegen

@@ -26,6 +26,7 @@ struct VectorBlock {
     std::string home;
     std::string starts_afresh;  ///< the condition under which the sums start at 0, and not at what their homes hold
     std::string depth;
+    std::string each_step = {};  ///< a further statement, with `{1}` for the depth
   };
   void multiply(KernelWriter& kernel, const Operands& operands) const;
 };
@@ -57,5 +58,10 @@ class Panels {
 /// `width`, of which `first` is a multiple.
 void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const std::string& first,
                const std::string& length, std::int64_t width, const std::string& line);
+
+/// The same for several rows, into `lines[row]`. They share what is worked out for a place on the inner axis, which for
+/// windows is most of the work. The vectors are the widest, up to `width`, that lie side by side in memory.
+void pack_lines(Emitter& emitter, const Matrix& matrix, const std::vector<Site>& rows, const std::string& first,
+                const std::string& length, std::int64_t width, const std::string& lines);
 
 }  // namespace fusion_cache::codegen

@@ -139,7 +139,9 @@ class WgmmaProduct {
         ring_(kernel_, groups_, memory_.take(config.stages * stage_.bytes()), memory_, config.stages, stage_.bytes()) {}
 
   void write() {
-    const bool rebalances = rules_.sums(config_) > 96 && ProductStage::is_asynchronous(spec_);
+    // A producer needs its registers for the addresses of windows.
+    const bool is_plain = std::ranges::count(spec_.descriptor.nodes, ir::Op::Unfold, &ir::Node::op) == 0;
+    const bool rebalances = rules_.sums(config_) > 96 && is_plain && ProductStage::is_asynchronous(spec_);
     groups_.run(
         rebalances, [&] { for_each_tile([&](const Tile& tile) { produce(tile); }); },
         [&] { for_each_tile([&](const Tile& tile) { consume(tile); }); });
