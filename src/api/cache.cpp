@@ -10,6 +10,17 @@ namespace fusion_cache {
 
 using detail::Access;
 
+namespace {
+
+definition::SharedDefinition form_for(runtime::Engine& engine, const Fusion& fusion,
+                                      std::span<const TensorView> inputs) {
+  const definition::SharedDefinition& form = Access::shared(fusion);
+  return definition::for_launch(form->with_names && engine.prefers_names(form) ? form->with_names->definition : form,
+                                inputs);
+}
+
+}  // namespace
+
 struct Cache::State : runtime::Engine {
   using Engine::Engine;
 };
@@ -67,16 +78,14 @@ Fusion Cache::find(std::string_view name_or_id) const {
 
 void Cache::launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                    const LaunchOptions& options) {
-  state().launch(definition::for_launch(Access::shared(fusion), inputs), inputs, outputs, options);
+  state().launch(form_for(state(), fusion, inputs), inputs, outputs, options);
 }
 
 void Access::launch(Cache& cache, const Fusion& model, std::vector<TensorView> inputs,
                     std::span<const TensorView> outputs, const LaunchOptions& options,
                     runtime::DeviceWeights& weights) {
   append(inputs, weights.views());
-  definition::SharedDefinition form = shared(model);
-  if (form->with_names && cache.state().prefers_names(form)) form = form->with_names->definition;
-  cache.state().launch(definition::for_launch(std::move(form), inputs), inputs, outputs, options, &weights);
+  cache.state().launch(form_for(cache.state(), model, inputs), inputs, outputs, options, &weights);
 }
 
 void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,

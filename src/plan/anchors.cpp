@@ -55,7 +55,7 @@ class AnchorChooser {
         if (!is_score_[operand] && is_worth_storing_for(operand, id)) anchor(operand);
       }
       while (!fits(evaluations_[id] = inlined(id))) anchor(largest_operand(node));
-      if (is_always_stored(node.op)) anchors_[id] = true;
+      if (is_always_stored(node.op) || (becomes_keys(id) && follows_product(id))) anchors_[id] = true;
       if (users_[id].size() > 1 && !is_score_[id] && is_worth_sharing(id)) anchor(id, true);
       for (const NodeId operand : node.operands) {
         if (users_[operand].back() == id) Evaluations().swap(evaluations_[operand]);
@@ -145,6 +145,16 @@ class AnchorChooser {
       return is_read(e.first) && multiplies(e.first) && elements_[e.first] == elements_[id];
     };
     return ir::is_elementwise(nodes_[id].op) && std::ranges::any_of(evaluations_[id], is_product);
+  }
+
+  /// Whether an attention takes it as its keys, through nothing but reshapes and transposes.
+  [[nodiscard]] bool becomes_keys(NodeId id) const {
+    while (users_[id].size() == 1) {
+      const Node& user = nodes_[users_[id][0]];
+      if (user.op != Op::Reshape && user.op != Op::Transpose) return user.op == Op::Scores && user.operands[1] == id;
+      id = users_[id][0];
+    }
+    return false;
   }
 
   /// Whether computing the value takes such an operation, after what is read.

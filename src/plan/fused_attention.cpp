@@ -41,6 +41,20 @@ std::optional<Unscaled> narrow_source(FoldingGraph& graph, ir::NodeId id, int de
   return inner;
 }
 
+using Step = std::function<ir::NodeId(ir::NodeId)>;
+
+/// `last(id)`, with it and the scales before the transposes. A product then stores its rows in their own order.
+ir::NodeId before_views(FoldingGraph& graph, ir::NodeId id, const Step& last, int depth = 0) {
+  const ir::Node node = graph[id];
+  if (depth == kLongestPath) return last(id);
+  if (node.op == ir::Op::Reshape || node.op == ir::Op::Transpose)
+    return with_operand(graph, node, 0, before_views(graph, node.operands[0], last, depth + 1));
+  if ((node.op != ir::Op::Multiply && node.op != ir::Op::Divide) || !graph[node.operands[1]].shape.empty())
+    return last(id);
+  const Step scaled = [&](ir::NodeId x) { return last(with_operand(graph, node, 0, x)); };
+  return before_views(graph, node.operands[0], scaled, depth + 1);
+}
+
 /// The scores without their constant scale, and that scale.
 std::pair<ir::NodeId, double> without_scale(FoldingGraph& graph, ir::NodeId id, int depth = 0) {
   const ir::Node node = graph[id];
@@ -77,7 +91,8 @@ ir::NodeId add_scores(FoldingGraph& graph, ir::NodeId queries, ir::NodeId keys, 
                             ? graph.type_of(a->value)
                             : type;
   if (!a || graph.type_of(a->value) != factors) a = Unscaled{graph.converted(queries, factors)};
-  if (!b || graph.type_of(b->value) != factors) b = Unscaled{graph.converted(keys, factors)};
+  if (!b || graph.type_of(b->value) != factors)
+    b = Unscaled{before_views(graph, keys, [&](ir::NodeId x) { return graph.converted(x, factors); })};
   ir::NodeId scores = graph.add(ir::Op::Scores, {a->value, b->value});
   append(a->scales, b->scales);
   for (const auto& [op, scale] : a->scales) scores = apply_to_scores(graph, op, {scores, scale});

@@ -37,12 +37,14 @@ class Expander {
     for (NodeId id = 0; id < fusion.nodes.size(); ++id) {
       for (const NodeId operand : fusion.nodes[id].operands) intern(users_[operand], id);
     }
+    for (NodeId id = 0; id < fusion.nodes.size(); ++id) layer_of_.push_back(find_layer(id));
   }
 
   ir::Graph::Finished run() {
     for (NodeId id = 0; id < fusion_.nodes.size(); ++id) {
       Permuted value = rewrite(id);
       if (weights_.count > 0 && users_[id].size() > 1 && is_rounded_for_product(id)) value.term = value.term.rounded();
+      if (ends_epilogue(id)) value.term = value.term.rounded().view(Op::Stored, {});
       values_.push_back(std::move(value));
     }
     return graph_.finish(mapped(fusion_.outputs, [&](NodeId id) { return values_[id].in({}).id(); }));
@@ -122,11 +124,39 @@ class Expander {
            });
   }
 
+  /// The last product with weights whose epilogue can compute the value.
+  [[nodiscard]] std::optional<NodeId> find_layer(NodeId id) const {
+    const Node& node = fusion_.nodes[id];
+    if (is_constant_[id]) return std::nullopt;
+    if ((node.op == Op::Conv || node.op == Op::MatMul) && is_constant_[node.operands[1]]) return id;
+    std::optional<NodeId> last;
+    for (const NodeId operand : node.operands) {
+      if (ir::is_elementwise(node.op) && fusion_.nodes[operand].shape == node.shape)
+        last = std::max(last, layer_of_[operand]);
+    }
+    return last;
+  }
+
+  /// Whether a narrow value of a model goes on to another kernel. It is stored in its own type then, at half the bytes
+  /// of the product's sums.
+  [[nodiscard]] bool ends_epilogue(NodeId id) const {
+    const std::optional<NodeId> layer = layer_of_[id];
+    if (!layer || !ir::is_narrow_float(fusion_.nodes[id].type)) return false;
+    const auto is_other_branch = [&](NodeId other) { return layer_of_[other] && layer_of_[other] != layer; };
+    return std::ranges::any_of(users_[id], [&](NodeId user) {
+      const Node& node = fusion_.nodes[user];
+      return node.op == Op::Unfold || ir::is_reduction(node.op) ||
+             ir::operation(node.op).category == ir::Category::RowFunction ||
+             (fusion_.nodes[*layer].op == Op::Conv && std::ranges::any_of(node.operands, is_other_branch));
+    });
+  }
+
   const ir::Descriptor& fusion_;
   const Variant& variant_;
   const Weights& weights_;
   std::vector<bool> is_constant_;
   std::vector<std::vector<NodeId>> users_;
+  std::vector<std::optional<NodeId>> layer_of_;
   ir::Graph graph_;
   std::vector<Permuted> values_;
   std::map<NodeId, Affine> affine_;

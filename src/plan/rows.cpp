@@ -36,9 +36,8 @@ NodeId below_peak(FoldingGraph& graph, NodeId x, const Attributes& kept) {
   return graph.apply(Op::Subtract, {x, reduce(graph, Op::Peak, x, kept)});
 }
 
-/// log(sum(exp(x - peak))). Adding the peak's own 1 to the sum would round small terms away.
 NodeId log_total(FoldingGraph& graph, NodeId x, const Attributes& kept) {
-  return graph.call("log1p", {reduce(graph, Op::ExpRest, below_peak(graph, x, kept), kept)});
+  return log_of_exponentials(graph, below_peak(graph, x, kept), kept);
 }
 
 NodeId softmax(FoldingGraph& graph, NodeId x, const Attributes& kept) {
@@ -91,6 +90,10 @@ NodeId expand_reduction(FoldingGraph& graph, const Node& node, NodeId x, const i
   }
   if (node.type == DType::Bool) op = op == Op::Min || op == Op::All ? Op::All : Op::Any;
   return reduce(graph, op, graph.converted(x, ir::arithmetic_type(node.type)), attributes);
+}
+
+NodeId log_of_exponentials(FoldingGraph& graph, NodeId shifted, const Attributes& kept) {
+  return graph.call("log1p", {reduce(graph, Op::ExpRest, shifted, kept)});
 }
 
 NodeId log_softmax(FoldingGraph& graph, NodeId x, const Attributes& attributes) {

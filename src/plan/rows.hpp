@@ -16,6 +16,9 @@ ir::NodeId reduce(FoldingGraph& graph, ir::Op op, ir::NodeId x, const Attributes
 /// Any reduction of the language, of `x`, whose result has this `shape`.
 ir::NodeId expand_reduction(FoldingGraph& graph, const ir::Node& node, ir::NodeId x, const ir::Shape& shape);
 
+/// log(sum(exp(shifted))), where each row's peak is 0. Adding the peak's own 1 to the sum would round small terms away.
+ir::NodeId log_of_exponentials(FoldingGraph& graph, ir::NodeId shifted, const Attributes& kept);
+
 ir::NodeId log_softmax(FoldingGraph& graph, ir::NodeId x, const Attributes& attributes);
 
 /// Softmax, the normalisations and their kin.

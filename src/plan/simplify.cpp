@@ -88,12 +88,37 @@ class Simplifier {
       return graph_.type_of(operands[0]) == node.type ? operands[0]
                                                       : graph_.converted(graph_.wide(operands[0]), node.type);
     if (const std::optional<NodeId> found = written_log_softmax(node)) return graph_.broadcast_to(*found, shape);
-    return scores_.contains(original) ? apply_to_scores(graph_, node.op, widened()) : graph_.apply(node.op, widened());
+    const std::vector<NodeId> wide = with_scalar_last(widened(), shape);
+    return scores_.contains(original) ? apply_to_scores(graph_, node.op, wide) : graph_.apply(node.op, wide);
+  }
+
+  /// Exporters compute a scale from a shape, which leaves it with an axis of 1.
+  std::vector<NodeId> with_scalar_last(std::vector<NodeId> operands, const Shape& shape) {
+    const Node& last = graph_[operands.back()];
+    if (last.op == Op::BroadcastTo && last.shape == Shape{1} && shape.size() > 1) operands.back() = last.operands[0];
+    return operands;
+  }
+
+  /// `s - log(sum(exp(s)))`, where `s` is `x - max(x)`.
+  std::optional<NodeId> expanded_log_softmax(const Node& node) {
+    const auto is = [&](NodeId id, Op op) { return fusion_.nodes[id].op == op; };
+    const auto first = [&](NodeId id) { return fusion_.nodes[id].operands[0]; };
+    const NodeId shifted = node.operands[0];
+    if (!is(shifted, Op::Subtract) || !is(node.operands[1], Op::Log)) return std::nullopt;
+    const NodeId peak = fusion_.nodes[shifted].operands[1];
+    const NodeId total = first(node.operands[1]);
+    if (!is(peak, Op::Max) || first(peak) != first(shifted) || !fusion_.nodes[peak].keepdims() || !is(total, Op::Sum) ||
+        fusion_.nodes[total].integers != fusion_.nodes[peak].integers || !is(first(total), Op::Exp) ||
+        first(first(total)) != shifted)
+      return std::nullopt;
+    const NodeId s = graph_.wide(rewritten_[shifted]);
+    return graph_.apply(Op::Subtract, {s, log_of_exponentials(graph_, s, fusion_.nodes[total].integers)});
   }
 
   /// `x - logsumexp(x)`, or the other way round. Beside a large peak, `logsumexp` alone loses the logarithm of the sum.
   std::optional<NodeId> written_log_softmax(const Node& node) {
     if (node.op != Op::Subtract) return std::nullopt;
+    if (const std::optional<NodeId> found = expanded_log_softmax(node)) return found;
     for (const std::size_t side : {0U, 1U}) {
       const std::optional<NodeId> found = aligned_logsumexp(fusion_, node.operands[1 - side]);
       if (!found) continue;

@@ -125,6 +125,21 @@ std::string Emitter::expression(const Value& value, const Vector& type, const Si
   }
 }
 
+/// Exporters write GELU so, and in a product's epilogue the tensor cores wait for it.
+std::optional<ValueId> Emitter::argument_of_one_plus_erf(const Value& sum) const {
+  if (sum.op != ir::Op::Add || sum.type != DType::F32 || !kernel_.spec().target.has_native_math() ||
+      !std::ranges::all_of(std::span(nest_.tensors).subspan(nest_.input_count), ir::is_narrow_float))
+    return std::nullopt;
+  for (const std::size_t side : {0U, 1U}) {
+    const Value& one = nest_.values[sum.operands[side]];
+    const Value& other = nest_.values[sum.operands[1 - side]];
+    if (one.kind == Kind::Constant && one.constant.real() == 1 && other.kind == Kind::Apply &&
+        ir::operation(other.op).name == "erf")
+      return other.operands[0];
+  }
+  return std::nullopt;
+}
+
 std::string Emitter::apply(const Value& value, const Vector& type, const Site& site) {
   const Vector operand_type = type.of(nest_.values[value.operands.back()].type);
   const auto operand = [&](ValueId id) { return widened(id, type.width, site); };
@@ -134,6 +149,8 @@ std::string Emitter::apply(const Value& value, const Vector& type, const Site& s
     return kernel_.functions().expand(
         "@mad($0, $1, $2)", type, {operand(term.operands[0]), operand(term.operands[1]), operand(value.operands[0])});
   }
+  if (const std::optional<ValueId> x = argument_of_one_plus_erf(value))
+    return kernel_.functions().expand("@one_plus_erf($0)", type, {operand(*x)});
   const auto operands = mapped(value.operands, operand);
   if (value.op == ir::Op::Cast) return kernel_.functions().cast(operands[0], operand_type, value.type);
   if (value.op == ir::Op::Where) return type.select(operands[0], operands[1], operands[2]);

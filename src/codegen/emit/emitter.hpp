@@ -48,6 +48,7 @@ class Emitter {
   std::vector<plan::ValueId> missing(const std::vector<plan::ValueId>& roots, const Site& site);
   std::string atom(const plan::Atom& atom, const Site& site, std::int64_t lane);
   std::string expression(const plan::Value& value, const Vector& type, const Site& site);
+  [[nodiscard]] std::optional<plan::ValueId> argument_of_one_plus_erf(const plan::Value& sum) const;
   std::string apply(const plan::Value& value, const Vector& type, const Site& site);
   std::string load(const plan::Value& value, const Vector& type, const Site& site);
   std::string positions(const plan::Index& position, const Vector& type, const Site& site);

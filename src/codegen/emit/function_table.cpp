@@ -109,6 +109,13 @@ $T far = @mad(@mad(@mad(t, 1.92113148e-4f, -0.0023124218f), t, 0.0138023458f), t
 far = @mad(@mad(@mad(far, t, -1.21643305f), t, -3.80721855f), t, -2.66841674f);
 const $T magnitude = a < 1.0f ? @mad(near, a, a) : 1.0f - @modest_exp2(far);
 return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
+    // For results in f16 or bf16. The error is absolute, and below 1e-6, as that of the sum is.
+    {"one_plus_erf", native_f32, "$T x", R"(
+const $T t = fabs(x);
+$T p = @mad(@mad(t, -0.00294410321f, 0.0295898616f), t, -0.148665428f);
+p = @mad(@mad(p, t, -0.918509424f), t, -1.62788904f);
+const $T tail = @flushing_exp2(p * t);
+return x > 0 ? 2.0f - tail : tail;)"},
     PERIODIC(sin),
     PERIODIC(cos),
     PERIODIC(tan),

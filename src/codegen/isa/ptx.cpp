@@ -81,6 +81,15 @@ std::string mma_m16n8k16(DType type, const Registers<4>& sums, const Registers<4
                      bound("r", a), bound("r", b));
 }
 
+std::string and_xor(const std::string& result, const Registers<3>& operands) {
+  return fmt::format(R"(asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"({}) : {});)", result, bound("r", operands));
+}
+
+std::string fma_pair(DType type, const std::string& result, const Registers<3>& operands) {
+  return fmt::format(R"(asm("fma.rn.{}x2 %0, %1, %2, %3;" : "=r"({}) : {});)", name_of(type), result,
+                     bound("r", operands));
+}
+
 std::string bar_warp_sync() { return R"(asm volatile("bar.warp.sync -1;" ::: "memory");)"; }
 
 }  // namespace fusion_cache::codegen::ptx

@@ -63,6 +63,10 @@ enum class Layout : std::uint8_t { AsStored, Transposed };
 std::string ldmatrix_x4(const Registers<4>& fragment, const std::string& local_address, Layout layout);
 /// Adds the product of a 16 x 16 and a 16 x 8 matrix of `type` to sums in f32.
 std::string mma_m16n8k16(DType type, const Registers<4>& sums, const Registers<4>& a, const Registers<2>& b);
+/// `(a & b) ^ c` in one instruction, which the compiler splits where both are literals.
+std::string and_xor(const std::string& result, const Registers<3>& operands);
+/// `a * b + c` in each half of a word, which holds two of `type`: f16 or bf16.
+std::string fma_pair(DType type, const std::string& result, const Registers<3>& operands);
 /// A barrier for one warp, which also orders its accesses to memory.
 std::string bar_warp_sync();
 

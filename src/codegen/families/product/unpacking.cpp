@@ -7,6 +7,7 @@
 #include "codegen/families/families.hpp"
 #include "codegen/families/product/stage.hpp"
 #include "codegen/isa/ptx.hpp"
+#include "codegen/tile/codes.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -87,6 +88,7 @@ class UnpackingProduct {
         emitter_(kernel_, spec_.nest),
         left_(left_factor(spec_)),
         right_(right_factor(spec_)),
+        codes_(Codes::of(spec_, right_.value)),
         item_(kernel_.let_word("item", "get_local_id(0)")),
         line_(kernel_.let_word("line", "{} % {} / 4", item_, kWarp)),
         tile_(kernel_, tiling_, kernel_.let_index("group", "get_group_id(0)")),
@@ -131,14 +133,28 @@ class UnpackingProduct {
                                    kernel_.size(floor_divide(spec_.domain().depth, kUnpackedRun)), kUnpackedRun),
                  counts};
     });
-    for (const Run& run : runs) {
-      for (const Site& column : weights) emitter_.load_ahead({right_.value}, pieces(column, run, kWidestVector));
+    const auto loaded = mapped(runs, [&](const Run& run) {
+      return mapped(weights, [&](const Site& column) { return start_loading(column, run); });
+    });
+    for (std::size_t r = 0; r < runs.size(); ++r) {
+      const auto b = mapped(rows, [&](const Site& row) { return copied(row, runs[r]); });
+      for (std::size_t i = 0; i < weights.size(); i += 2) {
+        const Words upper = loaded[r][i]();
+        multiply(i / 2, masked(runs[r], upper), masked(runs[r], loaded[r][i + 1]()), b);
+      }
     }
-    for (const Run& run : runs) {
-      const auto b = mapped(rows, [&](const Site& row) { return copied(row, run); });
-      for (std::size_t i = 0; i < weights.size(); i += 2)
-        multiply(i / 2, unpacked(weights[i], run), unpacked(weights[i + 1], run), b);
+  }
+
+  /// Writes the loads of a run of weights, and gives what unpacks them.
+  std::function<Words()> start_loading(const Site& column, const Run& run) {
+    if (codes_) {
+      return [this, loaded = codes_->load(emitter_, column.with(Variable::Depth, run.first, kUnpackedRun))] {
+        return codes_.value().unpack(kernel_, loaded);
+      };
     }
+    const std::vector<Site> sites = pieces(column, run, kWidestVector);
+    emitter_.load_ahead({right_.value}, sites);
+    return [this, sites] { return computed(sites); };
   }
 
   static std::vector<Site> pieces(const Site& line, const Run& run, std::int64_t width) {
@@ -147,8 +163,10 @@ class UnpackingProduct {
     });
   }
 
-  static std::string masked(const Run& run, const std::string& word) {
-    return run.counts.empty() ? word : fmt::format("({} ? {} : 0)", run.counts, word);
+  static Words masked(const Run& run, const Words& words) {
+    return run.counts.empty()
+               ? words
+               : mapped(words, [&](const std::string& word) { return fmt::format("({} ? {} : 0)", run.counts, word); });
   }
 
   Words copied(const Site& row, const Run& run) {
@@ -158,20 +176,20 @@ class UnpackingProduct {
     for (const Site& site : pieces(row, run, kChunk)) {
       const std::string bits =
           kernel_.let(chunk, "bits", "*(const global uint4*)&" + emitter_.element(value.argument, value.index, site));
-      append(words, tabulated(chunk.width, [&](std::int64_t i) { return masked(run, chunk.lane(bits, i)); }));
+      append(words, tabulated(chunk.width, [&](std::int64_t i) { return chunk.lane(bits, i); }));
     }
-    return words;
+    return masked(run, codes_ ? codes_->reorder(kernel_, words) : words);
   }
 
-  Words unpacked(const Site& column, const Run& run) {
+  Words computed(const std::vector<Site>& sites) {
     const Vector type{right_.type(spec_), kWidestVector};
     const std::string pack = pack_function(kernel_.functions(), type.type);
     Words words;
-    for (const Site& site : pieces(column, run, type.width)) {
+    for (const Site& site : sites) {
       const std::string values = emitter_.stored_value({0, right_.value, {}, false}, site);
       append(words, tabulated(type.width / 2, [&](std::int64_t i) {
-               return masked(run, kernel_.let_word("pair", "{}({}, {})", pack, type.lane(values, 2 * i),
-                                                   type.lane(values, 2 * i + 1)));
+               return kernel_.let_word("pair", "{}({}, {})", pack, type.lane(values, 2 * i),
+                                       type.lane(values, 2 * i + 1));
              }));
     }
     return words;
@@ -222,6 +240,7 @@ class UnpackingProduct {
   Emitter emitter_;
   Matrix left_;
   Matrix right_;
+  std::optional<Codes> codes_;
   std::string item_;
   std::string line_;  // the lane's row among eight, and its column
   Tile tile_;
