@@ -102,14 +102,10 @@ def published() -> dict[str, Callable[[], Example]]:
 
 def with_random_weights() -> dict[str, Callable[[], Example]]:
     text, image = tokens(12, 99), {"pixel_values": torch.randn(2, 3, 32, 32)}
-    t5 = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "vocab_size": 99}
-    swin = {"image_size": 32, "patch_size": 2, "embed_dim": 8, "depths": [2, 2], "num_heads": [2, 2], "window_size": 4}
     audio = FEW | {"conv_dim": [16] * 3, "conv_stride": [5, 2, 2], "conv_kernel": [10, 3, 3]}
     return {
         **{kind: partial(small, kind, sizes, text) for kind, sizes in SMALL_TEXT.items()},
         **{name: partial(from_timm, name, False) for name in SMALL_IMAGES},
-        "t5": partial(small, "t5", t5, text | {"decoder_input_ids": torch.randint(99, (2, 7))}),
-        "swin": partial(small, "swin", swin, image),
         "dinov2": partial(small, "dinov2", FEW | {"image_size": 48, "patch_size": 8}, image),
         "segformer": partial(small, "segformer", {"depths": [1] * 4}, {"pixel_values": torch.randn(2, 3, 64, 64)}),
         "wav2vec2": partial(small, "wav2vec2", audio, {"input_values": torch.randn(2, 800)}),

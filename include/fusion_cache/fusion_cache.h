@@ -104,6 +104,49 @@ fc_status fc_launch(fc_cache* cache, const fc_fusion* fusion, const fc_tensor* i
 /* Builds any OpenCL source through the cache. The caller releases the program. `options` may be null. */
 fc_status fc_build(fc_cache* cache, const char* source, const char* options, cl_program* program);
 
+/* ONNX models, as in onnx.hpp. For these functions, link `fusion_cache::onnx`. */
+
+typedef struct fc_model fc_model;
+
+typedef struct fc_dimension {
+  const char* name;
+  int64_t size;
+} fc_dimension;
+
+/* Set `size` to `sizeof(fc_model_options)`. */
+typedef struct fc_model_options {
+  size_t size;
+  const fc_dimension* dimensions; /* for a model that asks for sizes; they are compiled in */
+  size_t dimension_count;
+} fc_model_options;
+
+/* Copies the weights to the cache's context. `options` may be null. */
+fc_status fc_model_load(const fc_cache* cache, const char* path, const fc_model_options* options, fc_model** model);
+void fc_model_free(fc_model* model);
+/* For `fc_preload` and `fc_fusion_id`. The model owns it. */
+const fc_fusion* fc_model_fusion(const fc_model* model);
+
+typedef struct fc_port {
+  const char* name;
+  const char* type; /* such as "f32" or "i64" */
+  size_t element_bytes;
+  size_t rank;
+  const int64_t* shape; /* -1 where a launch decides */
+} fc_port;
+
+/* Null past the last one. The model owns them. */
+const fc_port* fc_model_input(const fc_model* model, size_t which);
+const fc_port* fc_model_output(const fc_model* model, size_t which);
+
+/* Fills `shape`, which has room for the rank of that output. Only the inputs' shapes are read. */
+fc_status fc_model_output_shape(const fc_model* model, const fc_tensor* inputs, size_t input_count, size_t which,
+                                int64_t* shape);
+
+/* As `fc_launch`, on any cache in the same context. */
+fc_status fc_model_launch(fc_cache* cache, const fc_model* model, const fc_tensor* inputs, size_t input_count,
+                          const fc_tensor* outputs, size_t output_count, const cl_event* wait_for, size_t wait_count,
+                          cl_event* done);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -1,21 +1,12 @@
-#include "base/collections.hpp"
-#include "base/fail.hpp"
+#include "api/c_interface.hpp"
+
 #include "base/text.hpp"
-#include "fusion_cache/cache.hpp"
-#include "fusion_cache/fusion_cache.h"
 #include "ir/number.hpp"
 
 using namespace fusion_cache;
-
-struct fc_cache {
-  Cache cache;
-};
-
-struct fc_fusion {
-  Fusion fusion;
-  std::string id = fusion.id();
-  std::vector<Fusion::Port> scalars = fusion.scalars();
-};
+using detail::guarded;
+using detail::items;
+using detail::required;
 
 namespace {
 
@@ -38,33 +29,6 @@ fc_status status_of(ErrorKind kind) {
   return FC_INTERNAL_ERROR;
 }
 
-template <class Work>
-fc_status guarded(const Work& work) noexcept {
-  try {
-    work();
-    return FC_OK;
-  } catch (const Error& error) {
-    return failed(status_of(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return failed(FC_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return failed(FC_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return failed(FC_INTERNAL_ERROR, "an unknown exception");
-  }
-}
-
-template <class T>
-T* required(T* pointer, std::string_view name) {
-  if (pointer == nullptr) refuse("'{}' is null", name);
-  return pointer;
-}
-
-template <class T>
-std::span<T> items(T* first, std::size_t count, std::string_view name) {
-  return {count == 0 ? first : required(first, name), count};
-}
-
 CacheOptions converted(const fc_options& given) {
   if (given.size < offsetof(fc_options, tune_seconds) + sizeof given.tune_seconds)
     refuse("the options' size must be sizeof(fc_options)");
@@ -84,11 +48,6 @@ CacheOptions converted(const fc_options& given) {
   return options;
 }
 
-TensorView view_of(const fc_tensor& tensor) {
-  return {tensor.buffer, items(tensor.shape, tensor.rank, "shape"), tensor.offset,
-          std::span(tensor.strides, tensor.strides != nullptr ? tensor.rank : 0)};
-}
-
 Scalar scalar_of(const fc_scalar& given, DType type) {
   if (ir::is_float(type)) return given.real;
   if (type == DType::Bool) return given.integer != 0;
@@ -104,6 +63,20 @@ auto property(const fc_cache* cache, const Get& get) {
 }
 
 }  // namespace
+
+fc_status detail::status_of_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return failed(status_of(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(FC_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return failed(FC_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return failed(FC_INTERNAL_ERROR, "an unknown exception");
+  }
+}
 
 const char* fc_last_message() { return last_message.data(); }
 
@@ -165,15 +138,14 @@ fc_status fc_launch(fc_cache* cache, const fc_fusion* fusion, const fc_tensor* i
                     const cl_event* wait_for, size_t wait_count, cl_event* done) {
   return guarded([&] {
     const std::vector<Fusion::Port>& declared = required(fusion, "fusion")->scalars;
-    LaunchOptions options{.done = done};
+    LaunchOptions options = detail::ordered_by(wait_for, wait_count, done);
     for (const fc_scalar& scalar : items(scalars, scalar_count, "scalars")) {
       const std::size_t position = options.scalars.size();
       options.scalars.push_back(scalar_of(scalar, position < declared.size() ? declared[position].type : DType::I64));
     }
-    for (cl_event event : items(wait_for, wait_count, "wait_for")) options.wait_for.push_back(event);
     required(cache, "cache")
-        ->cache.launch(fusion->fusion, mapped(items(inputs, input_count, "inputs"), view_of),
-                       mapped(items(outputs, output_count, "outputs"), view_of), options);
+        ->cache.launch(fusion->fusion, detail::views_of(inputs, input_count, "inputs"),
+                       detail::views_of(outputs, output_count, "outputs"), options);
   });
 }
 

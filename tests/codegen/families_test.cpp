@@ -4,7 +4,7 @@
 
 #include "codegen/generator.hpp"
 #include "plan/partition.hpp"
-#include "support/harness.hpp"
+#include "support/random_graph.hpp"
 
 namespace fusion_cache::test {
 namespace {
@@ -67,6 +67,12 @@ TEST_CASE("plain reductions are right along any axes") {
   check("def f(x: f32[M, N]): return softmax(x)", {6, 41}, 1, Layout::Strided);
 }
 
+TEST_CASE("sorts are right in one group and in several, and scatters and running totals with them") {
+  CHECK(check("def f(x: f32[M, N]): return argsort(x)", {3, 77}).contains("merge_sort"));
+  check("def f(x: i8[N, 2]): return argsort(x, axis=0, descending=True)", {1100}, 1);
+  check("def f(x: f32[N], i: i8[40], u: f32[40]): return put_along_axis(cumsum(x, 0), i, u, 0, 'sum')", {70}, 1);
+}
+
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("product families");
 
@@ -98,6 +104,33 @@ TEST_CASE("tensor cores are right with either factor in either layout, in batche
   check("def f(a: f16[M, K], w: f16[N, K]): return a @ transpose(w)", {4200, 72, 1300}, 2, Layout::Pitched);
   check("def f(x: bf16[M, K], a: bf16[K, N], b: bf16[K, N]): return silu(x @ a) * (x @ b)", {150, 1040, 200}, 3);
   check("def f(x: f16[M, K], a: f16[200, K], b: f16[72, K]): return x @ transpose(a), x @ transpose(b)", {50, 1040}, 3);
+}
+
+TEST_CASE("a convolution is a product that reads its windows in place, and a depthwise one is a stream") {
+  const std::string image = "def f(x: f32[B, 4, H, 7], w: f32[16, 4, 3, 3], d: f32[4, 1, 3, 3]): return ";
+  CHECK(check(image + "relu(conv2d(x, w, stride=2, padding=1))", {2, 5}, 1).contains("tiles"));
+  CHECK(!check(image + "conv2d(x, d, padding=1, groups=4)", {2, 5}, 1).contains("tiles"));
+}
+
+TEST_CASE("a CPU multiplies by weights in panels") {
+  if (skips(!queue().device().target.is_cpu, "this device is no CPU")) return;
+  CHECK(check("def f(x: f32[M, K], w: f32[3, K, 32]): return relu(x @ reshape(transpose(w, [1, 0, 2]), [K, 96]))",
+              {13, 21})
+            .contains("panels"));
+}
+
+TEST_CASE("tensor cores are right with windows, and with quantised weights in any spelling") {
+  if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
+  const std::string layer = "def f(x: f16[B, {0}, H, 19], w: f16[72, {0}, 3, 3]): return conv2d(x, w, None, {1}, 1)";
+  CHECK(check(fmt::format(fmt::runtime(layer), 64, 1), {3, 23}, 3).contains("tensor_cores"));
+  check(fmt::format(fmt::runtime(layer), 3, 2), {5, 40}, 3);
+  std::multiset<std::string> met;
+  for (const std::uint64_t seed : test_seeds(40)) {
+    const RandomGraph graph = random_quantised_product(seed);
+    INFO(graph.fusion.text());
+    met.merge(check_random_configurations(graph.fusion, graph.sizes, 1));
+  }
+  CHECK(met.count("unpacking") > 10);
 }
 
 TEST_CASE("a product with one row is a reduction") {

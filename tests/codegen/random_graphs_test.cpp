@@ -38,6 +38,9 @@ void check_pattern(RandomGraph (*draw)(std::uint64_t), std::size_t count) {
 TEST_CASE("random attention agrees with the reference") { check_pattern(random_attention, 6); }
 TEST_CASE("random products of one factor agree with the reference") { check_pattern(random_shared_products, 4); }
 TEST_CASE("random nested reductions agree with the reference") { check_pattern(random_nested_reduction, 6); }
+TEST_CASE("random layers on images agree with the reference") { check_pattern(random_layers, 4); }
+TEST_CASE("random indexing agrees with the reference") { check_pattern(random_indexing, 6); }
+TEST_CASE("random quantised products agree with the reference") { check_pattern(random_quantised_product, 3); }
 
 TEST_SUITE_END();
 

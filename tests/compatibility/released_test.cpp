@@ -3,6 +3,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "frontend/npy.hpp"
 #include "store/store.hpp"
 #include "support/workspace.hpp"
 
@@ -65,7 +66,7 @@ TEST_CASE_FIXTURE(Released, "a released cache can be shipped, embedded and warme
 }
 
 TEST_CASE("a cache that a release shipped starts with no compile, and gives what a new compile does") {
-  for (const std::string file : {"format-1.db", "format-2.db", "format-3.db"}) {
+  for (const std::string file : {"format-1.db", "format-2.db", "format-3.db", "format-4.db"}) {
     Workspace here;
     here.write("shipped.db", fixture(file));
     const auto start = [&](const Words& flags) {
@@ -89,6 +90,29 @@ TEST_CASE("a cache that a release shipped starts with no compile, and gives what
     CHECK(here.cli("warm --no-tune --cache shipped.db", other_driver()).status == 0);
     CHECK(!start({"--cache", "shipped.db"}).compiled());
     CHECK(here.json("verify --cache shipped.db")["damaged"] == 0);
+  }
+}
+
+TEST_CASE("a model keeps its ID, and a cache that a release shipped for it starts with no compile") {
+  const std::string model = std::string(kFolder) + "model.onnx";
+  CHECK(Workspace().run({"fusion-cache", "id", model}).says("MODELID"));
+  for (const std::string file : {"model-1.db", "model-3.db", "model-4.db"}) {
+    Workspace here;
+    here.write("shipped.db", fixture(file));
+    const auto start = [&](const Words& flags) {
+      Words command{"fusion-cache", "run", model, "--dim", "tokens=7"};
+      append(command, flags);
+      return here.run(command, other_driver());
+    };
+    const Ended shipped = start({"--shipped", "shipped.db", "--on-miss", "fail", "--output-dir", "stored"});
+    REQUIRE(shipped.status == 0);
+    CHECK(!shipped.compiled());
+    CHECK(start({"--output-dir", "compiled"}).compiled());
+    const auto values = [&](const std::string& name) {
+      return numbers_of(DType::F32, frontend::parse_npy(here.read(name), name).bytes);
+    };
+    const auto is_close = [](double a, double b) { return a == doctest::Approx(b).epsilon(1e-5); };
+    CHECK(std::ranges::equal(values("stored/y.npy"), values("compiled/y.npy"), is_close));
   }
 }
 

@@ -91,6 +91,31 @@ TEST_CASE("views, reductions, normalisations and products agree with finite diff
   check_against_finite_differences("grad(tanh(x @ y), 1, y)");
 }
 
+TEST_CASE("windows, scatters and running totals agree with finite differences") {
+  for (const char* expression :
+       {"conv1d(w, x[..., None], z[:, 0], padding=1)",
+        "conv2d(w[None], reshape(x[:2, :4], [2, 1, 2, 2]), stride=2, padding=2, dilation=2, groups=2)",
+        "conv_transpose1d(w, transpose(x)[:, None, :3], stride=2, padding=1, output_padding=1)",
+        "max_pool2d(w[None], 2, 1, 1)", "avg_pool1d(w, 2, ceil_mode=True)", "unfold(x, 1, 2, 1, 2, 1, y[0])",
+        "pad(x, 2, mode='reflect')", "interpolate(w, [5], mode='linear')",
+        "take_along_axis(w[0, :, :3], i - 2, axis=0)", "x[i % 3, i]", "sort(x) * y", "cumsum(x, 1)",
+        "logcumsumexp(w, 1)", "cumprod(x - where(arange(N) == 1, x, 0), 1) + cumprod(x, 0)",
+        "put_along_axis(w[0, :, :3], i - 1, w[1, :2, :3], 0)", "put_along_axis(w[0, :, :3], i, w[1, :2, :3], 0, 'sum')",
+        "put_along_axis(w[0, :, :3], i, w[1, :2, :3], 0, 'prod')",
+        "put_along_axis(w[0, :, :3], i, w[1, :2, :3], 0, 'amax')"})
+    check_against_finite_differences(expression);
+}
+
+TEST_CASE("a tape gives the gradient of a convolution and a pool") {
+  const Stream stream(cache());
+  const Tensor x = stream.tensor<float>({1, 1, 5}, std::vector<float>{1, 5, 2, 0, 3});
+  const Tensor w = stream.tensor<float>({1, 1, 2}, std::vector<float>{2, 1});
+  Tape tape;
+  const std::vector<Tensor> flows = tape.grad(sum(max_pool(conv(x, w), {2})), {x, w});
+  CHECK(flows[0].read<float>() == std::vector<float>{0, 2, 3, 1, 0});
+  CHECK(flows[1].read<float>() == std::vector<float>{7, 2});
+}
+
 TEST_CASE("a tape on tensors gives what grad gives in a fusion") {
   const Stream stream(cache());
   for (const std::string& expression : kExpressions) {

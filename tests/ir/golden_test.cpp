@@ -57,8 +57,8 @@ TEST_CASE("the planner's own operations keep their IDs, which key the tunings") 
   for (const ir::Operation& row : ir::operations()) {
     if (row.internal) internal.push_back(row.op);
   }
-  REQUIRE(internal == std::vector{ir::Op::Peak, ir::Op::ExpRest, ir::Op::BoundedMean, ir::Op::Fold, ir::Op::Product,
-                                  ir::Op::Scores, ir::Op::Attend});
+  REQUIRE(internal == std::vector{ir::Op::Stored, ir::Op::Peak, ir::Op::ExpRest, ir::Op::BoundedMean, ir::Op::Fold,
+                                  ir::Op::Product, ir::Op::Scores, ir::Op::Attend});
   ir::Graph graph;
   const ir::NodeId x = graph.tensor(DType::F32, {4, 4});
   CHECK(graph.finish({graph.add(ir::Op::Peak, {x}, {0, 1})}).descriptor.id().hex() ==
@@ -68,6 +68,7 @@ TEST_CASE("the planner's own operations keep their IDs, which key the tunings") 
   CHECK(graph.finish({graph.add(ir::Op::BoundedMean, {x}, {0, 1})}).descriptor.id().hex() ==
         "5a2cd3d1f7b7576bede57a040095d271");
   CHECK(graph.finish({graph.add(ir::Op::Product, {x, x})}).descriptor.id().hex() == "c6ddc8e9c3c3e0e16869ae29f4789402");
+  CHECK(graph.finish({graph.add(ir::Op::Stored, {x})}).descriptor.id().hex() == "935e5a93cbb9f72249f77ecfb6393eb6");
   const auto step = static_cast<std::int64_t>(ir::Op::Add);
   CHECK(graph.finish({graph.add(ir::Op::Fold, {x}, {step, 4})}).descriptor.id().hex() ==
         "cb64ba081e8b09962c0b23789bbf6078");

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the node tests of the installed `onnx` package to a folder, as ONNX's earlier releases shipped them."""
+"""Writes the node tests of the installed `onnx` package and runtime_cases.py to a folder, as ONNX once shipped them."""
 
 import sys
 import warnings
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import runtime_cases
 from onnx.backend.test.case.node import collect_testcases
 
 
@@ -19,17 +20,21 @@ def write_values(values, folder, kind):
             onnx.save_tensor(value, folder / f"{kind}_{number}.pb")
 
 
+def write_case(folder, model, inputs, outputs, tolerances):
+    data = folder / "test_data_set_0"
+    data.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    (folder / "tolerances.txt").write_text(f"{tolerances}\n")
+    write_values(inputs, data, "input")
+    write_values(outputs, data, "output")
+
+
 def main():
     warnings.simplefilter("ignore")
+    for name, parts in runtime_cases.cases().items():
+        write_case(Path(sys.argv[1], "runtime", name), *parts, "1e-4 1e-5")
     for case in collect_testcases(None):
-        folder = Path(sys.argv[1], "node", case.name)
-        data = folder / "test_data_set_0"
-        data.mkdir(parents=True, exist_ok=True)
-        onnx.save(case.model, folder / "model.onnx")
-        (folder / "tolerances.txt").write_text(f"{case.rtol} {case.atol}\n")
-        inputs, outputs = case.data_sets[0]
-        write_values(inputs, data, "input")
-        write_values(outputs, data, "output")
+        write_case(Path(sys.argv[1], "node", case.name), case.model, *case.data_sets[0], f"{case.rtol} {case.atol}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@
 namespace fusion_cache::test {
 namespace {
 
-plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes) {
+plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes, const plan::Weights& weights = {}) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   std::vector<std::string> bytes;
@@ -26,7 +26,8 @@ plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes) {
       elements.push_back(ir::load_element(&pattern[i * size_of(node.type) % pattern.size()], node.type));
   }
   const auto expected = reference::Evaluator(descriptor, sizes, {bytes.begin(), bytes.end()}).all_outputs();
-  plan::Partition cut = plan::partition(descriptor, definition->classify(sizes, true), {.shared_factors = true});
+  plan::Partition cut =
+      plan::partition(descriptor, definition->classify(sizes, true), {.shared_factors = true}, weights);
   const auto actual = interpret(cut, definition->signature(), sizes, inputs, scalars);
   for (std::size_t which = 0; which < expected.size(); ++which) {
     const DType type = descriptor.output(which).type;
@@ -82,6 +83,20 @@ TEST_CASE("shared factors and nested reductions are fused, and compute what the 
     const RandomGraph graph = seed % 4 == 0 ? random_shared_products(seed) : random_nested_reduction(seed);
     INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
     CHECK(check_plan(graph.fusion, graph.sizes).is_fused);
+  }
+}
+
+TEST_CASE("layers, indexing and quantised products compute what the reference does, with prepared weights or not") {
+  const std::array draws{random_layers, random_layers, random_indexing, random_quantised_product};
+  for (const std::uint64_t seed : test_seeds(48)) {
+    const RandomGraph graph = draws.at(seed % 4)(seed);
+    INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
+    const program::Target target{.is_cpu = seed / 4 % 2 == 0, .vector_bytes = 32};
+    // A model's narrow layers round where they are stored, which the reference does not allow for.
+    const bool has_weights = seed % 4 == 3 || (seed % 4 < 2 && graph.fusion.inputs()[0].type == DType::F32);
+    const std::size_t weights = has_weights && seed % 5 != 0 ? graph.fusion.inputs().size() - 1 : 0;
+    CHECK_NOTHROW(check_plan(graph.fusion, graph.sizes, codegen::weights_for(target, weights)));
+    CHECK_NOTHROW(CHECK(can_generate(graph, static_cast<Layout>(seed / 8 % 4), target)));
   }
 }
 

@@ -171,7 +171,16 @@ FuseValue Interpreter::apply_operator(const Expression& symbol, const std::vecto
 
 FuseValue Interpreter::subscript(const Expression& expression, const Scope& scope) {
   using Item = ir::Subscript;
-  const ir::Operand tensor = evaluate(expression.parts[0], scope).operand("what is indexed");
+  const FuseValue whole = evaluate(expression.parts[0], scope);
+  if (whole.is_list() && expression.parts.size() == 2 && expression.parts[1].kind != Kind::Slice &&
+      expression.parts[1].kind != Kind::Ellipsis) {
+    const std::vector<FuseValue> all = whole.items();
+    const std::int64_t which = evaluate(expression.parts[1], scope).integer(composer_, "the index of a list");
+    if (which < -std::ssize(all) || which >= std::ssize(all))
+      refuse("index {} is outside a list of {}", which, counted(all.size(), "item"));
+    return all[static_cast<std::size_t>(which < 0 ? which + std::ssize(all) : which)];
+  }
+  const ir::Operand tensor = whole.operand("what is indexed");
   std::vector<ir::Term> indices;
   const auto read_item = [&](const Expression& item) -> Item {
     if (item.kind == Kind::Ellipsis) return {Item::Kind::Ellipsis};
