@@ -95,7 +95,7 @@ TEST_CASE("a cache that a release shipped starts with no compile, and gives what
 
 TEST_CASE("a model keeps its ID, and a cache that a release shipped for it starts with no compile") {
   const std::string model = std::string(kFolder) + "model.onnx";
-  CHECK(Workspace().run({"fusion-cache", "id", model}).says("MODELID"));
+  CHECK(Workspace().run({"fusion-cache", "id", model}).says("cdc815512f9fc8e53df0dc5414d0e226"));
   for (const std::string file : {"model-1.db", "model-3.db", "model-4.db"}) {
     Workspace here;
     here.write("shipped.db", fixture(file));

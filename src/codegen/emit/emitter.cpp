@@ -149,8 +149,14 @@ std::string Emitter::apply(const Value& value, const Vector& type, const Site& s
     return kernel_.functions().expand(
         "@mad($0, $1, $2)", type, {operand(term.operands[0]), operand(term.operands[1]), operand(value.operands[0])});
   }
-  if (const std::optional<ValueId> x = argument_of_one_plus_erf(value))
-    return kernel_.functions().expand("@one_plus_erf($0)", type, {operand(*x)});
+  if (const std::optional<ValueId> id = argument_of_one_plus_erf(value)) {
+    const Value& x = nest_.values[*id];
+    const bool divides = x.op == ir::Op::Divide && nest_.values[x.operands[1]].kind == Kind::Constant;
+    const double divisor = divides ? nest_.values[x.operands[1]].constant.real() : 0;
+    return kernel_.functions().expand(
+        "@one_plus_erf($0)", type,
+        {divisor > 1 && divisor < 2 ? operand(x.operands[0]) + " * " + type.constant(1 / divisor) : operand(*id)});
+  }
   const auto operands = mapped(value.operands, operand);
   if (value.op == ir::Op::Cast) return kernel_.functions().cast(operands[0], operand_type, value.type);
   if (value.op == ir::Op::Where) return type.select(operands[0], operands[1], operands[2]);

@@ -123,15 +123,17 @@ bool Codes::fit(const plan::Nest& nest, ValueId steps) {
   return false;
 }
 
-Codes::Loaded Codes::load(Emitter& emitter, const Site& start) const {
+Codes::Loaded Codes::load(Emitter& emitter, const Site& start, bool once) const {
   KernelWriter& kernel = emitter.kernel();
   const Value& bytes = emitter.nest().values[bytes_];
   const Vector chunk{DType::U32, plan::kAlignedBytes / 4};
+  const std::string fetch =
+      once ? load_once_function(kernel.functions(), chunk) : load_function(kernel.functions(), chunk, true);
   Loaded run;
   for (std::int64_t i = 0; i < kUnpackedRun / in_word() / chunk.width; ++i) {
-    const std::string bits = kernel.let(
-        chunk, "codes",
-        fmt::format("((const global uint4*)&{})[{}]", emitter.element(bytes.argument, bytes.index, start), i));
+    const std::string words = fmt::format("(const global uint*)&{} + {}",
+                                          emitter.element(bytes.argument, bytes.index, start), i * chunk.width);
+    const std::string bits = kernel.let(chunk, "codes", fmt::format("{}({})", fetch, words));
     append(run.words, tabulated(chunk.width, [&](std::int64_t lane) { return chunk.lane(bits, lane); }));
   }
   const auto twice = [&](std::string_view name, const std::string& value) {

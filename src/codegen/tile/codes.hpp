@@ -21,8 +21,8 @@ class Codes {
     std::string scale;
   };
 
-  /// `start` is the site of the run's first element.
-  Loaded load(Emitter& emitter, const Site& start) const;
+  /// `start` is the site of the run's first element. With `once`, the caches drop the codes first.
+  Loaded load(Emitter& emitter, const Site& start, bool once) const;
   /// The run's weights, two to a word, in an order of their own.
   std::vector<std::string> unpack(KernelWriter& kernel, const Loaded& run) const;
   /// The other factor's run in that order, from words that hold it in its own.

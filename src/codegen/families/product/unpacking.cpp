@@ -30,31 +30,35 @@ struct UnpackingConfig {
   std::int64_t tile_n = kColumns;
   std::int64_t warps = 1;   ///< they share the depth
   std::int64_t unroll = 1;  ///< runs whose loads are in flight together
+  std::int64_t once = 0;    ///< whether the caches drop the codes first
 
   static void keys(auto& self, const auto& visit) {
     visit("tile_m", self.tile_m);
     visit("tile_n", self.tile_n);
     visit("warps", self.warps);
     visit("unroll", self.unroll);
+    visit("once", self.once);
   }
 };
 
 struct Rules {
   const KernelSpec& spec;
   TilingRules sizes{spec};
+  bool has_codes = Codes::of(spec, right_factor(spec).value).has_value();
 
   [[nodiscard]] bool is_legal(const UnpackingConfig& c) const {
     return c.warps * kWarp <= spec.target.max_group && c.warps * c.tile_m * c.tile_n * 4 <= spec.target.local_bytes / 2;
   }
   [[nodiscard]] bool is_sensible(const UnpackingConfig& c) const {
-    return (c.tile_m == kRows || c.tile_m < 2 * sizes.rows) && c.tile_n * c.unroll <= 4 * kColumns &&
+    return (c.once == 0 || has_codes) && (c.tile_m == kRows || c.tile_m < 2 * sizes.rows) &&
+           c.tile_n * c.unroll <= 4 * kColumns &&
            (c.warps * c.unroll == 1 || c.warps * c.unroll * kWarpDepth <= sizes.depth);
   }
   [[nodiscard]] double penalty(const UnpackingConfig& c) const {
     const std::int64_t down = divide_up(sizes.rows, c.tile_m);
     const std::int64_t warps = sizes.batches * down * divide_up(sizes.columns, c.tile_n) * c.warps;
     return 2 * log2_distance(down, 1) + 0.5 * log2_distance(warps, 24 * sizes.units) +
-           0.2 * log2_distance(c.unroll, 2) + 0.1 * log2_distance(c.tile_n, kColumns);
+           0.2 * log2_distance(c.unroll, 1) + 0.6 * log2_distance(c.tile_n, 2 * c.tile_m) + (c.once == 0 ? 0.1 : 0);
   }
 };
 
@@ -74,7 +78,8 @@ std::vector<Config> space(const KernelSpec& spec) {
                       enumerate<UnpackingConfig>({{&UnpackingConfig::tile_m, {8, 16, 32}},
                                                   {&UnpackingConfig::tile_n, {16, 32, 64}},
                                                   {&UnpackingConfig::warps, powers_of_two(1, 16)},
-                                                  {&UnpackingConfig::unroll, {1, 2, 4}}},
+                                                  {&UnpackingConfig::unroll, {1, 2, 4}},
+                                                  {&UnpackingConfig::once, {0, 1}}},
                                                  Rules{spec}));
 }
 
@@ -148,9 +153,8 @@ class UnpackingProduct {
   /// Writes the loads of a run of weights, and gives what unpacks them.
   std::function<Words()> start_loading(const Site& column, const Run& run) {
     if (codes_) {
-      return [this, loaded = codes_->load(emitter_, column.with(Variable::Depth, run.first, kUnpackedRun))] {
-        return codes_.value().unpack(kernel_, loaded);
-      };
+      return [this, loaded = codes_->load(emitter_, column.with(Variable::Depth, run.first, kUnpackedRun),
+                                          config_.once != 0)] { return codes_.value().unpack(kernel_, loaded); };
     }
     const std::vector<Site> sites = pieces(column, run, kWidestVector);
     emitter_.load_ahead({right_.value}, sites);
