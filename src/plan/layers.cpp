@@ -63,6 +63,8 @@ class Expander {
       return {expand_scatter(node, operand(node, 0), operand(node, 1), operand(node, 2), longest(node, 1))};
     if (ir::operation(node.op).category == ir::Category::AlongAxis && node.op != Op::ArgSort)
       return {expand_scan(node.op, operand(node, 0).as(node.type), node.axis(), longest(node, 0))};
+    if (const auto joined = joined_.find(id); joined != joined_.end()) return {joined->second};
+    if (node.op == Op::MatMul && join_projections(id)) return {joined_.at(id)};
     if (node.op == Op::MatMul && is_worth_packing(node.operands[1]))
       return {f("@", operand(node, 0), packed(operand(node, 1), weights_))};
     Permuted value = apply_permuted(node, mapped(node.operands, [&](NodeId from) { return values_[from]; }), graph_);
@@ -82,6 +84,64 @@ class Expander {
                                  [&](const Term& matrices) { return packed(matrices, weights_); });
     if (ir::is_float(node.type)) affine_.emplace(id, Affine{result, result.constant(1), result.constant(0)});
     return {result, order};
+  }
+
+  /// A constant, which may come later in the fusion than the node at hand.
+  Term early(NodeId id) {
+    if (id < values_.size()) return values_[id].in({});
+    Node node = fusion_.nodes[id];
+    node.operands = mapped(node.operands, [&](NodeId from) { return early(from).id(); });
+    return {graph_, graph_.add(std::move(node))};
+  }
+
+  [[nodiscard]] bool is_weight_or_its_transpose(NodeId id) const {
+    const Node& node = fusion_.nodes[id];
+    return is_constant_[id] && users_[id].size() == 1 &&
+           (node.op == Op::Tensor || (node.op == Op::Transpose && is_weight_or_its_transpose(node.operands[0])));
+  }
+
+  /// The node that adds a bias to a product, and that bias.
+  [[nodiscard]] std::optional<std::pair<NodeId, NodeId>> bias_of(NodeId product) const {
+    if (users_[product].size() != 1 || contains(fusion_.outputs, product)) return std::nullopt;
+    const Node& sum = fusion_.nodes[users_[product][0]];
+    const NodeId bias = sum.operands[sum.operands[0] == product ? sum.operands.size() - 1 : 0];
+    const bool fits = sum.op == Op::Add && is_constant_[bias] && fusion_.nodes[bias].op == Op::Tensor &&
+                      fusion_.nodes[bias].shape == ir::Shape{sum.shape.back()};
+    return fits ? std::optional(std::pair(users_[product][0], bias)) : std::nullopt;
+  }
+
+  /// On a CPU, an attention's queries, keys and values become one product, which saves two launches.
+  bool join_projections(NodeId first) {
+    constexpr std::size_t kProjections = 3;
+    const NodeId left = fusion_.nodes[first].operands[0];
+    std::vector<NodeId> products = users_[left];
+    std::erase_if(products, [&](NodeId id) {
+      const Node& node = fusion_.nodes[id];
+      return node.op != Op::MatMul || node.operands[0] != left || fusion_.operand(node, 1).shape.size() != 2 ||
+             !is_weight_or_its_transpose(node.operands[1]);
+    });
+    if (weights_.vector_bytes == 0 || products.size() != kProjections || products[0] != first) return false;
+    const auto matrices = mapped(products, [&](NodeId id) { return early(fusion_.nodes[id].operands[1]); });
+    const auto side_by_side = [&](const std::vector<Term>& parts) {
+      const auto axis = static_cast<std::int64_t>(parts[0].rank()) - 1;
+      return Term(graph_, graph_.add(Op::Concat, mapped(parts, std::mem_fn(&Term::id)), {axis}));
+    };
+    const Term sums = f("@", values_[left].in({}), packed(side_by_side(matrices), weights_));
+    std::vector<Term> biases;
+    for (const NodeId id : products) {
+      if (const auto bias = bias_of(id)) biases.push_back(early(bias->second));
+    }
+    std::optional<Term> biased;
+    if (biases.size() == products.size())
+      biased = (sums + side_by_side(biases).rounded().view(Op::Stored, {})).view(Op::Stored, {});
+    ir::Size start = 0;
+    for (std::size_t i = 0; i < products.size(); ++i) {
+      const ir::Size end = start + matrices[i].extent(1);
+      joined_.emplace(products[i], sums.sliced(sums.rank() - 1, start, end));
+      if (biased) joined_.emplace(bias_of(products[i]).value().first, biased->sliced(sums.rank() - 1, start, end));
+      start = end;
+    }
+    return true;
   }
 
   /// Where the node adds a constant for each channel to an affine value, or multiplies it by one.
@@ -160,6 +220,7 @@ class Expander {
   ir::Graph graph_;
   std::vector<Permuted> values_;
   std::map<NodeId, Affine> affine_;
+  std::map<NodeId, Term> joined_;  // the parts of joined projections
 };
 
 }  // namespace

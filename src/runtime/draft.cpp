@@ -186,7 +186,11 @@ Draft Draft::preferred(const Case& wanted, const opencl::Device& device, Problem
   Draft plain(wanted, device, problems, Cut::Plain);
   const double fused_ns = fused.tuned_ns(catalog);
   const double plain_ns = plain.tuned_ns(catalog);
-  return plain_ns > 0 && (fused_ns == 0 || plain_ns < fused_ns) ? plain : fused;
+  // A kernel's time on a CPU leaves out waking the driver's threads.
+  constexpr double kWakingNs = 10e3;
+  const auto more_kernels = static_cast<double>(std::ssize(plain.parts_) - std::ssize(fused.parts_));
+  const double waking_ns = device.target.is_cpu ? more_kernels * kWakingNs : 0;
+  return plain_ns > 0 && (fused_ns == 0 || plain_ns + waking_ns < fused_ns) ? plain : fused;
 }
 
 double Draft::tuned_ns(store::Catalog& catalog) const {

@@ -2,6 +2,9 @@
 // registers runs down each panel where it is. The left factor is read in place too, or a few rows of it are packed, as
 // windows are.
 
+#include <set>
+#include <utility>
+
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "codegen/emit/memory.hpp"
@@ -19,6 +22,7 @@ using plan::Variable;
 constexpr double kPenalty = -4;
 /// With more, the wait for weights is shared among so many blocks that hints only cost.
 constexpr std::int64_t kManyRows = 256;
+constexpr std::int64_t kFewBlocks = 8;
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kStepsAhead = 64;
 
@@ -171,6 +175,7 @@ class PanelsProduct {
  private:
   void walk_tile() {
     const std::string depth = kernel_.size(domain_.depth);
+    if (config_.prefetches && rules_.down(config_) == 1 && rules_.sizes.rows > block_.rows) start_fetching_next_tile();
     const auto slabs = kernel_.block("for (long depth = 0; depth < {}; depth += {})", depth, slab_);
     const std::string length = kernel_.let_index("length", "min({} - depth, {}L)", depth, slab_);
     const auto blocks = kernel_.block("for (long down = {}; down < {}; ++down)", blocks_.first, blocks_.end);
@@ -178,27 +183,47 @@ class PanelsProduct {
     const std::string home =
         is_one_slab_ ? sums_ : fmt::format("({} + (down - {}) * {})", sums_, blocks_.first, block_.rows);
     const std::string left = read_left(rows, length);
-    {
-      const auto panels = kernel_.block("for (long across = {}; across < {}; ++across)", panels_.first, panels_.end);
-      const Matrix factor = right_factor(spec_);
-      const Span columns =
-          Span::on(kernel_, domain_.columns, kernel_.let_index("left", "across * {}", block_.panel()), block_.panel());
-      const std::string right = pointers(
-          "right", factor, tabulated(block_.vectors, [&](std::int64_t j) {
-            return batch_.with(Variable::Column,
-                               columns.nearest(kernel_, std::to_string(j * block_.type.width), block_.type.width));
-          }));
-      const std::int64_t pitch = pitch_of(spec_, factor).value();
-      block_.multiply(
-          kernel_, {.left = left,
-                    .right = fmt::format("vload{}(0, {}[{{2}}] + {{1}} * {})", block_.type.width, right, pitch),
-                    .home = fmt::format("{}[{{0}}][(across - {}) * {} + {{2}}]", home, panels_.first, block_.vectors),
-                    .starts_afresh = "depth == 0",
-                    .depth = length,
-                    .each_step = config_.prefetches ? prefetches(right, pitch) : ""});
+    bool is_first = true;
+    for (const std::int64_t height : heights()) {
+      const std::string test = height == block_.rows ? "" : fmt::format("if (top + {} >= {})", height, rows.end);
+      const auto branch = kernel_.block("{}{}", std::exchange(is_first, false) ? "" : "else ", test);
+      multiply({block_.type, height, block_.vectors}, left, home, length);
     }
     const auto is_last = kernel_.only_if({is_one_slab_ ? "" : fmt::format("depth + {} >= {}", slab_, depth)});
     store_rows(rows, home);
+  }
+
+  /// The block's own, and where blocks are few, a half and a quarter of it for the last one. They are in rising order.
+  [[nodiscard]] std::set<std::int64_t> heights() const {
+    std::set<std::int64_t> all{block_.rows};
+    if (spec_.divides(block_.rows, domain_.rows)) return all;
+    const std::int64_t most = std::min(spec_.most(domain_.rows), kFewBlocks * block_.rows);
+    for (std::int64_t count = spec_.variant.least(domain_.rows); count <= most; ++count) {
+      for (const std::int64_t height : {divide_up(block_.rows, 2), divide_up(block_.rows, 4)}) {
+        if ((count - 1) % block_.rows < height) all.insert(height);
+      }
+    }
+    return all;
+  }
+
+  void multiply(const VectorBlock& block, const std::string& left, const std::string& home, const std::string& length) {
+    const auto panels = kernel_.block("for (long across = {}; across < {}; ++across)", panels_.first, panels_.end);
+    const Matrix factor = right_factor(spec_);
+    const Span columns =
+        Span::on(kernel_, domain_.columns, kernel_.let_index("left", "across * {}", block.panel()), block.panel());
+    const std::string right =
+        pointers("right", factor, tabulated(block.vectors, [&](std::int64_t j) {
+                   return batch_.with(Variable::Column,
+                                      columns.nearest(kernel_, std::to_string(j * block.type.width), block.type.width));
+                 }));
+    const std::int64_t pitch = pitch_of(spec_, factor).value();
+    block.multiply(kernel_,
+                   {.left = left,
+                    .right = fmt::format("vload{}(0, {}[{{2}}] + {{1}} * {})", block.type.width, right, pitch),
+                    .home = fmt::format("{}[{{0}}][(across - {}) * {} + {{2}}]", home, panels_.first, block.vectors),
+                    .starts_afresh = "depth == 0",
+                    .depth = length,
+                    .each_step = config_.prefetches ? prefetches(right, pitch) : ""});
   }
 
   /// An array of where the factor is at each site, at the start of the slab.
@@ -225,9 +250,28 @@ class PanelsProduct {
     return lines + "[{0}][{1}]";
   }
 
+  /// Only a tile's first block would wait for memory. So all its blocks share the fetching of the next tile's weights,
+  /// which lie after its own.
+  void start_fetching_next_tile() {
+    const plan::Value& weights = spec_.nest.values[right_factor(spec_).value];
+    const std::string column = kernel_.let_index("next", "min({} * {}, (long){})", panels_.end, block_.panel(),
+                                                 kernel_.size(domain_.columns - block_.type.width));
+    const std::string ahead = kernel_.fresh("ahead");
+    kernel_.line("const global char* {} = (const global char*)&{};", ahead,
+                 emitter_.element(weights.argument, weights.index,
+                                  batch_.with(Variable::Column, column).with(Variable::Depth, "0")));
+    const std::int64_t bytes = block_.panel() * ir::bytes_of(block_.type.type);
+    const std::int64_t blocks = divide_up(std::max<std::int64_t>(spec_.variant.least(domain_.rows), 1), block_.rows);
+    const std::int64_t hints = divide_up(bytes, kCacheLine * blocks);
+    const std::string pace =
+        kernel_.let_index("pace", "{} / ({} - {})", divide_up(bytes, hints), blocks_.end, blocks_.first);
+    for (std::int64_t i = 0; i < hints; ++i)
+      next_tile_hints_.push_back(fmt::format("{}({} += {});", prefetch_function(kernel_.functions()), ahead, pace));
+  }
+
   /// Weights come from far away, and the hardware stops reading ahead at the end of each page.
   std::string prefetches(const std::string& right, std::int64_t pitch) {
-    std::vector<std::string> hints;
+    std::vector<std::string> hints = next_tile_hints_;
     const std::int64_t each = std::max<std::int64_t>(kCacheLine / spec_.target.vector_bytes, 1);
     for (std::int64_t j = 0; j < block_.vectors; j += each)
       hints.push_back(fmt::format("{}({}[{}] + ({{1}} + {}) * {});", prefetch_function(kernel_.functions()), right, j,
@@ -263,6 +307,7 @@ class PanelsProduct {
   Site batch_;
   Span blocks_;
   Span panels_;
+  std::vector<std::string> next_tile_hints_;
 };
 
 void write(ProgramWriter& program, const PanelsConfig& config) { PanelsProduct(program, config).write(); }
