@@ -34,7 +34,9 @@ class Contest:
         self.folder, self.options = folder, options
         self.our_empty_us, self.their_empty_us = empty_kernel_us(folder), empty_graph_us()
 
-    def ours(self, selection: list[object], inputs: Tensors, exact: torch.Tensor, tolerance: float) -> tuple[float, int]:
+    def ours(
+        self, selection: list[object], inputs: Tensors, exact: torch.Tensor, tolerance: float
+    ) -> tuple[float, int]:
         cache = ["--cache", self.options.cache]
         if self.options.budget:
             call("fusion-cache", "warm", *selection, *cache, "--budget", self.options.budget)

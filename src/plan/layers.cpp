@@ -5,6 +5,7 @@
 #include "ir/attention.hpp"
 #include "plan/convolution.hpp"
 #include "plan/layouts.hpp"
+#include "plan/projections.hpp"
 #include "plan/scans.hpp"
 
 namespace fusion_cache::plan {
@@ -94,51 +95,22 @@ class Expander {
     return {graph_, graph_.add(std::move(node))};
   }
 
-  [[nodiscard]] bool is_weight_or_its_transpose(NodeId id) const {
-    const Node& node = fusion_.nodes[id];
-    return is_constant_[id] && users_[id].size() == 1 &&
-           (node.op == Op::Tensor || (node.op == Op::Transpose && is_weight_or_its_transpose(node.operands[0])));
-  }
-
-  /// The node that adds a bias to a product, and that bias.
-  [[nodiscard]] std::optional<std::pair<NodeId, NodeId>> bias_of(NodeId product) const {
-    if (users_[product].size() != 1 || contains(fusion_.outputs, product)) return std::nullopt;
-    const Node& sum = fusion_.nodes[users_[product][0]];
-    const NodeId bias = sum.operands[sum.operands[0] == product ? sum.operands.size() - 1 : 0];
-    const bool fits = sum.op == Op::Add && is_constant_[bias] && fusion_.nodes[bias].op == Op::Tensor &&
-                      fusion_.nodes[bias].shape == ir::Shape{sum.shape.back()};
-    return fits ? std::optional(std::pair(users_[product][0], bias)) : std::nullopt;
-  }
-
-  /// On a CPU, an attention's queries, keys and values become one product, which saves two launches.
+  /// On a CPU they become one product, which saves two launches. Tensor cores share a factor in a way of their own.
   bool join_projections(NodeId first) {
-    constexpr std::size_t kProjections = 3;
-    const NodeId left = fusion_.nodes[first].operands[0];
-    std::vector<NodeId> products = users_[left];
-    std::erase_if(products, [&](NodeId id) {
-      const Node& node = fusion_.nodes[id];
-      return node.op != Op::MatMul || node.operands[0] != left || fusion_.operand(node, 1).shape.size() != 2 ||
-             !is_weight_or_its_transpose(node.operands[1]);
-    });
-    if (weights_.vector_bytes == 0 || products.size() != kProjections || products[0] != first) return false;
-    const auto matrices = mapped(products, [&](NodeId id) { return early(fusion_.nodes[id].operands[1]); });
-    const auto side_by_side = [&](const std::vector<Term>& parts) {
-      const auto axis = static_cast<std::int64_t>(parts[0].rank()) - 1;
-      return Term(graph_, graph_.add(Op::Concat, mapped(parts, std::mem_fn(&Term::id)), {axis}));
+    const std::vector<Projection> parts = find_projections(fusion_, users_, is_constant_, first);
+    if (weights_.vector_bytes == 0 || parts.empty()) return false;
+    const auto side_by_side = [&](NodeId Projection::*tensor, std::int64_t axis) {
+      const auto ids = mapped(parts, [&](const Projection& part) { return early(part.*tensor).id(); });
+      return Term(graph_, graph_.add(Op::Concat, ids, {axis}));
     };
-    const Term sums = f("@", values_[left].in({}), packed(side_by_side(matrices), weights_));
-    std::vector<Term> biases;
-    for (const NodeId id : products) {
-      if (const auto bias = bias_of(id)) biases.push_back(early(bias->second));
-    }
-    std::optional<Term> biased;
-    if (biases.size() == products.size())
-      biased = (sums + side_by_side(biases).rounded().view(Op::Stored, {})).view(Op::Stored, {});
-    ir::Size start = 0;
-    for (std::size_t i = 0; i < products.size(); ++i) {
-      const ir::Size end = start + matrices[i].extent(1);
-      joined_.emplace(products[i], sums.sliced(sums.rank() - 1, start, end));
-      if (biased) joined_.emplace(bias_of(products[i]).value().first, biased->sliced(sums.rank() - 1, start, end));
+    Term all = f("@", operand(fusion_.nodes[first], 0), packed(side_by_side(&Projection::weight, 1), weights_));
+    const bool has_biases = std::ranges::all_of(parts, [](const Projection& part) { return part.sum.has_value(); });
+    if (has_biases) all = (all + side_by_side(&Projection::bias, 0).view(Op::Stored, {})).view(Op::Stored, {});
+    for (ir::Size start = 0; const Projection& part : parts) {
+      const ir::Size end = start + fusion_.nodes[part.product].shape.back();
+      // With biases, nothing but its sum uses a product.
+      for (const NodeId id : {part.product, has_biases ? *part.sum : part.product})
+        joined_.emplace(id, all.sliced(all.rank() - 1, start, end));
       start = end;
     }
     return true;

@@ -1,5 +1,7 @@
 #include "runtime/weights.hpp"
 
+#include <malloc.h>
+
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 
@@ -8,6 +10,7 @@ namespace {
 
 /// Smaller weights are never released.
 constexpr std::size_t kLargeBytes = 16 << 10;
+constexpr std::size_t kMostTrims = 32;
 
 std::vector<std::uint32_t> tensors_of(const program::Schedule& schedule) {
   std::vector<std::uint32_t> tensors;
@@ -42,14 +45,21 @@ DeviceWeights::DeviceWeights(const opencl::Queue& queue, const definition::Defin
     // Each leaves the host as it reaches the device.
     const definition::Array array = std::move(model.weights.extract(input.name).mapped());
     views_.push_back({nullptr, array.shape});
-    weights_.push_back({input.name, Hash::of(array.bytes), queue_.upload(array.bytes),
+    weights_.push_back({input.name, array.bytes.size(), Hash::of(array.bytes), queue_.upload(array.bytes),
                         array.bytes.size() < kLargeBytes || !read_again_});
+    bytes_ += array.bytes.size();
   }
   queue_.finish();
 }
 
 DeviceWeights::Weight* DeviceWeights::weight_at(std::uint32_t tensor) {
   return tensor >= first_ && tensor - first_ < weights_.size() ? &weights_[tensor - first_] : nullptr;
+}
+
+void DeviceWeights::release(Weight& weight) {
+  weight.memory = {};
+  // A CPU's buffers come from the heap, where a hole is too small for the next weight of its own size.
+  if (queue_.device().target.is_cpu && weight.bytes >= bytes_ / kMostTrims) malloc_trim(0);
 }
 
 void DeviceWeights::restore_released() {
@@ -107,7 +117,7 @@ std::vector<cl_mem> DeviceWeights::prepare(const Preparation& preparation, std::
     prepared_.merge(made);
     for (const std::uint32_t tensor : tensors) {
       if (Weight* weight = weight_at(tensor); weight != nullptr && !weight->is_kept && last_step.at(tensor) == i)
-        weight->memory = {};
+        release(*weight);
     }
   }
   std::vector<cl_mem> buffers =

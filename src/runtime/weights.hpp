@@ -43,6 +43,7 @@ class DeviceWeights {
  private:
   struct Weight {
     std::string name;
+    std::size_t bytes;
     Hash checksum;
     opencl::Memory memory;  ///< null once it is released
     bool is_kept;
@@ -52,11 +53,13 @@ class DeviceWeights {
                               const std::vector<ir::Size>& temporaries, opencl::Bindings bindings);
   /// Null for a tensor that is no weight.
   Weight* weight_at(std::uint32_t tensor);
+  void release(Weight& weight);
   /// For a plan that reads a weight in a form that no earlier one did.
   void restore_released();
 
   opencl::Queue queue_;
   std::size_t first_;
+  std::size_t bytes_ = 0;
   std::function<std::map<std::string, definition::Array>()> read_again_;
   std::vector<TensorView> views_;
 

@@ -143,6 +143,18 @@ TEST_CASE("an index out of range is clamped where it reads and dropped where it 
   CHECK(y[3] == Numbers{1, 0, 2, 3});
 }
 
+TEST_CASE("the formulas that exporters write keep their values") {
+  const Fusion guarded = fusion_of(
+      "def f(q: f32[20, 16], v: f32[20, 16]):\n  i = arange(20)\n"
+      "  p = softmax(where(i < i[:, None], q @ transpose(q), -inf))\n  return where(isnan(p), 0, p) @ v");
+  const Numbers attended = compute(guarded, {{{20, 16}, {0.5}}, {{20, 16}, {3}}}).at(0);
+  CHECK(attended.front() == 0);
+  CHECK(attended.back() == doctest::Approx(3));
+  CHECK(compute("def f(x: f32[2]): s = x - max(x, keepdims=True); return s - log(sum(exp(s), keepdims=True))",
+                {{{2}, {20, 0}}})[0][0] == doctest::Approx(-std::exp(-20)).scale(0));
+  check_against_reference(fusion_of("def f(x: f16[N]): return x * (erf(x * 3 / 1.4140625) + 1)"), {5000});
+}
+
 TEST_CASE("arguments that do not fit are refused by name") {
   for (const auto& [text, message] :
        std::vector<std::pair<std::string, const char*>>{{"conv2d(signal, w)", "must have 4 axes"},

@@ -6,9 +6,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import runtime_cases
 from onnx.backend.test.case.node import collect_testcases
+
+import onnx
 
 
 def write_values(values, folder, kind):

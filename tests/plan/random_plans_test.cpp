@@ -100,6 +100,20 @@ TEST_CASE("layers, indexing and quantised products compute what the reference do
   }
 }
 
+TEST_CASE("a model's three projections are one product on a CPU, with their biases or without") {
+  const std::string head =
+      "def f(x: f32[2, T, 8], a: f32[8, 16], b: f32[8, 8], c: f32[8, 8], p: f32[16], q: f32[8]): return ";
+  for (const char* results : {"sum(x @ a + p), sum(q + x @ transpose(b)), sum(x @ c + q)", "x @ a + p, x @ b, x @ c"}) {
+    const plan::Partition cut =
+        check_plan(fusion_of(head + results), {5}, codegen::weights_for({.is_cpu = true, .vector_bytes = 32}, 5));
+    std::ptrdiff_t products = 0;
+    for (const plan::Kernel& kernel : cut.kernels)
+      products += std::ranges::count(kernel.descriptor.nodes, ir::Op::Product, &ir::Node::op);
+    CHECK(products == 1);
+    CHECK(cut.prepared_kernels > 0);
+  }
+}
+
 TEST_CASE("every fused kernel has a default for each kind of device") {
   const auto nvidia = [](std::int32_t capability) {
     return program::Target{

@@ -110,7 +110,8 @@ struct Rules {
            0.05 * log2_distance(c.block_m, 6) + spilling + packing +
            (c.prefetches == (sizes.rows <= kManyRows) ? 0 : 0.1) + 0.1 * log2_shortfall(width, 8) +
            0.3 * log2_shortfall(height, std::min<std::int64_t>(sizes.rows, 128)) + 0.15 * log2_shortfall(tiles, 16) +
-           2 * log2_distance(divide_up(tiles, 2) * 2, tiles) + 0.1 * log2_distance(divide_up(sizes.depth, slab(c)), 1);
+           0.2 * log2_shortfall(tiles, 8) + 2 * log2_distance(divide_up(tiles, 2) * 2, tiles) +
+           0.1 * log2_distance(divide_up(sizes.depth, slab(c)), 1);
   }
 };
 
