@@ -41,7 +41,9 @@ def timings(model: Path, inputs: Mapping[str, Array], given: list[object], folde
 
     # By default it takes a thread for each physical core, where PoCL takes one for each logical one.
     sessions = [session_of(model, threads) for threads in (0, len(os.sched_getaffinity(0)))]
-    ours, *theirs = medians_in_turns(options.rounds, [our_us, *(partial(wall_us, partial(s.run, None, inputs)) for s in sessions)])
+    ours, *theirs = medians_in_turns(
+        options.rounds, [our_us, *(partial(wall_us, partial(s.run, None, inputs)) for s in sessions)]
+    )
     trivial = folder / "trivial.fuse"
     trivial.write_text("def trivial(x: f32[1]): return x\n")
     idle = ["fusion-cache", "run", trivial, *given[-2:]]

@@ -37,6 +37,7 @@ class AxisResampler {
       case Mapping::PytorchHalfPixel: return where(0 < steps, centred, 0);
       case Mapping::AlignCorners: return y * last / f("maximum", steps, 1);
       case Mapping::Asymmetric: return y / scale;
+      case Mapping::Shifted: return (y + 0.5) / scale;
       case Mapping::Crop: return to_.start * last + where(0 < steps, y / steps, 0.5) * (to_.end - to_.start) * last;
     }
     return centred;

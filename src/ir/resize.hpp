@@ -9,7 +9,15 @@ namespace fusion_cache::ir {
 struct Resampling {
   enum class Filter : std::uint8_t { Nearest, Linear, Cubic };
   /// How a position of the result maps to one of the input.
-  enum class Mapping : std::uint8_t { HalfPixel, HalfPixelSymmetric, PytorchHalfPixel, AlignCorners, Asymmetric, Crop };
+  enum class Mapping : std::uint8_t {
+    HalfPixel,
+    HalfPixelSymmetric,
+    PytorchHalfPixel,
+    AlignCorners,
+    Asymmetric,
+    Crop,
+    Shifted
+  };
   enum class Rounding : std::uint8_t { HalfDown, HalfUp, Floor, Ceil };
 
   Filter filter = Filter::Nearest;

@@ -54,11 +54,13 @@ void override_defaults(Model& model, const Given& given) {
   for (const auto& [name, array] : given.inputs) {
     if (!model.defaults.contains(name)) continue;
     Array& value = model.initializers.at(name);
-    if (array.type != value.type || array.shape.size() != value.shape.size()) {
+    // The library gives every value as a list.
+    const bool is_scalar = value.shape.empty() && array.shape == Integers{1};
+    if (array.type != value.type || (array.shape.size() != value.shape.size() && !is_scalar)) {
       refuse("input '{}' must be like its default, {}{}, but is {}{}", name, name_of(value.type),
              ir::to_string(value.shape), name_of(array.type), ir::to_string(array.shape));
     }
-    value = array;
+    value = {array.type, is_scalar ? Integers() : array.shape, array.bytes};
   }
 }
 

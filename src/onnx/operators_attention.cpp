@@ -80,10 +80,10 @@ Terms attention(const Call& c) {
   const Term v = after_past(c, 5, heads(2, "kv_num_heads"));
   Scores s(c, q, k);
   if (c.has(3)) {
-    // A mask that is shorter than the keys hides the rest.
+    // A mask that is shorter than the keys hides the rest. Before opset 24, one of length 1 broadcasts.
     const std::size_t last = axis_in(c[3].rank(), -1);
     const bool is_bool = c[3].type() == DType::Bool;
-    const Size missing = k.extent(2) - c[3].extent(last);
+    const Size missing = c.opset < 24 && c[3].extent(last) == 1 ? 0 : k.extent(2) - c[3].extent(last);
     const Term mask =
         pad(c[3], last, 0, missing.is_not_negative() ? missing : 0, c[3].constant(is_bool ? 0 : -HUGE_VAL));
     is_bool ? s.keep(mask) : static_cast<void>(s.bias = mask.as(q.type()));

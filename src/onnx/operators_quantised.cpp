@@ -34,6 +34,7 @@ Term spread(const Term& values, const Term& x, std::int64_t axis, std::int64_t b
   Shape shape = values.shape();
   if (block <= 0) {
     if (shape.size() != 1) refuse("a scale for each channel needs one axis, not {}", ir::to_string(shape));
+    if (x.extent(along) == 1) refuse("{} scales do not fit an axis of 1", shape[0].to_string());
     shape.resize(x.rank() - along, 1);
     return values.reshaped(shape);
   }
@@ -108,6 +109,35 @@ Terms qlinear_convolution(const Call& c) {
   return requantised(c, c.has(8) ? with_bias(sums, c[8]) : sums, 1, 1);
 }
 
+/// A tensor that is followed by its one scale and zero point.
+Term real_input(const Call& c, std::size_t input) {
+  const Term x = c[input].as(DType::F32);
+  return (c.has(input + 2) ? x - c[input + 2].reshaped({}).as(DType::F32) : x) * c[input + 1].reshaped({});
+}
+
+Terms quantised_result(const Call& c, const Term& y, std::size_t scale) {
+  return {saturated(y / c[scale].reshaped({}), c.has(scale + 1) ? c[scale + 1].reshaped({}) : c[0].constant(0))};
+}
+
+Terms qlinear_pool(const Call& c) {
+  const Term x = real_input(c, 0);
+  if (x.rank() < 3) refuse("its input must have a batch, channels and at least one more axis");
+  Shape shape = part_of(x.shape(), 0, 2);
+  shape.resize(x.rank(), 1);
+  return quantised_result(c, over_taps(Op::Mean, x, x.rank() - 2).reshaped(shape), 3);
+}
+
+Terms quantised_gemm(const Call& c) {
+  const auto factor = [&](std::size_t input, const char* flag) {
+    const Term x = centred(c, input, input + 2, c.flag(flag) ? 0 : 1).reshaped(c.with_rank(input, 2).shape());
+    return c.flag(flag) ? x.transposed({1, 0}) : x;
+  };
+  const Term product = f("@", factor(0, "transA"), factor(3, "transB"));
+  const Term sums = (c.has(6) ? product + c[6] : product).as(DType::F32);
+  const Term y = sums * (c[1].reshaped({}) * spread(c[4], sums, 1) * c.real("alpha", 1));
+  return c.has(7) ? quantised_result(c, y, 7) : Terms{y};
+}
+
 /// ONNX Runtime's: the weights are [N, blocks, bytes of a block], with a scale and perhaps a zero point for each block.
 Terms n_bit_product(const Call& c) {
   c.refuse_inputs({4});
@@ -151,6 +181,12 @@ Operators quantised_operators() {
           {"QuantizeLinear", quantise},
           {"com.microsoft.DequantizeLinear", dequantise},
           {"com.microsoft.MatMulNBits", n_bit_product},
+          {"com.microsoft.QGemm", quantised_gemm},
+          {"com.microsoft.QLinearAdd",
+           [](const Call& c) { return quantised_result(c, real_input(c, 0) + real_input(c, 3), 6); }},
+          {"com.microsoft.QLinearGlobalAveragePool", qlinear_pool},
+          {"com.microsoft.QLinearMul",
+           [](const Call& c) { return quantised_result(c, real_input(c, 0) * real_input(c, 3), 6); }},
           {"com.microsoft.QuantizeLinear", quantise}};
 }
 

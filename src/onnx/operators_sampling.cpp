@@ -45,7 +45,7 @@ Terms resize(const Call& c) {
   Resampling how{
       filter_of(c.text("mode")),
       chosen<Resampling::Mapping>({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                   "asymmetric", "tf_crop_and_resize"},
+                                   "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"},
                                   c.text("coordinate_transformation_mode", is_early ? "asymmetric" : "half_pixel")),
       chosen<Resampling::Rounding>({"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"},
                                    c.text("nearest_mode", is_early ? "floor" : "round_prefer_floor")),
@@ -60,19 +60,27 @@ Terms resize(const Call& c) {
   if (scales.size() + sizes.size() != named.size() || (!scales.empty() && !sizes.empty()))
     refuse("it needs either a scale or a size for each of {} axes", named.size());
   if (!roi.empty() && roi.size() != 2 * named.size()) refuse("its 'roi' needs a start and an end for each axis");
-  if (is_early && std::ranges::any_of(scales, [](double scale) { return scale < 1; }) &&
-      how.filter == Resampling::Filter::Nearest)
-    how.rounding = Resampling::Rounding::Ceil;
   std::vector<ir::ResizedAxis> axes = tabulated(named.size(), [&](std::size_t i) {
     const std::size_t axis = axis_in(x.rank(), named[i]);
     ir::ResizedAxis to =
         sizes.empty() ? ir::ResizedAxis::by_scale(x, axis, scales[i]) : ir::ResizedAxis{axis, sizes[i]};
+    // ONNX Runtime multiplies in f32, where 10 * 0.7 is 7.
+    if (const Size extent = x.extent(axis); sizes.empty() && extent.is_constant())
+      to.length = convert(ir::Number::of_real(static_cast<float>(extent.constant()) * static_cast<float>(scales[i])),
+                          DType::F64, DType::I64)
+                      .bits;
     if (!roi.empty()) std::tie(to.start, to.end) = std::pair(roi[i], roi[named.size() + i]);
     return to;
   });
   if (const std::string policy = c.text("keep_aspect_ratio_policy", "stretch"); policy != "stretch" && !sizes.empty())
     keep_aspect_ratio(axes, x, policy == "not_larger");
-  return {ir::resize(x, axes, how)};
+  if (!is_early || how.filter != Resampling::Filter::Nearest) return {ir::resize(x, axes, how)};
+  Term y = x;
+  for (const ir::ResizedAxis& to : axes) {
+    how.rounding = to.scale.value_or(1) < 1 ? Resampling::Rounding::Ceil : Resampling::Rounding::Floor;
+    y = ir::resize(y, {to}, how);
+  }
+  return {y};
 }
 
 class GridSampler {

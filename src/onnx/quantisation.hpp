@@ -8,6 +8,6 @@ namespace fusion_cache::onnx {
 ir::Term unpacked(const ir::Term& bytes, const Nibbles& nibbles);
 
 /// Whether the operator gives the same result for 4-bit inputs as for those bytes.
-inline bool takes_nibbles(std::string_view op) { return op == "DequantizeLinear" || op == "Cast"; }
+inline bool takes_nibbles(std::string_view op) { return op.ends_with("DequantizeLinear") || op == "Cast"; }
 
 }  // namespace fusion_cache::onnx

@@ -14,6 +14,12 @@ std::optional<Order> permute(ir::Node& node, Order order, const std::vector<Perm
   if (ir::is_reduction(node.op)) {
     const ir::Node original = node;
     std::transform(node.integers.begin() + 1, node.integers.end(), node.integers.begin() + 1, moved);
+    // A position counts through the reduced axes in their written order.
+    if ((node.op == Op::ArgMin || node.op == Op::ArgMax) &&
+        !std::is_sorted(node.integers.begin() + 1, node.integers.end())) {
+      node = original;
+      return std::nullopt;
+    }
     std::sort(node.integers.begin() + 1, node.integers.end());
     if (node.keepdims()) return order;
     std::erase_if(order, [&](std::int64_t axis) { return original.reduces(static_cast<std::size_t>(axis)); });

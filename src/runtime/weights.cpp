@@ -120,6 +120,10 @@ std::vector<cl_mem> DeviceWeights::prepare(const Preparation& preparation, std::
         release(*weight);
     }
   }
+  // Reading one weight again brings all the others back too.
+  for (Weight& weight : weights_) {
+    if (!weight.is_kept && weight.memory.get() != nullptr) release(weight);
+  }
   std::vector<cl_mem> buffers =
       mapped(weights_, [](const Weight& weight) { return weight.is_kept ? weight.memory.get() : nullptr; });
   append(buffers, part_of(bindings.buffers, first_temporary, bindings.buffers.size()));

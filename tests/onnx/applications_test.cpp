@@ -93,7 +93,8 @@ TEST_CASE_FIXTURE(Models, "weights are prepared once, and serve launches of ever
   launches_for(20);
   // The model holds what it needs, so the file may change under it.
   save(layer("3"), "models/m.onnx");
-  CHECK(launches_for(20) == 1);
+  // A GPU may split the depth, and merge the parts in a second kernel.
+  CHECK(launches_for(20) <= (queue().device().target.is_cpu ? 1 : 2));
   launches_for(1);
   launches_for(7);
 }

@@ -220,9 +220,9 @@ TEST_CASE_FIXTURE(Models, "outputs whose file names would be the same are all wr
 }
 
 TEST_CASE_FIXTURE(Models, "one message lists every missing operator, and a malformed model names its fault") {
-  CHECK_REFUSED(load(kRows + node("Conv", {"x"}, "a", "name: 'first'") + node("Conv", {"a"}, "b") +
+  CHECK_REFUSED(load(kRows + node("LSTM", {"x"}, "a", "name: 'first'") + node("LSTM", {"a"}, "b") +
                      node("Fancy", {"b"}, "c", "domain: 'com.example'")),
-                "2 operators that the importer lacks: Conv (node 'first'), com.example.Fancy (node 'c')");
+                "2 operators that the importer lacks: LSTM (node 'first'), com.example.Fancy (node 'c')");
   CHECK_REFUSED(load(kRows + node("Add", {"x", "ghost"}, "y")), "node 'y' (Add): 'ghost' is used before it is defined");
   CHECK_REFUSED(load(kRows + node("Add", {"x"}, "y")), "its input 1 is missing");
   CHECK_REFUSED(load(kRows + node("Relu", {"x"}, "x")), "'x' is defined twice");

@@ -21,10 +21,10 @@ def i32(values):
     return np.array(values, np.int32)
 
 
-def case(body, inputs, weights=None, outputs="y", functions=""):
+def case(body, inputs, weights=None, outputs="y", functions="", opset=21):
     ports = ", ".join(f"{TYPES[str(x.dtype)]}{list(x.shape) or ''} {name}" for name, x in inputs.items())
     results = ", ".join(f"float[] {name}" for name in outputs.split())
-    opsets = '"": 21, "com.microsoft": 1, "local": 1'
+    opsets = f'"": {opset}, "com.microsoft": 1, "local": 1'
     text = f"<ir_version: 10, opset_import: [{opsets}]> g ({ports}) => ({results}) {{ {body} }} {functions}"
     model = onnx.parser.parse_model(text)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in (weights or {}).items())
@@ -72,6 +72,27 @@ def cases():
             "y = com.microsoft.MatMulNBits<K=64, N=5, bits=8, block_size=16, accuracy_level=4>(x, w, s)",
             {"x": np.sign(reals(1, 64))},
             {"w": octets(5, 4, 16), "s": reals(5, 4) / 256},
+        ),
+        "quantised_operators": case(
+            "a = com.microsoft.QLinearAdd(x, s, z, x, t, z, u, z) m = com.microsoft.QLinearMul(a, u, z, x, s, z, u, z)"
+            " p = com.microsoft.QLinearGlobalAveragePool(m, u, z, s, z) h = Flatten(p)"
+            " y = com.microsoft.QGemm<transB=1>(h, s, z, w, each, zeros, bias)",
+            {"x": octets(2, 4, 3, 3)},
+            {name: np.array(scale, np.float32) for name, scale in {"s": 0.0113, "t": 0.0171, "u": 0.0379}.items()}
+            | {"z": np.array(120, np.uint8), "w": octets(3, 4), "each": abs(reals(3)), "zeros": octets(3)}
+            | {"bias": i32([500, -70, 9])},
+        ),
+        "resize_by_a_rounded_scale": case(
+            'y = Resize<mode="linear">(x, "", s)', {"x": reals(1, 1, 10, 10)}, {"s": np.float32([1, 1, 0.7, 1.3])}
+        ),
+        "early_resize_both_ways": case(
+            "y = Resize(x, s)", {"x": reals(1, 1, 4, 5)}, {"s": np.float32([1, 1, 2, 0.7])}, opset=10
+        ),
+        "tensorflows_resize": case(
+            'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, r, r, n)',
+            {"x": reals(1, 1, 4, 5)},
+            {"r": np.float32([]), "n": np.array([1, 1, 7, 3])},
+            opset=11,
         ),
         "skip_norm": case(
             'y, "", "", sum = com.microsoft.SkipLayerNormalization(x, skip, g, b, bias)', rows, outputs="y sum"

@@ -100,6 +100,12 @@ TEST_CASE("layers, indexing and quantised products compute what the reference do
   }
 }
 
+TEST_CASE("a position in a convolution's result counts in the written order of its axes") {
+  check_plan(fusion_of("def f(x: i32[1, 4, 5, 5], w: i32[3, 4, 1, 1]):\n"
+                       "  y = conv2d(x, w)\n  return argmax(y, axis=[1, 2, 3]), argmin(y), argmax(y, axis=[2, 3])"),
+             {});
+}
+
 TEST_CASE("a model's three projections are one product on a CPU, with their biases or without") {
   const std::string head =
       "def f(x: f32[2, T, 8], a: f32[8, 16], b: f32[8, 8], c: f32[8, 8], p: f32[16], q: f32[8]): return ";

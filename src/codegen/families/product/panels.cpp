@@ -22,6 +22,7 @@ using plan::Variable;
 constexpr double kPenalty = -4;
 /// With more, the wait for weights is shared among so many blocks that hints only cost.
 constexpr std::int64_t kManyRows = 256;
+constexpr std::int64_t kOneTileRows = 64;
 constexpr std::int64_t kFewBlocks = 8;
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kStepsAhead = 64;
@@ -90,6 +91,8 @@ struct Rules {
     const auto is_needed = [](std::int64_t count, std::int64_t least, std::int64_t most) {
       return count == least || count < 2 * most;
     };
+    // A trial finds the weights in a cache, and a model does not. So it is no judge of how to read them.
+    if (c.prefetches != (sizes.rows <= kManyRows) || (sizes.rows <= kOneTileRows && down(c) > 1)) return false;
     return VectorBlock{type, c.block_m, c.block_n}.fits(spec.target) && c.block_n <= vectors &&
            is_needed(c.block_m, 4, sizes.rows) && is_needed(c.tile_m, 1, divide_up(sizes.rows, c.block_m)) &&
            is_needed(c.tile_n, 1, divide_up(vectors, c.block_n)) && is_needed(c.tile_k, 256, sizes.depth) &&
@@ -107,8 +110,7 @@ struct Rules {
                             0.3 * log2_shortfall(32 << 10, slab(c) * c.block_m * ir::bytes_of(type.type));
     const double packing = c.packs_left ? 0.1 + 0.25 * log2_shortfall(width, std::min<std::int64_t>(vectors, 16)) : 0;
     return 0.7 * log2_shortfall(c.block_m * c.block_n, VectorBlock::registers(spec.target) * 3 / 4) + 6 * padding +
-           0.05 * log2_distance(c.block_m, 6) + spilling + packing +
-           (c.prefetches == (sizes.rows <= kManyRows) ? 0 : 0.1) + 0.1 * log2_shortfall(width, 8) +
+           0.05 * log2_distance(c.block_m, 6) + spilling + packing + 0.1 * log2_shortfall(width, 8) +
            0.3 * log2_shortfall(height, std::min<std::int64_t>(sizes.rows, 128)) + 0.15 * log2_shortfall(tiles, 16) +
            0.2 * log2_shortfall(tiles, 8) + 2 * log2_distance(divide_up(tiles, 2) * 2, tiles) +
            0.1 * log2_distance(divide_up(sizes.depth, slab(c)), 1);
