@@ -29,7 +29,8 @@ std::vector<Node> in_order(std::vector<Node> nodes) {
     }
     states[next] = State::Open;
     for (const std::string& name : reads_of(nodes[next])) {
-      if (!makers.contains(name)) continue;
+      // The lowering tells whether a node that reads its own output defines it twice.
+      if (!makers.contains(name) || makers.at(name) == next) continue;
       if (states[makers.at(name)] == State::Open)
         refuse("node '{}' needs '{}', which depends on that node", nodes[next].name, name);
       path.push_back(makers.at(name));

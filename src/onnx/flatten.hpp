@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "onnx/reader.hpp"
 
 namespace fusion_cache::onnx {

@@ -48,6 +48,7 @@ Term arranged_at_sources(const Term& value, const Arrangement& arrange) {
 
 std::vector<bool> find_constants(const ir::Descriptor& descriptor, std::size_t weights) {
   std::vector<bool> is_constant;
+  is_constant.reserve(descriptor.nodes.size());
   for (const ir::Node& node : descriptor.nodes) {
     is_constant.push_back(weights > 0 && std::ranges::all_of(node.sizes, &ir::Size::is_constant) &&
                           (!node.is_parameter() || is_constant.size() + weights >= descriptor.parameter_count) &&

@@ -110,7 +110,7 @@ std::size_t check_cases(const std::vector<fs::path>& cases, std::size_t sparsene
     } catch (const Error& error) {
       FAIL_CHECK(std::string(error.what()));
     }
-    std::fflush(stdout);
+    CHECK(std::fflush(stdout) == 0);
   }
   return accepted;
 }
