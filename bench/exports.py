@@ -116,8 +116,7 @@ def with_random_weights() -> dict[str, Callable[[], Example]]:
 def export(example: Example, file: Path) -> None:
     model, inputs = example
     auto = torch.export.Dim.AUTO
-    batch = "batch" if len(inputs) == 1 else auto
-    free = tuple({0: batch} if value.is_floating_point() else {0: auto, 1: auto} for value in inputs.values())
+    free = tuple({0: auto} if value.is_floating_point() else {0: auto, 1: auto} for value in inputs.values())
     torch.onnx.export(
         model.eval(),
         tuple(inputs.values()),
