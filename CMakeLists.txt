@@ -5,7 +5,7 @@ option(FUSION_CACHE_TESTS "Build the tests and the examples" OFF)
 option(FUSION_CACHE_BENCH "Build fusion-cache-bench" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_INSTALL "Add the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_ONNX "Build the ONNX importer, where its libraries are installed" ON)
-option(FUSION_CACHE_PRECOMPILE "Share parsed headers among files, which builds sooner and hides missing includes" OFF)
+option(FUSION_CACHE_PRECOMPILE "Compile each folder as one unit, which builds sooner and hides missing includes" OFF)
 option(FUSION_CACHE_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -23,6 +23,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 include(GNUInstallDirs)
 include(cmake/EmbedMigrations.cmake)
 include(cmake/FusionCacheEmbed.cmake)
+include(cmake/Precompile.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -51,17 +52,7 @@ target_include_directories(fusion_cache_objects PUBLIC include src ${CLBLAST_INC
 target_compile_definitions(fusion_cache_objects PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::FusionCacheOpenCL PkgConfig::Storage fmt::fmt cereal::cereal
                                                   nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-
-if(FUSION_CACHE_PRECOMPILE)
-  target_precompile_headers(fusion_cache_objects PUBLIC "${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp")
-  # The files of a folder instantiate much the same templates, so these folders are compiled as one unit each.
-  set_target_properties(fusion_cache_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(folder api build codegen/emit codegen/tile definition frontend/fuse opencl plan reference runtime store stream tune verify)
-    file(GLOB files src/${folder}/*.cpp)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endif()
+share_compilation(fusion_cache_objects cmake/precompiled.hpp)
 
 # The parts find each other by these, wherever the installation is moved.
 file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
@@ -100,6 +91,7 @@ if(FUSION_CACHE_ONNX AND Protobuf_FOUND AND ONNX_PROTO_LIBRARY)
   set_target_properties(fusion_cache_onnx_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_definitions(fusion_cache_onnx_objects PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx)
   target_link_libraries(fusion_cache_onnx_objects PUBLIC fusion_cache_objects PkgConfig::Protobuf ${ONNX_PROTO_LIBRARY})
+  share_compilation(fusion_cache_onnx_objects)
 
   add_library(fusion_cache_onnx SHARED)
   add_library(fusion_cache::onnx ALIAS fusion_cache_onnx)
@@ -118,11 +110,7 @@ add_executable(fusion-cache ${cli_sources})
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS FUSION_CACHE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(cli/models.cpp PROPERTIES COMPILE_DEFINITIONS FUSION_CACHE_HAS_ONNX=$<BOOL:${importer}>)
 target_link_libraries(fusion-cache PRIVATE fusion_cache_objects ${importer} CLI11::CLI11)
-
-if(FUSION_CACHE_PRECOMPILE)
-  # The commands then share one parse of the JSON library.
-  set_target_properties(fusion-cache PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-endif()
+share_compilation(fusion-cache)
 
 add_executable(fusion_cache::fusion-cache ALIAS fusion-cache)
 add_dependencies(fusion-cache fusion_cache_layer)

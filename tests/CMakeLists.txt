@@ -1,13 +1,14 @@
 find_package(doctest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(programs|consumer)/[^/]*$")
-add_executable(fusion-cache-tests ${sources} ../bench/search_replay.cpp)
+add_executable(fusion-cache-tests ${sources} "${PROJECT_SOURCE_DIR}/bench/search_replay.cpp")
 target_include_directories(fusion-cache-tests PRIVATE . ../bench "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(fusion-cache-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS PROJECT_FOLDER="${PROJECT_SOURCE_DIR}"
                                                       ONNX_CASES="${PROJECT_BINARY_DIR}/onnx-cases")
 # Optimising the tests costs minutes, and gains nothing.
 target_compile_options(fusion-cache-tests PRIVATE -O0)
 target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects fusion_cache_onnx_objects doctest::doctest)
+share_compilation(fusion-cache-tests ../cmake/precompiled.hpp <nlohmann/json.hpp>)
 
 # Each page's block of C++, for docs/examples_test.cpp to include.
 file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)

@@ -11,8 +11,6 @@
 namespace fusion_cache::ir {
 namespace {
 
-using Kind = Subscript::Kind;
-
 constexpr std::int64_t kPastAnyEnd = std::int64_t{1} << 48;
 
 Shape unclamped(const Shape& shape) {
@@ -21,13 +19,14 @@ Shape unclamped(const Shape& shape) {
 
 /// The items with `...` and the omitted axes at the end written out.
 std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank) {
-  const auto count = [&](Kind kind) {
+  const auto count = [&](Subscript::Kind kind) {
     return static_cast<std::size_t>(std::ranges::count(items, kind, &Subscript::kind));
   };
-  const std::size_t given = count(Kind::Range) + count(Kind::Index) + count(Kind::Tensor);
+  const std::size_t given =
+      count(Subscript::Kind::Range) + count(Subscript::Kind::Index) + count(Subscript::Kind::Tensor);
   if (given > rank) refuse("{} indices are too many for a tensor of rank {}", given, rank);
-  if (count(Kind::Ellipsis) > 1) refuse("an index can hold '...' only once");
-  auto gap = std::ranges::find(items, Kind::Ellipsis, &Subscript::kind);
+  if (count(Subscript::Kind::Ellipsis) > 1) refuse("an index can hold '...' only once");
+  auto gap = std::ranges::find(items, Subscript::Kind::Ellipsis, &Subscript::kind);
   if (gap != items.end()) gap = items.erase(gap);
   items.insert(gap, rank - given, Subscript{});
   return items;
@@ -95,10 +94,10 @@ Operand Composer::subscript(Operand value, const std::vector<Subscript>& items) 
   bool changes_rank = false;
   std::size_t axis = 0;
   for (const Subscript& item : expanded(items, node(value).shape.size())) {
-    changes_rank = changes_rank || item.kind != Kind::Range;
-    if (item.kind == Kind::NewAxis) {
+    changes_rank = changes_rank || item.kind != Subscript::Kind::Range;
+    if (item.kind == Subscript::Kind::NewAxis) {
       shape.emplace_back(1);
-    } else if (item.kind == Kind::Index) {
+    } else if (item.kind == Subscript::Kind::Index) {
       value.id = pick(value.id, axis++, item.start.value());
     } else {
       value.id = graph_.slice(value.id, axis, item.start, item.stop, item.step);
@@ -118,11 +117,12 @@ Operand Composer::gather(Operand value, const std::vector<Subscript>& items, con
   std::size_t first = 0;
   for (std::size_t axis = 0, next = 0; axis < whole.size(); ++axis) {
     // Beside a tensor, NumPy counts a single index as one too.
-    if (whole[axis].kind != Kind::Tensor && whole[axis].kind != Kind::Index) continue;
+    if (whole[axis].kind != Subscript::Kind::Tensor && whole[axis].kind != Subscript::Kind::Index) continue;
     if (indices.empty()) first = axis;
     if (axis != first + indices.size())
       refuse("indices must stand side by side where one is a tensor; transpose first");
-    indices.push_back(whole[axis].kind == Kind::Tensor ? tensors[next++] : term(literal(whole[axis].start.value())));
+    indices.push_back(whole[axis].kind == Subscript::Kind::Tensor ? tensors[next++]
+                                                                  : term(literal(whole[axis].start.value())));
     whole[axis] = {};
   }
   return {ir::gather(term(subscript(value, whole)), indices, first).id()};

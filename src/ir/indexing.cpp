@@ -1,6 +1,7 @@
 #include "ir/indexing.hpp"
 
 #include "base/fail.hpp"
+#include "ir/windows.hpp"
 
 namespace fusion_cache::ir {
 namespace {
@@ -19,12 +20,6 @@ Shape merged(const Term& x, std::size_t first, std::size_t count) {
   shape.push_back(element_count(part_of(from, first, first + count)));
   append(shape, part_of(from, first + count, from.size()));
   return shape;
-}
-
-Term with_rank(const Term& x, std::size_t rank) {
-  Shape shape = x.shape();
-  if (shape.size() < rank) shape.insert(shape.begin(), rank - shape.size(), 1);
-  return x.reshaped(shape);
 }
 
 }  // namespace
@@ -49,15 +44,14 @@ Term gather(const Term& x, const std::vector<Term>& indices, std::size_t axis) {
   std::optional<Term> flat;
   for (std::size_t i = 0; i < indices.size(); ++i) {
     const Size extent = x.extent(axis + i);
-    const Term given = from_start(indices[i], extent);
-    const Term index = f("clip", given, 0, given.size(extent - 1));
+    const Term index = folded_into(from_start(indices[i], extent), extent, Border::Edge);
     flat = flat ? *flat * index.size(extent) + index : index;
   }
   return take(table, flat.value(), axis);
 }
 
 Term scatter(const Term& x, std::size_t axis, const Term& indices, const Term& updates, std::optional<Op> join) {
-  return {x.graph(), x.graph().add(Op::Scatter, {x.id(), indices.id(), with_rank(updates, x.rank()).id()},
+  return {x.graph(), x.graph().add(Op::Scatter, {x.id(), indices.id(), updates.raised_to(x.rank()).id()},
                                    {static_cast<std::int64_t>(axis), join ? static_cast<std::int64_t>(*join) : 0})};
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "ir/indexing.hpp"
+#include "ir/windows.hpp"
 
 namespace fusion_cache::ir {
 namespace {
@@ -63,8 +64,7 @@ class AxisResampler {
   }
 
   [[nodiscard]] Term at(const Term& position) const {
-    const Term index = position.as(DType::I64);
-    return take(x_, f("clip", index, 0, index.size(extent_ - 1)), to_.axis);
+    return take(x_, folded_into(position.as(DType::I64), extent_, Border::Edge), to_.axis);
   }
 
   /// What the filter's distances are multiplied by.

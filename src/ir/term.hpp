@@ -47,6 +47,12 @@ class Term {
     return with(graph_->add(Op::Arange, {}, {}, {count})).reshaped(shape);
   }
   [[nodiscard]] Term reshaped(const Shape& to) const { return with(graph_->reshape(id_, to)); }
+  /// With leading axes of 1, as broadcasting adds them.
+  [[nodiscard]] Term raised_to(std::size_t least_rank) const {
+    Shape raised = shape();
+    if (rank() < least_rank) raised.insert(raised.begin(), least_rank - rank(), 1);
+    return reshaped(raised);
+  }
   [[nodiscard]] Term stretched(const Shape& to) const { return with(graph_->broadcast_to(id_, to)); }
   [[nodiscard]] Term as(DType other) const { return other == type() ? *this : with(graph_->cast(id_, other)); }
   /// A narrow float, as memory would hold it.
@@ -75,6 +81,11 @@ class Term {
 template <class... Operands>
 Term f(std::string_view name, const Operands&... operands) {
   return Term::call(name, {operands...});
+}
+
+inline Term concat(const std::vector<Term>& parts, std::int64_t axis) {
+  Graph& graph = parts.at(0).graph();
+  return {graph, graph.add(Op::Concat, mapped(parts, std::mem_fn(&Term::id)), {axis})};
 }
 
 }  // namespace fusion_cache::ir

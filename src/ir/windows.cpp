@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "ir/indexing.hpp"
 
 namespace fusion_cache::ir {
 namespace {
@@ -68,8 +69,7 @@ Term folded_into(const Term& position, const Size& extent, Border border) {
 Term pad(const Term& x, std::size_t axis, const Size& before, const Size& after, Border border) {
   if (before == 0 && after == 0) return x;
   const Term all = x.positions(x.extent(axis) + before + after);
-  const Term source = folded_into(all - all.size(before), x.extent(axis), border);
-  return {x.graph(), x.graph().add(Op::Take, {x.id(), source.id()}, {static_cast<std::int64_t>(axis)})};
+  return take(x, folded_into(all - all.size(before), x.extent(axis), border), axis);
 }
 
 Term conv(const Term& x, const Term& weights, const Slidings& slidings, std::int64_t groups) {

@@ -13,29 +13,6 @@ using detail::views_of;
 
 namespace {
 
-/// A port, with the memory that its C form points to.
-class OwnedPort {
- public:
-  explicit OwnedPort(const Fusion::Port& port)
-      : name_(port.name),
-        type_(name_of(port.type)),
-        shape_(
-            mapped(port.shape, [](const std::string& size) { return parse_number<std::int64_t>(size).value_or(-1); })),
-        port_{name_.c_str(), type_.c_str(), size_of(port.type), shape_.size(), shape_.data()} {}
-  OwnedPort(const OwnedPort&) = delete;
-  OwnedPort& operator=(const OwnedPort&) = delete;
-
-  [[nodiscard]] const fc_port* get() const { return &port_; }
-
- private:
-  std::string name_;
-  std::string type_;
-  std::vector<std::int64_t> shape_;
-  fc_port port_;
-};
-
-std::deque<OwnedPort> owned(const std::vector<Fusion::Port>& ports) { return {ports.begin(), ports.end()}; }
-
 OnnxOptions model_options(const fc_model_options& given) {
   if (given.size < offsetof(fc_model_options, dimension_count) + sizeof given.dimension_count)
     refuse("the options' size must be sizeof(fc_model_options)");
@@ -50,6 +27,29 @@ OnnxOptions model_options(const fc_model_options& given) {
 }  // namespace
 
 struct fc_model {
+  /// A port, with the memory that its C form points to.
+  class OwnedPort {
+   public:
+    explicit OwnedPort(const Fusion::Port& port)
+        : name_(port.name),
+          type_(name_of(port.type)),
+          shape_(mapped(port.shape,
+                        [](const std::string& size) { return parse_number<std::int64_t>(size).value_or(-1); })),
+          port_{name_.c_str(), type_.c_str(), size_of(port.type), shape_.size(), shape_.data()} {}
+    OwnedPort(const OwnedPort&) = delete;
+    OwnedPort& operator=(const OwnedPort&) = delete;
+
+    [[nodiscard]] const fc_port* get() const { return &port_; }
+
+   private:
+    std::string name_;
+    std::string type_;
+    std::vector<std::int64_t> shape_;
+    fc_port port_;
+  };
+
+  static std::deque<OwnedPort> owned(const std::vector<Fusion::Port>& ports) { return {ports.begin(), ports.end()}; }
+
   OnnxModel model;
   fc_fusion fusion{model.fusion()};
   std::deque<OwnedPort> inputs = owned(model.inputs());

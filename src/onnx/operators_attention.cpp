@@ -28,11 +28,9 @@ Term heads_joined(const Term& y) {
   return y.transposed({0, 2, 1, 3}).reshaped({y.extent(0), y.extent(2), y.extent(1) * y.extent(3)});
 }
 
-Term joined(const Terms& parts, std::int64_t axis) {
-  return {parts[0].graph(), parts[0].graph().add(Op::Concat, mapped(parts, std::mem_fn(&Term::id)), {axis})};
+Term after_past(const Call& c, std::size_t past, const Term& x) {
+  return c.has(past) ? ir::concat({c[past], x}, 2) : x;
 }
-
-Term after_past(const Call& c, std::size_t past, const Term& x) { return c.has(past) ? joined({c[past], x}, 2) : x; }
 Term by_sample(const Term& x) { return x.reshaped({element_count(x.shape()), 1, 1, 1}).as(DType::I64); }
 
 /// Each head of the keys or the values serves several of the queries.
@@ -129,8 +127,9 @@ Term rotated(const Term& x, Term cos, Term sin, bool is_interleaved) {
           .reshaped({shape[0], shape[1], shape[2], is_interleaved ? pairs : 2, is_interleaved ? 2 : pairs});
   const Term a = both.sliced(axis, 0, 1);
   const Term b = both.sliced(axis, 1, 2);
-  const Term turned = joined({cos * a - sin * b, sin * a + cos * b}, static_cast<std::int64_t>(axis)).reshaped(shape);
-  return shape == x.shape() ? turned : joined({turned, x.sliced(3, shape[3], {})}, 3);
+  const Term turned =
+      ir::concat({cos * a - sin * b, sin * a + cos * b}, static_cast<std::int64_t>(axis)).reshaped(shape);
+  return shape == x.shape() ? turned : ir::concat({turned, x.sliced(3, shape[3], {})}, 3);
 }
 
 Terms rotary_embedding(const Call& c) {

@@ -20,11 +20,11 @@ Term fields_of(const Term& bytes, int bits) {
   shape.emplace_back(1);
   const auto fields = tabulated(8 / bits, [&](int i) {
     const Term shifted = i == 0 ? bytes : f(">>", bytes, i * bits);
-    return ((i + 1) * bits == 8 ? shifted : shifted & ((1 << bits) - 1)).reshaped(shape).id();
+    return ((i + 1) * bits == 8 ? shifted : shifted & ((1 << bits) - 1)).reshaped(shape);
   });
   shape.pop_back();
   shape.back() = shape.back() * (8 / bits);
-  return Term(bytes.graph(), bytes.graph().add(Op::Concat, fields, {std::ssize(shape)})).reshaped(shape);
+  return concat(fields, std::ssize(shape)).reshaped(shape);
 }
 
 /// A scale or a zero point, lined up with `x`: one for all, one for each place on an axis, or one for each block there.
@@ -54,10 +54,12 @@ Term saturated(const Term& steps, const Term& zero) {
   return (f("round", steps) + zero.as(steps.type())).as(zero.type());
 }
 
+/// The scale or the zero point of QuantizeLinear or DequantizeLinear.
+Term parameter(const Call& c, std::size_t input) {
+  return spread(c[input], c[0], c.integer("axis", 1), c.integer("block_size", 0));
+}
+
 Terms quantise(const Call& c) {
-  const auto each = [&](std::size_t input) {
-    return spread(c[input], c[0], c.integer("axis", 1), c.integer("block_size", 0));
-  };
   const DType type = c.flag("output_dtype") ? element_type(c.integer("output_dtype"))
                      : c.has(2)             ? c[2].type()
                                             : DType::U8;
@@ -65,16 +67,13 @@ Terms quantise(const Call& c) {
   const DType precision = c.flag("precision")         ? element_type(c.integer("precision"))
                           : ir::is_float(c[1].type()) ? c[1].type()
                                                       : DType::F64;
-  const Term steps = (c[0].as(precision) / each(1).as(precision)).rounded();
-  return {saturated(steps, c.has(2) ? each(2) : c.term(c.graph.constant({0}, type)))};
+  const Term steps = (c[0].as(precision) / parameter(c, 1).as(precision)).rounded();
+  return {saturated(steps, c.has(2) ? parameter(c, 2) : c.term(c.graph.constant({0}, type)))};
 }
 
 Terms dequantise(const Call& c) {
-  const auto each = [&](std::size_t input) {
-    return spread(c[input], c[0], c.integer("axis", 1), c.integer("block_size", 0));
-  };
-  const Term steps = c.has(2) ? c[0].as(DType::F32) - each(2).as(DType::F32) : c[0].as(DType::F32);
-  return {(steps * each(1).as(DType::F32))
+  const Term steps = c.has(2) ? c[0].as(DType::F32) - parameter(c, 2).as(DType::F32) : c[0].as(DType::F32);
+  return {(steps * parameter(c, 1).as(DType::F32))
               .as(c.flag("output_dtype") ? element_type(c.integer("output_dtype")) : c[1].type())};
 }
 

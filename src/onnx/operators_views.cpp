@@ -145,7 +145,7 @@ Terms slice(const Call& c) {
   return {x.reshaped(c.plain_shape(x))};
 }
 
-Terms split(const Call& c) {
+Terms split_parts(const Call& c) {
   const std::size_t axis = axis_in(c[0].shape().size(), c.integer("axis", 0));
   const Size extent = c.plain_shape(c[0])[axis];
   const auto count = static_cast<std::int64_t>(c.output_count());
@@ -281,7 +281,7 @@ Operators view_operators() {
           {"Size", [](const Call& c) { return Terms{size_value(c, element_count(c.plain_shape(c[0])))}; }},
           {"Slice", slice},
           {"SpaceToDepth", move_blocks},
-          {"Split", split},
+          {"Split", split_parts},
           {"Squeeze", squeeze},
           {"Tile", tile},
           {"Transpose", transpose},

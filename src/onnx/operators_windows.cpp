@@ -90,6 +90,9 @@ ir::Slidings pool_slidings(const Call& c) {
   return slidings_of(c, required(c.integers("kernel_shape", SIZE_MAX), "kernel_shape"));
 }
 bool rounds_up(const Call& c) { return c.flag("ceil_mode") && !c.text("auto_pad").starts_with("SAME"); }
+ir::Slidings rounded_slidings(const Call& c) {
+  return rounds_up(c) ? mapped(pool_slidings(c), ir::rounded_up) : pool_slidings(c);
+}
 
 /// Where in the whole input each window's first greatest element is.
 Term positions_of_maxima(const Call& c, const ir::Slidings& slidings, const Term& maxima) {
@@ -113,7 +116,7 @@ Term positions_of_maxima(const Call& c, const ir::Slidings& slidings, const Term
 }
 
 Terms max_pool(const Call& c) {
-  const ir::Slidings slidings = rounds_up(c) ? mapped(pool_slidings(c), ir::rounded_up) : pool_slidings(c);
+  const ir::Slidings slidings = rounded_slidings(c);
   const Term maxima = ir::max_pool(c[0], slidings, false);
   return c.gives(1) ? Terms{maxima, positions_of_maxima(c, slidings, maxima)} : Terms{maxima};
 }
@@ -138,7 +141,7 @@ Terms lp_pool(const Call& c) {
     append(attributes, axes_from(2, powers.rank()));
     return {f("**", powers.view(Op::Sum, attributes), 1 / p)};
   }
-  const ir::Slidings slidings = rounds_up(c) ? mapped(pool_slidings(c), ir::rounded_up) : pool_slidings(c);
+  const ir::Slidings slidings = rounded_slidings(c);
   return {f("**", over_taps(Op::Sum, unfold_image(powers, slidings, powers.constant(0)), slidings.size()), 1 / p)};
 }
 

@@ -97,11 +97,11 @@ class Expander {
 
   /// On a CPU they become one product, which saves two launches. Tensor cores share a factor in a way of their own.
   bool join_projections(NodeId first) {
+    if (weights_.vector_bytes == 0) return false;
     const std::vector<Projection> parts = find_projections(fusion_, users_, is_constant_, first);
-    if (weights_.vector_bytes == 0 || parts.empty()) return false;
+    if (parts.empty()) return false;
     const auto side_by_side = [&](NodeId Projection::*tensor, std::int64_t axis) {
-      const auto ids = mapped(parts, [&](const Projection& part) { return early(part.*tensor).id(); });
-      return Term(graph_, graph_.add(Op::Concat, ids, {axis}));
+      return concat(mapped(parts, [&](const Projection& part) { return early(part.*tensor); }), axis);
     };
     Term all = f("@", operand(fusion_.nodes[first], 0), packed(side_by_side(&Projection::weight, 1), weights_));
     const bool has_biases = std::ranges::all_of(parts, [](const Projection& part) { return part.sum.has_value(); });

@@ -52,10 +52,7 @@ Order Permuted::channels_last(std::size_t rank) {
 ir::Term Permuted::in(const Order& wanted) const {
   if (wanted == order || term.rank() == 0) return term;
   const ir::Term value = term.transposed(ir::inverse_of(order));
-  if (wanted.empty()) return value;
-  ir::Shape shape = value.shape();
-  shape.insert(shape.begin(), wanted.size() - shape.size(), 1);
-  return value.reshaped(shape).transposed(wanted);
+  return wanted.empty() ? value : value.raised_to(wanted.size()).transposed(wanted);
 }
 
 Permuted apply_permuted(ir::Node node, const std::vector<Permuted>& operands, ir::Graph& graph) {

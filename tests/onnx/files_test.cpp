@@ -32,6 +32,33 @@ TEST_CASE_FIXTURE(Models, "an initializer is the default of the input with its n
   CHECK(written("y") == Numbers{5, 10, 15});
 }
 
+TEST_CASE_FIXTURE(Models, "an application replaces a scalar default") {
+  const std::string graph =
+      kRows + input("axis", 7, "") + tensor("axis", 7, "", "int64_data: 0") + node("CumSum", {"x", "axis"}, "y") + kY;
+  const Input x{{2, 2}, {1, 2, 3, 4}};
+  CHECK(launched(load(graph), x) == Numbers{1, 2, 4, 6});
+  CHECK(launched(load(graph, {.constant_inputs = {{"axis", {1}}}}), x) == Numbers{1, 3, 3, 7});
+}
+
+TEST_CASE_FIXTURE(Models, "a mask of one key is for all keys before opset 24, and then hides the others") {
+  const std::string graph =
+      input("x", 1, "dim { dim_value: 1 } dim { dim_value: 1 } dim { dim_value: 2 } dim { dim_value: 1 }") +
+      tensor("q", 1, "1, 1, 2, 1", "float_data: [0, 0]") + tensor("mask", 1, "2, 1", "float_data: [0, 0]") +
+      node("Attention", {"q", "x", "x", "mask"}, "y") + kY;
+  const Input x{{1, 1, 2, 1}, {2, 4}};
+  opset = 23;
+  CHECK(launched(load(graph), x) == Numbers{3, 3});
+  opset = 24;
+  CHECK(launched(load(graph), x) == Numbers{2, 2});
+}
+
+TEST_CASE_FIXTURE(Models, "several scales do not widen an axis of 1") {
+  CHECK_REFUSED(
+      load(input("x", 3, "dim { dim_value: 2 } dim { dim_value: 1 }") +
+           tensor("scales", 1, "3", "float_data: [1, 2, 3]") + node("DequantizeLinear", {"x", "scales"}, "y") + kY),
+      "3 scales do not fit an axis of 1");
+}
+
 TEST_CASE_FIXTURE(Models, "one warm serves a bucket where each input names the batch differently") {
   save(named("a", "unk__1") + named("b", "unk__2") + node("Add", {"a", "b"}, "y") + kY);
   json("warm model.onnx --dim unk__1=4 --dim unk__2=4 --no-tune");

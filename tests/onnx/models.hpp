@@ -6,6 +6,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
@@ -61,6 +62,15 @@ struct Models : Workspace {
   /// The first output of a model without weights.
   Numbers launched(const std::string& graph, const std::vector<Input>& inputs) {
     return compute(load(graph + kY).fusion(), inputs).at(0);
+  }
+  /// The output of a model from one `f32` tensor to another.
+  Numbers launched(const OnnxModel& model, const Input& x) {
+    const Sizes shape = model.output_shapes({x.shape}).at(0);
+    const std::int64_t bytes = std::reduce(shape.begin(), shape.end(), std::int64_t{4}, std::multiplies());
+    const opencl::Memory given = queue().upload(bytes_of(DType::F32, x.values));
+    const opencl::Memory y = queue().allocate(bytes);
+    model.launch(cache(), {{given.get(), x.shape}}, {{y.get(), shape}});
+    return numbers_of(DType::F32, queue().read(y.get(), 0, bytes));
   }
   std::string save(const std::string& graph, const std::string& name = "model.onnx") {
     ::onnx::ModelProto model;

@@ -8,12 +8,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kText = "def f(x: f32[64]): return x + 1";
+constexpr const char* kAddOne = "def f(x: f32[64]): return x + 1";
 
 struct Paths : Workspace {
-  Paths() { write("f.fuse", kText); }
+  Paths() { write("f.fuse", kAddOne); }
 
-  static void launch(Cache& through, const std::string& text = kText) {
+  static void launch(Cache& through, const std::string& text = kAddOne) {
     CHECK(compute(fusion_of(text), {{{64}, {2}}}, through).at(0).size() == 64);
   }
 
@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(Paths, "a negative cap erases nothing") {
 TEST_CASE_FIXTURE(Paths, "a launch after a warm does not wait for a lock as long as the warm would") {
   std::string warnings;
   Cache opened(queue().get(), {.path = *this / "cache.db", .log = [&](std::string_view text) { warnings += text; }});
-  opened.warm(fusion_of(kText), {}, {});
+  opened.warm(fusion_of(kAddOne), {}, {});
   store::Database holder(*this / "cache.db", true);
   holder.run_script("BEGIN IMMEDIATE");
   const Stopwatch clock;

@@ -11,7 +11,6 @@ namespace {
 
 using ir::Number;
 using ir::Op;
-using plan::Value;
 using plan::ValueId;
 using plan::Variable;
 using Point = std::array<std::int64_t, plan::kVariableCount>;
@@ -71,36 +70,36 @@ class KernelRun {
 
   /// Keeps each value until one of its variables changes.
   Number at(ValueId id, Point point) {
-    const Value& value = nest_.values[id];
+    const plan::Value& value = nest_.values[id];
     for (std::size_t i = 0; i < point.size(); ++i) point.at(i) *= value.variables >> i & 1U;
     if (!latest_[id] || latest_[id]->first != point) latest_[id] = {point, compute(value, point)};
     return latest_[id]->second;
   }
 
-  Number compute(const Value& value, const Point& point) {
+  Number compute(const plan::Value& value, const Point& point) {
     std::array<Number, 3> x{};
     const DType from = value.operands.empty() ? value.type : nest_.values[value.operands.back()].type;
     switch (value.kind) {
-      case Value::Kind::Load:
+      case plan::Value::Kind::Load:
         return tensors_.at(kernel_.wiring.tensors[value.argument])
             .at(static_cast<std::size_t>(index(value.index, point)));
-      case Value::Kind::Scalar: return scalars_.at(kernel_.wiring.scalars[value.argument]);
-      case Value::Kind::Constant: return value.constant;
-      case Value::Kind::Size: return convert(Number{size(value.size)}, DType::I64, value.type);
-      case Value::Kind::Position: return {index(value.index, point)};
-      case Value::Kind::Inside: {
+      case plan::Value::Kind::Scalar: return scalars_.at(kernel_.wiring.scalars[value.argument]);
+      case plan::Value::Kind::Constant: return value.constant;
+      case plan::Value::Kind::Size: return convert(Number{size(value.size)}, DType::I64, value.type);
+      case plan::Value::Kind::Position: return {index(value.index, point)};
+      case plan::Value::Kind::Inside: {
         const std::int64_t position = index(value.index, point);
         return {position >= 0 && position < size(value.size) ? 1 : 0};
       }
-      case Value::Kind::Clamp: {
+      case plan::Value::Kind::Clamp: {
         const ir::Wide wanted = at(value.operands[0], point).integer(from);
         const std::int64_t extent = size(value.size);
         return Number::of_integer(std::clamp<ir::Wide>(wanted < 0 ? wanted + extent : wanted, 0, extent - 1),
                                   DType::I64);
       }
-      case Value::Kind::Reduce: return reduce(value, from, point);
-      case Value::Kind::Sort: return {sorted(value, from, point)};
-      case Value::Kind::Product: {
+      case plan::Value::Kind::Reduce: return reduce(value, from, point);
+      case plan::Value::Kind::Sort: return {sorted(value, from, point)};
+      case plan::Value::Kind::Product: {
         double sum = 0;
         std::uint64_t whole = 0;
         for (std::int64_t k = 0; k < size(nest_.domain.depth); ++k) {
@@ -112,8 +111,8 @@ class KernelRun {
         return ir::is_float(value.type) ? Number::of_real(ir::rounded(sum, value.type))
                                         : Number::of_integer(whole, value.type);
       }
-      case Value::Kind::Attend: return Number::of_real(ir::rounded(attend(value, point), value.type));
-      case Value::Kind::Apply: break;
+      case plan::Value::Kind::Attend: return Number::of_real(ir::rounded(attend(value, point), value.type));
+      case plan::Value::Kind::Apply: break;
     }
     for (std::size_t i = 0; i < value.operands.size(); ++i) x.at(i) = at(value.operands[i], point);
     if (value.op == Op::Cast) return convert(x[0], from, value.type);
@@ -121,7 +120,7 @@ class KernelRun {
     return convert(ir::compute(ir::operation(value.op), from, x[0], x[1], x[2]), value.type, value.type);
   }
 
-  std::int64_t sorted(const Value& value, DType type, const Point& point) {
+  std::int64_t sorted(const plan::Value& value, DType type, const Point& point) {
     auto& order = orders_[moved(point, Variable::Column, 0)];
     if (order.empty()) {
       order = tabulated(size(nest_.domain.columns), std::identity());
@@ -139,7 +138,7 @@ class KernelRun {
     return order.at(static_cast<std::size_t>(point.at(static_cast<std::size_t>(Variable::Column))));
   }
 
-  double attend(const Value& value, const Point& point) {
+  double attend(const plan::Value& value, const Point& point) {
     const Point row = moved(point, Variable::Column, 0);
     if (!weights_ || weights_->first != row) {
       auto scores = tabulated(size(nest_.domain.keys), [&](std::int64_t key) {
@@ -158,7 +157,7 @@ class KernelRun {
     return static_cast<ir::Weighing>(value.constant.bits) == ir::Weighing::Guarded && !(total > 0) ? 0 : sum / total;
   }
 
-  double compound_reduction(const Value& value, const Point& point) {
+  double compound_reduction(const plan::Value& value, const Point& point) {
     auto row = tabulated(size(nest_.domain.columns), [&](std::int64_t column) {
       return at(value.operands[0], moved(point, Variable::Column, column)).real();
     });
@@ -175,7 +174,7 @@ class KernelRun {
     return sum + static_cast<double>(std::ranges::count(row, 0.0) - 1);
   }
 
-  Number reduce(const Value& value, DType type, const Point& point) {
+  Number reduce(const plan::Value& value, DType type, const Point& point) {
     if (value.op == Op::BoundedMean || value.op == Op::ExpRest)
       return Number::of_real(ir::rounded(compound_reduction(value, point), type));
     static const std::map<Op, std::string_view> kSteps{

@@ -12,6 +12,10 @@ struct VectorBlock {
   std::int64_t rows;
   std::int64_t vectors;  ///< in each row
 
+  /// A whole register of these elements, as far as OpenCL has such a vector.
+  static Vector register_of(const Target& target, DType element) {
+    return {element, std::min<std::int64_t>(16, target.vector_bytes / ir::bytes_of(element))};
+  }
   /// How many registers a CPU has.
   static std::int64_t registers(const Target& target) { return target.vector_bytes >= 64 ? 32 : 16; }
   [[nodiscard]] bool fits(const Target& target) const { return rows * vectors + vectors + 1 <= registers(target); }

@@ -7,8 +7,6 @@
 namespace fusion_cache::frontend {
 namespace {
 
-using Kind = Token::Kind;
-
 constexpr std::size_t kMaxTokens = 1'000'000;
 
 // Longest first.
@@ -28,9 +26,9 @@ class Lexer {
     while (at_ < text_.size()) step();
     if (!open_brackets_.empty())
       source_.refuse_at({open_brackets_.back(), open_brackets_.back() + 1}, "this bracket is never closed");
-    if (in_statement()) emit(Kind::Newline, at_);
+    if (in_statement()) emit(Token::Kind::Newline, at_);
     indent_ = 0;
-    emit(Kind::End, at_);
+    emit(Token::Kind::End, at_);
     return std::move(tokens_);
   }
 
@@ -38,8 +36,8 @@ class Lexer {
   [[nodiscard]] char peek(std::size_t ahead = 0) const {
     return at_ + ahead < text_.size() ? text_[at_ + ahead] : '\n';
   }
-  [[nodiscard]] bool in_statement() const { return !tokens_.empty() && tokens_.back().kind != Kind::Newline; }
-  void emit(Kind kind, std::size_t begin) {
+  [[nodiscard]] bool in_statement() const { return !tokens_.empty() && tokens_.back().kind != Token::Kind::Newline; }
+  void emit(Token::Kind kind, std::size_t begin) {
     if (tokens_.size() == kMaxTokens)
       source_.refuse_at({begin, at_}, fmt::format("there can be at most {} tokens", kMaxTokens));
     tokens_.push_back({kind, {begin, at_}, indent_});
@@ -56,14 +54,14 @@ class Lexer {
     } else if (c == '\\' && peek(1) == '\n') {
       at_ += 2;
     } else if (c == '\n') {
-      if (open_brackets_.empty() && in_statement()) emit(Kind::Newline, begin);
+      if (open_brackets_.empty() && in_statement()) emit(Token::Kind::Newline, begin);
       if (!in_statement()) indent_ = 0;
       ++at_;
     } else if (c == '"' || c == '\'' || (c == 'r' && (peek(1) == '"' || peek(1) == '\''))) {
       string();
     } else if (is_letter(c)) {
       while (is_letter(peek()) || is_digit(peek())) ++at_;
-      emit(Kind::Name, begin);
+      emit(Token::Kind::Name, begin);
     } else if (is_digit(c) || (c == '.' && is_digit(peek(1)))) {
       number();
     } else {
@@ -78,7 +76,7 @@ class Lexer {
       const bool signed_exponent = !is_hex && (peek() == 'e' || peek() == 'E') && (peek(1) == '-' || peek(1) == '+');
       at_ += signed_exponent ? 2U : 1U;
     }
-    emit(Kind::Number, begin);
+    emit(Token::Kind::Number, begin);
   }
 
   void string() {
@@ -91,7 +89,7 @@ class Lexer {
         source_.refuse_at({begin, begin + 1}, "this string is never closed");
     }
     at_ += quote.size();
-    emit(Kind::String, begin);
+    emit(Token::Kind::String, begin);
   }
 
   void symbol() {
@@ -113,7 +111,7 @@ class Lexer {
       if (open_brackets_.empty()) source_.refuse_at({begin, at_}, fmt::format("'{}' closes no bracket", c));
       open_brackets_.pop_back();
     }
-    emit(Kind::Symbol, begin);
+    emit(Token::Kind::Symbol, begin);
   }
 
   const SourceText& source_;

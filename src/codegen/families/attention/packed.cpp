@@ -34,7 +34,7 @@ struct CpuDecodeConfig : AttentionTiling {
 
 /// The widest vector that can walk an axis.
 Vector vector_along(const KernelSpec& spec, const ir::Size& extent) {
-  Vector type{DType::F32, std::min<std::int64_t>(16, spec.target.vector_bytes / 4)};
+  Vector type = VectorBlock::register_of(spec.target, DType::F32);
   while (!spec.can_vectorise(extent, type.width)) type.width /= 2;
   return type;
 }

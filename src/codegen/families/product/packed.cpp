@@ -65,7 +65,7 @@ struct Rules {
 
 std::vector<Config> space(const KernelSpec& spec) {
   if (!has_one_product(spec)) return {};
-  std::int64_t width = std::min<std::int64_t>(16, spec.target.vector_bytes / ir::bytes_of(sum_type(spec)));
+  std::int64_t width = VectorBlock::register_of(spec.target, sum_type(spec)).width;
   while (!spec.can_vectorise(spec.domain().columns, width)) width /= 2;
   return enumerate<PackedConfig>({{&PackedConfig::vector, {width}},
                                   {&PackedConfig::block_m, {4, 6, 8, 12}},

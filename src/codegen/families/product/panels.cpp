@@ -22,7 +22,9 @@ using plan::Variable;
 constexpr double kPenalty = -4;
 /// With more, the wait for weights is shared among so many blocks that hints only cost.
 constexpr std::int64_t kManyRows = 256;
+/// Up to this many rows are one tile, so that each weight is fetched once.
 constexpr std::int64_t kOneTileRows = 64;
+/// With more blocks of rows, the waste in the last one is too small to be worth code of its own.
 constexpr std::int64_t kFewBlocks = 8;
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kStepsAhead = 64;
@@ -49,9 +51,7 @@ struct PanelsConfig {
   }
 };
 
-Vector register_of(const KernelSpec& spec) {
-  return {sum_type(spec), std::min<std::int64_t>(16, spec.target.vector_bytes / ir::bytes_of(sum_type(spec)))};
-}
+Vector register_of(const KernelSpec& spec) { return VectorBlock::register_of(spec.target, sum_type(spec)); }
 
 /// The elements from one step of the depth to the next, where the factor is a tensor of the sums' type.
 std::optional<std::int64_t> pitch_of(const KernelSpec& spec, const Matrix& factor) {

@@ -1,0 +1,20 @@
+# See the option FUSION_CACHE_PRECOMPILE. The files of a folder parse the same headers and instantiate much the same
+# templates, so each folder is compiled as one unit.
+function(share_compilation target)
+  if(NOT FUSION_CACHE_PRECOMPILE)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(files ${target} SOURCES)
+  # The families all use the same private names.
+  list(FILTER files EXCLUDE REGEX "/src/codegen/families/")
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties("${file}" PROPERTIES UNITY_GROUP "${group}")
+  endforeach()
+  if(ARGN)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
