@@ -9,6 +9,8 @@ target_compile_definitions(fusion-cache-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_
 target_compile_options(fusion-cache-tests PRIVATE -O0)
 target_link_libraries(fusion-cache-tests PRIVATE fusion_cache_objects fusion_cache_onnx_objects doctest::doctest)
 share_compilation(fusion-cache-tests ../cmake/precompiled.hpp <nlohmann/json.hpp>)
+# It must be the first to include doctest's header.
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Each page's block of C++, for docs/examples_test.cpp to include.
 file(GLOB pages CONFIGURE_DEPENDS ../README.md ../docs/*.md)

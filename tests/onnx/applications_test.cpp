@@ -74,22 +74,28 @@ TEST_CASE_FIXTURE(Models, "C callers load a model, learn its ports and launch it
   fc_close(opened);
 }
 
-TEST_CASE_FIXTURE(Models, "weights are prepared once, and serve launches of every size") {
-  const auto layer = [](const std::string& weight) {
+/// A loaded product whose weights are all 2, and large enough to be released once they are prepared.
+struct Layer : Models {
+  static std::string layer(const std::string& weight) {
     return input("x", 1, "dim { dim_param: 'rows' } dim { dim_value: 128 }") + filled("w", "64, 128", 8192, weight) +
            node("Relu", {"w"}, "positive") +
            node("Gemm", {"x", "positive"}, "y", attribute("transB", "i: 1 type: INT")) + kY;
-  };
-  const OnnxModel model = load(layer("2"));
-  const opencl::Memory x = queue().upload(bytes_of(DType::F32, Numbers(2560, 1)));
-  const opencl::Memory y = queue().allocate(5120);
-  const auto launches_for = [&](std::int64_t rows) {
+  }
+
+  std::size_t launches_for(std::int64_t rows) {
     const std::size_t before = cache().stats().launches;
     model.launch(cache(), {{x.get(), {rows, 128}}}, {{y.get(), {rows, 64}}});
     CHECK(numbers_of(DType::F32, queue().read(y.get(), 0, rows * 256)) ==
           Numbers(static_cast<std::size_t>(rows * 64), 256));
     return cache().stats().launches - before;
-  };
+  }
+
+  OnnxModel model = load(layer("2"));
+  opencl::Memory x = queue().upload(bytes_of(DType::F32, Numbers(2560, 1)));
+  opencl::Memory y = queue().allocate(5120);
+};
+
+TEST_CASE_FIXTURE(Layer, "weights are prepared once, and serve launches of every size") {
   launches_for(20);
   // The model holds what it needs, so the file may change under it.
   save(layer("3"), "models/m.onnx");
@@ -97,6 +103,15 @@ TEST_CASE_FIXTURE(Models, "weights are prepared once, and serve launches of ever
   CHECK(launches_for(20) <= (queue().device().target.is_cpu ? 1 : 2));
   launches_for(1);
   launches_for(7);
+}
+
+TEST_CASE_FIXTURE(Layer, "a released weight is read again, but never from a file that has changed") {
+  // With no rows, nothing reads the weight.
+  launches_for(0);
+  save(layer("3"), "models/m.onnx");
+  CHECK_REFUSED(launches_for(20), "needs the weight 'w' again, and the model's file has changed");
+  save(layer("2"), "models/m.onnx");
+  launches_for(20);
 }
 
 TEST_SUITE_END();
