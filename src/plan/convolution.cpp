@@ -1,5 +1,7 @@
 #include "plan/convolution.hpp"
 
+#include <utility>
+
 #include "plan/variant.hpp"
 
 namespace fusion_cache::plan {
@@ -23,10 +25,19 @@ Term windows_of(Term image, const ir::Slidings& slidings) {
   return image.reshaped(shape);
 }
 
+/// Moves the padding from the slidings into the image.
+Term with_border(Term image, ir::Slidings& slidings) {
+  for (std::size_t axis = 1; ir::Sliding & sliding : slidings) {
+    if (sliding.before.is_never_negative() && sliding.after.is_never_negative())
+      image = pad(image, axis, std::exchange(sliding.before, 0), std::exchange(sliding.after, 0), image.constant(0));
+    ++axis;
+  }
+  return image;
+}
+
 }  // namespace
 
-Term convolve(Term image, Term weights, const ir::Slidings& slidings, std::int64_t groups,
-              const std::function<Term(const Term&)>& arrange) {
+Term convolve(Term image, Term weights, ir::Slidings slidings, std::int64_t groups, const Weights& known) {
   const DType type = image.type();
   const std::size_t channels = image.rank() - 1;
   const Size out = weights.extent(0);
@@ -37,6 +48,8 @@ Term convolve(Term image, Term weights, const ir::Slidings& slidings, std::int64
   if (const Size in = weights.extent(1); groups == 1 && taps != 1 && in.is_constant()) {
     const std::int64_t chunk = std::min<std::int64_t>(8, kAlignedBytes / ir::bytes_of(type));
     const std::int64_t missing = (chunk - in.constant() % chunk) % chunk;
+    // That copy takes in the border too, since a CPU spends longer on testing for it than on packing such a pixel.
+    if (missing > 0 && known.vector_bytes > 0) image = with_border(image, slidings);
     if (missing > 0) image = pad(image, channels, 0, missing, image.constant(0)).view(Op::Stored, {});
     weights = pad(weights, 1, 0, missing, weights.constant(0));
   }
@@ -47,7 +60,7 @@ Term convolve(Term image, Term weights, const ir::Slidings& slidings, std::int64
   shape.push_back(out);
 
   if (groups > 1 && in == 1) {
-    const Term by_tap = arrange(weights.reshaped({out, taps}).transposed({1, 0}));
+    const Term by_tap = packed(weights.reshaped({out, taps}).transposed({1, 0}), known);
     Shape apart = windows.shape();
     apart.insert(apart.end() - 1, 1);
     const Term terms = windows.reshaped(apart) * by_tap.transposed({1, 0}).reshaped({groups, each, taps});
@@ -58,7 +71,7 @@ Term convolve(Term image, Term weights, const ir::Slidings& slidings, std::int64
   };
   const Term left = windows.reshaped({pixels, groups, in, taps}).transposed({1, 0, 3, 2});
   const Term right = weights.reshaped({groups, each, in, taps}).transposed({0, 3, 2, 1});
-  const Term product = f("@", matrices(left, pixels, taps * in), arrange(matrices(right, taps * in, each)));
+  const Term product = f("@", matrices(left, pixels, taps * in), packed(matrices(right, taps * in, each), known));
   return (groups == 1 ? product : product.transposed({1, 0, 2})).reshaped(shape);
 }
 

@@ -81,8 +81,7 @@ class Expander {
     const Node& node = fusion_.nodes[id];
     const Permuted::Order order = Permuted::channels_last(node.shape.size());
     const Term result = convolve(values_[node.operands[0]].in(order), operand(node, 1),
-                                 slidings_of(node, fusion_.operand(node, 1).shape), node.integers[0],
-                                 [&](const Term& matrices) { return packed(matrices, weights_); });
+                                 slidings_of(node, fusion_.operand(node, 1).shape), node.integers[0], weights_);
     if (ir::is_float(node.type)) affine_.emplace(id, Affine{result, result.constant(1), result.constant(0)});
     return {result, order};
   }

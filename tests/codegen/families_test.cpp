@@ -119,6 +119,19 @@ TEST_CASE("a CPU multiplies by weights in panels") {
             .contains("panels"));
 }
 
+TEST_CASE("a CPU packs windows rightly, whether a pixel is part of a vector, one vector or a run of them") {
+  if (skips(!queue().device().target.is_cpu, "this device is no CPU")) return;
+  for (const int channels : {4, 16, 64, 96}) {
+    INFO(channels, " channels");
+    CHECK(check(fmt::format("def f(x: f32[1, H, 4, {0}], w: f32[2, 3, 3, {0}, 16]):\n"
+                            "  filters = reshape(transpose(w, [0, 4, 3, 1, 2]), [32, {0}, 3, 3])\n"
+                            "  return transpose(conv2d(transpose(x, [0, 3, 1, 2]), filters, padding=1), [0, 2, 3, 1])",
+                            channels),
+                {3}, 1)
+              .contains("panels"));
+  }
+}
+
 TEST_CASE("tensor cores are right with windows, and with quantised weights in any spelling") {
   if (skips(!queue().device().target.has_mma(), "this device has no tensor cores")) return;
   const std::string layer = "def f(x: f16[B, {0}, H, 19], w: f16[72, {0}, 3, 3]): return conv2d(x, w, None, {1}, 1)";

@@ -28,6 +28,12 @@ std::string Emitter::atom(const Atom& atom, const Site& site, std::int64_t lane)
   const Lanes lanes = lanes_.of(atom, site);
   if (lanes.are_equal()) lane = 0;
   if (lane > 0 && lanes.step == 1) return fmt::format("({} + {})", this->atom(atom, site, 0), lane);
+  if (site.run) {
+    const Site whole = site.with_lanes(site.along, site.run->length, site.run->start, true);
+    const Lanes in_run = lanes_.of(atom, whole);
+    if (in_run.are_equal()) return this->atom(atom, whole, 0);
+    if (in_run.step == 1) return fmt::format("({} + {})", this->atom(atom, whole, 0), site.run->offset);
+  }
   if (atom.kind == Atom::Kind::Variable) return site[static_cast<plan::Variable>(atom.number)].name;
   if (atom.kind == Atom::Kind::Lookup) {
     const Vector type{DType::I64, lanes_.width_of(atom.number, site)};

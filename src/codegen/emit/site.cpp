@@ -8,6 +8,7 @@ using plan::Value;
 Site Site::with(plan::Variable variable, std::string name, std::int64_t alignment) const {
   Site site = *this;
   site.bindings.at(static_cast<std::size_t>(variable)) = {std::move(name), alignment};
+  if (variable == along) site.run.reset();
   return site;
 }
 
@@ -15,6 +16,7 @@ Site Site::with_lanes(plan::Variable variable, std::int64_t lanes, std::string n
   Site site = with(variable, std::move(name), is_aligned ? lanes : 1);
   site.along = variable;
   site.width = lanes;
+  site.run.reset();
   return site;
 }
 

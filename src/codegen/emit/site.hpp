@@ -13,9 +13,17 @@ struct Site {
     std::int64_t alignment = 1;  ///< a power of two that divides it
   };
 
+  /// A longer run of values, of which the lanes are a piece. Its pieces share their index arithmetic.
+  struct Run {
+    std::string start;  ///< a multiple of the length
+    std::int64_t length = 0;
+    std::string offset;  ///< of the piece
+  };
+
   std::array<Binding, plan::kVariableCount> bindings = {};
   plan::Variable along = plan::Variable::Column;
   std::int64_t width = 1;
+  std::optional<Run> run = {};
 
   [[nodiscard]] const Binding& operator[](plan::Variable variable) const {
     return bindings.at(static_cast<std::size_t>(variable));

@@ -78,22 +78,55 @@ void Panels::prefetch_below(const Site& site) {
 
 namespace {
 
-void copy_lines(Emitter& emitter, const Matrix& matrix, const std::vector<std::pair<Site, std::string>>& lines,
-                const std::string& first, const std::string& length, std::int64_t width) {
+using Line = std::pair<Site, std::string>;
+
+void copy_vector(Emitter& emitter, const Matrix& matrix, const Site& site, const std::string& target) {
+  const std::string value = emitter.full_value(matrix.value, site);
+  site.width == 1 ? emitter.kernel().line("{} = {};", target, value)
+                  : emitter.kernel().line("vstore{}({}, 0, &{});", site.width, value, target);
+}
+
+void copy_lines(Emitter& emitter, const Matrix& matrix, const std::vector<Line>& lines, const std::string& first,
+                const std::string& length, std::int64_t width) {
   KernelWriter& kernel = emitter.kernel();
   const std::string k = kernel.declare({DType::I64}, "k", " = 0");
   const auto copy = [&](std::int64_t lanes) {
     const auto loop = kernel.rolled("for (; {0} + {1} <= {2}; {0} += {1})", k, lanes, length);
     const std::string position = kernel.let_index("position", "{} + {}", first, k);
-    for (const auto& [row, line] : lines) {
-      const std::string value =
-          emitter.full_value(matrix.value, row.with_lanes(matrix.inner.variable, lanes, position, true));
-      lanes == 1 ? kernel.line("{}[{}] = {};", line, k, value)
-                 : kernel.line("vstore{}({}, 0, &{}[{}]);", lanes, value, line, k);
-    }
+    for (const auto& [row, line] : lines)
+      copy_vector(emitter, matrix, row.with_lanes(matrix.inner.variable, lanes, position, true),
+                  fmt::format("{}[{}]", line, k));
   };
   copy(width);
   if (!kernel.spec().divides(width, matrix.inner.extent)) copy(1);
+}
+
+/// The vectors of a run share one address, and one test of whether they lie in the padding.
+void copy_runs(Emitter& emitter, const Matrix& matrix, const std::vector<Line>& lines, const std::string& first,
+               const std::string& length, std::int64_t width, std::int64_t run) {
+  KernelWriter& kernel = emitter.kernel();
+  const std::string k = kernel.fresh("k");
+  const auto runs = kernel.rolled("for (long {0} = 0; {0} < {1}; {0} += {2})", k, length, run);
+  const std::string start = kernel.let_index("start", "{} + {}", first, k);
+  for (const Line& line : lines) {
+    kernel.unroll("piece", run / width, [&](const std::string& piece) {
+      const std::string offset = kernel.let_index("offset", "{} * {}", piece, width);
+      Site site = line.first.with_lanes(matrix.inner.variable, width,
+                                        kernel.let_index("position", "{} + {}", start, offset), true);
+      site.run = {start, run, offset};
+      copy_vector(emitter, matrix, site, fmt::format("{}[{} + {}]", line.second, k, offset));
+    });
+  }
+}
+
+/// The most elements of a row, up to `limit`, that always lie side by side in memory.
+std::int64_t regular_run(Emitter& emitter, const Matrix& matrix, std::int64_t limit) {
+  const auto is_regular = [&](plan::ValueId id) {
+    const Site site = Site().with_lanes(matrix.inner.variable, limit, "", true);
+    return emitter.lanes().of(emitter.nest().values[id].index, site).step.has_value();
+  };
+  while (limit > 1 && !std::ranges::all_of(emitter.nest().needed_for({matrix.value}), is_regular)) limit /= 2;
+  return limit;
 }
 
 }  // namespace
@@ -104,16 +137,13 @@ void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const st
 }
 
 void pack_lines(Emitter& emitter, const Matrix& matrix, const std::vector<Site>& rows, const std::string& first,
-                const std::string& length, std::int64_t width, const std::string& lines) {
-  const auto is_regular = [&](plan::ValueId id) {
-    const Site site = Site().with_lanes(matrix.inner.variable, width, "", true);
-    return emitter.lanes().of(emitter.nest().values[id].index, site).step.has_value();
-  };
-  while (width > 1 && !std::ranges::all_of(emitter.nest().needed_for({matrix.value}), is_regular)) width /= 2;
+                const std::string& length, std::int64_t width, std::int64_t longest_run, const std::string& lines) {
   for (const Site& row : rows) emitter.hoist({matrix.value}, row);
-  copy_lines(emitter, matrix,
-             tabulated(rows.size(), [&](std::size_t i) { return std::pair(rows[i], fmt::format("{}[{}]", lines, i)); }),
-             first, length, width);
+  const auto each =
+      tabulated(rows.size(), [&](std::size_t i) { return Line(rows[i], fmt::format("{}[{}]", lines, i)); });
+  const std::int64_t run = regular_run(emitter, matrix, longest_run);
+  run > width ? copy_runs(emitter, matrix, each, first, length, width, run)
+              : copy_lines(emitter, matrix, each, first, length, run);
 }
 
 }  // namespace fusion_cache::codegen

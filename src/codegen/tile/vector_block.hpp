@@ -65,7 +65,8 @@ void pack_line(Emitter& emitter, const Matrix& matrix, const Site& row, const st
 
 /// The same for several rows, into `lines[row]`. They share what is worked out for a place on the inner axis, which for
 /// windows is most of the work. The vectors are the widest, up to `width`, that lie side by side in memory.
+/// `longest_run` is at least `width`. Where it is more, it divides `first` and `length`.
 void pack_lines(Emitter& emitter, const Matrix& matrix, const std::vector<Site>& rows, const std::string& first,
-                const std::string& length, std::int64_t width, const std::string& lines);
+                const std::string& length, std::int64_t width, std::int64_t longest_run, const std::string& lines);
 
 }  // namespace fusion_cache::codegen

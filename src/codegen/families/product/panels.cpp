@@ -26,6 +26,7 @@ constexpr std::int64_t kManyRows = 256;
 constexpr std::int64_t kOneTileRows = 64;
 /// With more blocks of rows, the waste in the last one is too small to be worth code of its own.
 constexpr std::int64_t kFewBlocks = 8;
+constexpr std::int64_t kLongestRun = 64;
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kStepsAhead = 64;
 
@@ -77,9 +78,14 @@ struct Rules {
   std::int64_t vectors = sizes.columns / type.width;
   bool is_left_plain = pitch_of(spec, left_factor(spec)) == 1;
 
-  /// Slabs are equal, and whole vectors deep.
+  /// What is packed at a time: a vector, or several where they divide the depth.
+  [[nodiscard]] std::int64_t run() const {
+    const std::int64_t most = is_left_plain ? type.width : kLongestRun;
+    return std::clamp(spec.variant.alignment(spec.domain().depth), type.width, most);
+  }
+  /// Slabs are equal, and whole runs deep.
   [[nodiscard]] std::int64_t slab(const PanelsConfig& c) const {
-    return divide_up(sizes.depth, divide_up(sizes.depth, c.tile_k) * type.width) * type.width;
+    return divide_up(sizes.depth, divide_up(sizes.depth, c.tile_k) * run()) * run();
   }
   [[nodiscard]] std::int64_t down(const PanelsConfig& c) const { return divide_up(sizes.rows, c.block_m * c.tile_m); }
   [[nodiscard]] std::int64_t across(const PanelsConfig& c) const { return divide_up(vectors, c.block_n * c.tile_n); }
@@ -249,7 +255,7 @@ class PanelsProduct {
     const std::string lines =
         kernel_.declare({block_.type.type}, "lines",
                         fmt::format("[{}][{}] __attribute__((aligned(64)))", block_.rows, slab_ + block_.type.width));
-    pack_lines(emitter_, left_factor(spec_), sites, "depth", length, block_.type.width, lines);
+    pack_lines(emitter_, left_factor(spec_), sites, "depth", length, block_.type.width, rules_.run(), lines);
     return lines + "[{0}][{1}]";
   }
 
