@@ -112,21 +112,27 @@ TEST_CASE("a convolution is a product that reads its windows in place, and a dep
   CHECK(!check(image + "conv2d(x, d, padding=1, groups=4)", {2, 5}, 1).contains("tiles"));
 }
 
+/// A panel is one or two of the device's own vectors wide.
+std::int64_t float_lanes() { return queue().device().target.vector_bytes / 4; }
+
 TEST_CASE("a CPU multiplies by weights in panels") {
   if (skips(!queue().device().target.is_cpu, "this device is no CPU")) return;
-  CHECK(check("def f(x: f32[M, K], w: f32[3, K, 32]): return relu(x @ reshape(transpose(w, [1, 0, 2]), [K, 96]))",
+  CHECK(check(fmt::format("def f(x: f32[M, K], w: f32[3, K, {}]):\n"
+                          "  return relu(x @ reshape(transpose(w, [1, 0, 2]), [K, {}]))",
+                          2 * float_lanes(), 6 * float_lanes()),
               {13, 21})
             .contains("panels"));
 }
 
 TEST_CASE("a CPU packs windows rightly, whether a pixel is part of a vector, one vector or a run of them") {
   if (skips(!queue().device().target.is_cpu, "this device is no CPU")) return;
-  for (const int channels : {4, 16, 64, 96}) {
+  const std::int64_t lanes = float_lanes();
+  for (const std::int64_t channels : {lanes / 4, lanes, 4 * lanes, 6 * lanes}) {
     INFO(channels, " channels");
-    CHECK(check(fmt::format("def f(x: f32[1, H, 4, {0}], w: f32[2, 3, 3, {0}, 16]):\n"
-                            "  filters = reshape(transpose(w, [0, 4, 3, 1, 2]), [32, {0}, 3, 3])\n"
+    CHECK(check(fmt::format("def f(x: f32[1, H, 4, {0}], w: f32[2, 3, 3, {0}, {1}]):\n"
+                            "  filters = reshape(transpose(w, [0, 4, 3, 1, 2]), [{2}, {0}, 3, 3])\n"
                             "  return transpose(conv2d(transpose(x, [0, 3, 1, 2]), filters, padding=1), [0, 2, 3, 1])",
-                            channels),
+                            channels, lanes, 2 * lanes),
                 {3}, 1)
               .contains("panels"));
   }
