@@ -25,9 +25,12 @@ from report import print_table
 INT8_TOLERANCE = 0.25
 
 
-def session_of(model: Path, threads: int) -> Any:
+def session_of(model: Path, threads: int, *, exact: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    if exact:
+        # Without VNNI, its faster 8-bit products saturate.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
@@ -67,7 +70,7 @@ def row(model: Path, options: argparse.Namespace) -> list[str]:
         figures = timings(model, inputs, given, folder, options) if options.budget else []
         (run,) = call("fusion-cache", "run", *given, "--output-dir", folder, "--repeat", 1)["results"]
         ours = load_outputs(run)
-    theirs = session_of(model, 0).run(list(ours), inputs)
+    theirs = session_of(model, 0, exact=True).run(list(ours), inputs)
     tolerance = INT8_TOLERANCE if model.stem.endswith("int8") else TOLERANCE["f32"]
     difference = require_agreement(model.stem, ours.values(), theirs, tolerance)
     return [
