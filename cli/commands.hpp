@@ -23,6 +23,7 @@ struct Arguments {
   std::string shard = "1/1";
   bool no_tune = false;
   bool retune = false;
+  bool dry_run = false;
 
   std::vector<std::string> inputs;
   std::vector<std::string> scalars;

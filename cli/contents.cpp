@@ -73,11 +73,20 @@ Json Contents::fusion_json(const Fusion& fusion, store::Store* store) const {
     if (store != nullptr) json["source"] = source_text(*store, step.source);
     return json;
   };
+  const auto substitute_json = [&](const store::Substitute& substitute) {
+    Json json = step_json(substitute.step);
+    json["first_step"] = substitute.first + 1;
+    json["last_step"] = substitute.end;
+    json["sizes"] = plan::Variant{substitute.ranges}.describe_ranges(fusion.dimensions);
+    return json;
+  };
   const auto plan_json = [&](const store::Plan& plan) {
     return Json{{"model", plan.device},
                 {"variant", plan.variant.describe(fusion.dimensions)},
                 {"time_us", microseconds(plan.time_ns)},
-                {"steps", mapped(plan.steps, step_json)}};
+                {"steps", mapped(plan.steps, step_json)},
+                {"choices", mapped(plan.choices, substitute_json)},
+                {"runs", mapped(plan.runs, substitute_json)}};
   };
   return {
       {"name", fusion.name},

@@ -35,12 +35,12 @@ struct Version {
 Offer offer_of(const store::Plan& plan, const Contents& contents, store::Store& store, std::string variant) {
   Offer offer{
       std::move(variant), plan.time_ns, 0, {opencl::Format::Native, opencl::Format::Ptx, opencl::Format::Cubin}};
-  for (const store::PlanStep& step : plan.steps) {
-    if (const store::Tuning* tuning = contents.tuning_of(step)) {
+  for (const store::PlanStep* step : plan.needed_steps()) {
+    if (const store::Tuning* tuning = contents.tuning_of(*step)) {
       offer.noise = std::max(offer.noise, tuning->noise);
-      offer.timed_at[step.kernel] = tuning->sizes;
+      offer.timed_at[step->kernel] = tuning->sizes;
     }
-    const auto stored = mapped(store.list<store::BinaryRecord>(step.source),
+    const auto stored = mapped(store.list<store::BinaryRecord>(step->source),
                                [](const auto& record) { return record.binary.needs.format; });
     std::erase_if(offer.formats, [&](opencl::Format format) { return !contains(stored, format); });
   }
@@ -79,6 +79,16 @@ class Side {
   std::map<Hash, const Version*> by_id_;
 };
 
+/// The offer of a region that serves all of the place, a tuned one if there is any; or null.
+const Offer* region_around(const Place& place, const Version& version) {
+  const Offer* found = nullptr;
+  for (const auto& [other, offer] : version.offers) {
+    const bool serves = other.first == place.first && other.second.is_region() && other.second.holds(place.second);
+    if (serves && (found == nullptr || found->time_ns == 0)) found = &offer;
+  }
+  return found;
+}
+
 /// What the new cache would launch in place of an old offer: the plan for the same driver's limits, and any for limits
 /// that the old cache does not know.
 std::vector<const Offer*> counterparts(const Place& place, const Offer& offer, const Version& old, const Version* now) {
@@ -97,7 +107,7 @@ std::vector<const Offer*> counterparts(const Place& place, const Offer& offer, c
   }
   if (is_loose) found.resize(std::min<std::size_t>(found.size(), 1));
   // A stale plan that was dropped is no loss, where its place still has another.
-  if (found.empty() && !now->offers.contains(place)) found.push_back(nullptr);
+  if (found.empty() && !now->offers.contains(place)) found.push_back(region_around(place, *now));
   return found;
 }
 

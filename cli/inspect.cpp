@@ -51,8 +51,8 @@ void print_overview(const Contents& contents, store::Store& store, const std::st
       ++counts.variants;
       counts.tuned += plan.time_ns > 0 ? 1 : 0;
       counts.compiled +=
-          std::ranges::all_of(plan.steps,
-                              [&](const store::PlanStep& step) { return store.has<store::BinaryRecord>(step.source); })
+          std::ranges::all_of(plan.needed_steps(),
+                              [&](const store::PlanStep* step) { return store.has<store::BinaryRecord>(step->source); })
               ? 1U
               : 0U;
     }
@@ -71,22 +71,29 @@ void print_overview(const Contents& contents, store::Store& store, const std::st
              counted(contents.tuned().size(), "tuning"), counted(trials, "trial"));
 }
 
-void print_plan(const Contents& contents, const store::Plan& plan, store::Store& store, bool with_source) {
+void print_plan(const Contents& contents, const store::Plan& plan, store::Store& store,
+                const std::vector<std::string>& dimensions, bool with_source) {
   Table table({"step>", "kernel", "launches>", "time>", "gain>", "machine code", "configuration"});
-  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    const store::PlanStep& step = plan.steps[i];
+  const auto add = [&](const std::string& number, const store::PlanStep& step, const std::string& note) {
     const store::Tuning* tuning = contents.tuning_of(step);
     std::vector<std::string> formats;
     for (const store::BinaryRecord& record : store.list<store::BinaryRecord>(step.source))
       intern(formats, std::string(record.binary.needs.format_name()));
-    table.add({std::to_string(i + 1), step.kernel.short_hex(), std::to_string(step.schedule.launches.size()),
+    table.add({number, step.kernel.short_hex(), std::to_string(step.schedule.launches.size()),
                tuning != nullptr ? format_duration(tuning->time_ns) : "untuned",
                tuning != nullptr ? speedup(tuning->default_ns, tuning->time_ns) : "-",
-               formats.empty() ? "none" : join(formats), step.config});
+               formats.empty() ? "none" : join(formats), step.config + note});
+  };
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) add(std::to_string(i + 1), plan.steps[i], "");
+  for (const auto* substitutes : {&plan.choices, &plan.runs}) {
+    for (const auto& [first, end, ranges, step] : *substitutes) {
+      add(end == first + 1 ? std::to_string(end) : fmt::format("{}-{}", first + 1, end), step,
+          ranges.empty() ? "" : ", for " + plan::Variant{ranges}.describe_ranges(dimensions));
+    }
   }
   table.print("  ");
-  for (const store::PlanStep& step : plan.steps) {
-    if (with_source) fmt::print("\n{}", source_text(store, step.source));
+  for (const store::PlanStep* step : plan.all_steps()) {
+    if (with_source) fmt::print("\n{}", source_text(store, step->source));
   }
 }
 
@@ -128,7 +135,7 @@ int inspect_command(const Arguments& arguments) {
       fmt::print("# {}\n{}", fusion.id.hex(), fusion.text);
       for (const store::Plan& plan : fusion.plans) {
         fmt::print("\n{} on {}\n", plan.variant.describe(fusion.dimensions), plan.device);
-        print_plan(contents, plan, *store, arguments.source);
+        print_plan(contents, plan, *store, fusion.dimensions, arguments.source);
       }
     }
   }

@@ -81,7 +81,8 @@ class CommandLine {
   void add_selection(CLI::App* app,
                      const std::string& about_inputs = "An input that an ONNX model takes axes or a shape from") {
     repeatable(app, "--only", arguments_.only, "NAME", "Just this fusion");
-    repeatable(app, "--dim", arguments_.dimensions, "D=N", "Use this size for the dimension, on every warm line");
+    repeatable(app, "--dim", arguments_.dimensions, "D=SIZES",
+               "On every warm line: a size, a list, a range such as range(1, 513), or a formula of other dimensions");
     repeatable(app, "--input", arguments_.inputs, "NAME=F.npy", about_inputs);
   }
 
@@ -95,6 +96,7 @@ class CommandLine {
         ->capture_default_str();
     CLI::Option* no_tune = app->add_flag("--no-tune", arguments_.no_tune, "Only compile");
     app->add_flag("--retune", arguments_.retune, "Forget earlier trials, and search again")->excludes(no_tune);
+    app->add_flag("--dry-run", arguments_.dry_run, "Only say how many plans and programs it would make");
     app->add_option("--shard", arguments_.shard, "Do only part I of N, counted from 1")->type_name("I/N");
     app->add_option("--deadline", arguments_.deadline,
                     "When a candidate counts as hanging; else 4 s plus 20 times the slowest run")

@@ -79,7 +79,7 @@ runtime::Case read_inputs(const definition::SharedDefinition& definition, const 
     if (!arrays.contains(input.name) && !definition->weights.contains(input.name))
       refuse("{0} also needs its input '{1}'; pass --input {1}=FILE.npy", definition->title(), input.name);
   }
-  const std::map<std::string, std::int64_t> given = given_dimensions(arguments, {definition});
+  const std::map<std::string, std::int64_t> given = given_dimensions(arguments, definition);
   auto sizes =
       mapped(signature.dimensions, [&](const std::string& name) { return given.contains(name) ? given.at(name) : -1; });
   const definition::Sized chosen = resolve(definition, shapes, std::move(sizes));

@@ -4,13 +4,55 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
-#include "definition/coverage.hpp"
+#include "frontend/fuse/sizes.hpp"
 #include "models.hpp"
 #include "output.hpp"
 
 namespace fusion_cache::cli {
 
 using definition::SharedDefinition;
+
+namespace {
+
+/// One `--dim`. A formula may use the `dimensions`, and the sizes that other options give.
+definition::DimensionSizes read_dimension(const std::string& name, const std::string& text,
+                                          std::vector<std::string> dimensions,
+                                          const std::map<std::string, std::int64_t>& singles) {
+  if (const auto size = parse_number<std::int64_t>(text); size && *size >= 0 && *size <= frontend::kLargestSize)
+    return definition::DimensionSizes::of(*size);
+  if (text.find_first_not_of("+-.0123456789") == std::string::npos && text.find_first_of("+-", 1) == std::string::npos)
+    refuse("--dim {}: '{}' is not a size from 0 to 2**48", name, text);
+  for (const auto& [other, size] : singles) intern(dimensions, other);
+  definition::DimensionSizes sizes = frontend::parse_sizes(text, "--dim " + name, dimensions);
+  if (!sizes.formula) return sizes;
+  sizes.formula = sizes.formula->substitute(tabulated(dimensions.size(), [&](std::size_t i) {
+    return singles.contains(dimensions[i]) ? singles.at(dimensions[i]) : ir::Size::symbol(i);
+  }));
+  const bool is_settled = sizes.formula->is_constant() && sizes.formula->constant() >= 0;
+  return is_settled ? definition::DimensionSizes::of(sizes.formula->constant()) : sizes;
+}
+
+/// The text of each `--dim`. Refuses a dimension that none of the fusions has.
+std::map<std::string, std::string> known_dimensions(const Arguments& arguments,
+                                                    const std::vector<SharedDefinition>& definitions) {
+  std::vector<std::string> known;
+  for (const SharedDefinition& definition : definitions) {
+    for (const std::string& name : definition->signature().dimensions) intern(known, name);
+    append(known, definition->fixed_dimensions);
+  }
+  std::map<std::string, std::string> texts = assignments("--dim", arguments.dimensions);
+  for (const auto& [name, text] : texts) {
+    if (contains(known, name)) continue;
+    const std::string message =
+        fmt::format("--dim: there is no dimension '{}'; there are {}", name, known.empty() ? "none" : join(known));
+    // One list of sizes may serve a whole file, of which --only picks a part.
+    if (arguments.only.empty()) refuse("{}", message);
+    print_warning(message);
+  }
+  return texts;
+}
+
+}  // namespace
 
 std::string cache_path(const Arguments& arguments) {
   return arguments.cache.empty() ? store::default_cache_path() : arguments.cache;
@@ -64,37 +106,36 @@ std::vector<SharedDefinition> select_definitions(const std::vector<std::string>&
 }
 
 std::map<std::string, std::int64_t> dimension_options(const Arguments& arguments) {
-  std::map<std::string, std::int64_t> sizes;
-  for (const auto& [name, text] : assignments("--dim", arguments.dimensions)) {
-    const std::optional<std::int64_t> size = parse_number<std::int64_t>(text);
-    if (!size || *size < 0 || *size > std::int64_t{1} << 48)
-      refuse("--dim {}: '{}' is not a size from 0 to 2**48", name, text);
-    sizes[name] = *size;
+  const std::map<std::string, std::string> texts = assignments("--dim", arguments.dimensions);
+  std::map<std::string, std::int64_t> singles;
+  // Each round may settle a formula of the sizes that are known so far.
+  for (std::size_t round = 0; round < texts.size(); ++round) {
+    for (const auto& [name, text] : texts) {
+      try {
+        if (const auto sizes = read_dimension(name, text, {}, singles); sizes.is_single())
+          singles[name] = sizes.runs[0].first;
+      } catch (const Error&) {
+        // It may name a dimension that only the fusion knows. If not, it is refused once that is read.
+        continue;
+      }
+    }
   }
-  return sizes;
+  return singles;
 }
 
-std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
-                                                     const std::vector<SharedDefinition>& definitions) {
-  std::vector<std::string> known;
-  for (const SharedDefinition& definition : definitions) {
-    for (const std::string& name : definition->signature().dimensions) intern(known, name);
-    append(known, definition->fixed_dimensions);
+std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments, const SharedDefinition& definition) {
+  const std::map<std::string, std::int64_t> singles = dimension_options(arguments);
+  for (const auto& [name, text] : known_dimensions(arguments, {definition})) {
+    if (singles.contains(name)) continue;
+    read_dimension(name, text, definition->signature().dimensions, singles);
+    refuse("--dim {}: inputs have one size, not '{}'", name, text);
   }
-  std::map<std::string, std::int64_t> sizes = dimension_options(arguments);
-  for (const auto& [name, size] : sizes) {
-    if (contains(known, name)) continue;
-    const std::string message =
-        fmt::format("--dim: there is no dimension '{}'; there are {}", name, known.empty() ? "none" : join(known));
-    // One list of sizes may serve a whole file, of which --only picks a part.
-    if (arguments.only.empty()) refuse("{}", message);
-    print_warning(message);
-  }
-  return sizes;
+  return singles;
 }
 
 std::vector<runtime::Case> select_cases(const std::vector<SharedDefinition>& definitions, const Arguments& arguments) {
-  const std::map<std::string, std::int64_t> given = given_dimensions(arguments, definitions);
+  const std::map<std::string, std::int64_t> singles = dimension_options(arguments);
+  const std::map<std::string, std::string> given = known_dimensions(arguments, definitions);
   const bool some_have_lines = std::ranges::any_of(
       definitions, [](const SharedDefinition& definition) { return !definition->warm_lines.empty(); });
   std::vector<runtime::Case> cases;
@@ -110,11 +151,10 @@ std::vector<runtime::Case> select_cases(const std::vector<SharedDefinition>& def
     std::set<std::pair<Hash, plan::Variant>> seen;
     for (definition::WarmLine& line : lines) {
       for (std::size_t i = 0; i < names.size(); ++i) {
-        if (given.contains(names[i])) line[i] = {{given.at(names[i]), given.at(names[i])}};
+        if (given.contains(names[i])) line[i] = read_dimension(names[i], given.at(names[i]), names, singles);
       }
-      for (const auto& [chosen, sizes] : launches_covering(definition, line)) {
-        const auto wanted = runtime::Case::of(chosen, sizes);
-        if (seen.emplace(chosen->id(), wanted.variant).second) cases.push_back(wanted);
+      for (const runtime::Case& wanted : runtime::cases_covering(definition, line)) {
+        if (seen.emplace(wanted.definition->id(), wanted.variant).second) cases.push_back(wanted);
       }
     }
   }

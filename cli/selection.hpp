@@ -22,11 +22,11 @@ std::vector<definition::SharedDefinition> select_definitions(const std::vector<s
                                                              const Arguments& arguments);
 /// Refuses an `--only` that names none of these.
 void check_only(const Arguments& arguments, const std::vector<std::string>& names);
-/// The sizes that `--dim` gives.
+/// The dimensions to which `--dim` gives one size.
 std::map<std::string, std::int64_t> dimension_options(const Arguments& arguments);
-/// The same, refusing a dimension that none of the fusions has.
+/// The same, refusing a dimension that the fusion lacks, or that is given several sizes.
 std::map<std::string, std::int64_t> given_dimensions(const Arguments& arguments,
-                                                     const std::vector<definition::SharedDefinition>& definitions);
+                                                     const definition::SharedDefinition& definition);
 /// One case for each variant that the warm lines and `--dim` reach.
 std::vector<runtime::Case> select_cases(const std::vector<definition::SharedDefinition>& definitions,
                                         const Arguments& arguments);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <set>
 
 #include "api/recorded.hpp"
@@ -14,6 +15,9 @@
 
 namespace fusion_cache::cli {
 namespace {
+
+/// A warm that is expected to take longer says so first.
+constexpr double kLongWarmSeconds = 3600;
 
 /// One line that rewrites itself on a terminal, and a line every few seconds in a log.
 class ProgressLine {
@@ -77,6 +81,27 @@ void excuse_superseded(store::Catalog& catalog, const std::vector<runtime::Case>
   }
 }
 
+std::string described(const runtime::Forecast& forecast) {
+  const double minutes = std::ceil(forecast.seconds / 60);
+  return fmt::format("this warm makes {} of {}, {} of them new, and takes about {}", counted(forecast.plans, "plan"),
+                     counted(forecast.programs, "program"), forecast.missing,
+                     minutes < 120 ? counted(static_cast<std::size_t>(std::max(minutes, 1.0)), "minute")
+                                   : fmt::format("{:.0f} hours", minutes / 60));
+}
+
+int print_forecast(const runtime::Forecast& forecast, const opencl::Device& device, const Arguments& arguments) {
+  if (arguments.json) {
+    print_json({{"device", device.name},
+                {"plans", forecast.plans},
+                {"programs", forecast.programs},
+                {"new_programs", forecast.missing},
+                {"seconds", forecast.seconds}});
+  } else {
+    fmt::print("On {}, {}.\n", device.name, described(forecast));
+  }
+  return 0;
+}
+
 }  // namespace
 
 int warm_command(const Arguments& arguments) {
@@ -97,8 +122,12 @@ int warm_command(const Arguments& arguments) {
 
   const std::vector<runtime::Case> cases =
       own_shard(arguments.files.empty() ? recorded(catalog, arguments) : given, arguments.shard);
+  runtime::Warm warm(device, catalog, cases, options);
+  const runtime::Forecast forecast = warm.forecast();
+  if (arguments.dry_run) return print_forecast(forecast, device, arguments);
+  if (forecast.seconds > kLongWarmSeconds) print_warning(described(forecast) + "; narrow the sizes, or use --shard");
   if (!arguments.files.empty()) record_warm(catalog, cases);
-  const runtime::Warmed warmed = runtime::warm(device, catalog, cases, options);
+  const runtime::Warmed warmed = warm.run();
   progress.clear();
   arguments.files.empty() ? excuse_superseded(catalog, cases, warmed) : warmed.require_success();
   // Only now, so that a version that fails leaves the name to one that works. Other shards' names count too.
@@ -115,18 +144,21 @@ int warm_command(const Arguments& arguments) {
     double default_ns = 0;
     for (const store::PlanStep& step : plan.steps) {
       kernels += step.schedule.launches.size();
-      if (searches.insert(step.tuning).second) append(trials, catalog.list<store::Trial>(step.tuning));
       if (const auto tuning = catalog.find<store::Tuning>({step.kernel, step.tuning})) default_ns += tuning->default_ns;
+    }
+    for (const store::PlanStep* step : plan.needed_steps()) {
+      if (searches.insert(step->tuning).second) append(trials, catalog.list<store::Trial>(step->tuning));
     }
     const auto failed = std::ranges::count(trials, false, &store::Trial::is_right);
     const ir::Signature& signature = cases[i].definition->signature();
-    table.add({signature.name, signature.describe(cases[i].sizes), std::to_string(kernels),
+    table.add({signature.name, cases[i].describe_sizes(), std::to_string(kernels),
                plan.time_ns > 0 ? format_duration(plan.time_ns) : "untuned", speedup(default_ns, plan.time_ns),
                std::to_string(trials.size()), std::to_string(failed)});
     results.push_back(
         {{"name", signature.name},
          {"id", plan.fusion.hex()},
          {"sizes", sizes_json(signature.dimensions, cases[i].sizes)},
+         {"variant", plan.variant.describe(signature.dimensions)},
          {"kernels", kernels},
          {"tuned", plan.time_ns > 0},
          {"time_us", microseconds(plan.time_ns)},

@@ -1,4 +1,4 @@
-#include "definition/coverage.hpp"
+#include "definition/regions.hpp"
 #include "definition/stand_in.hpp"
 #include "frontend/definitions.hpp"
 #include "harness.hpp"
@@ -14,6 +14,6 @@ void fusion_cache::fuzz::consume(std::string_view bytes) {
       require(false, error.what());
     }
     for (const definition::WarmLine& line : definition->warm_lines)
-      static_cast<void>(launches_covering(definition, line));
+      static_cast<void>(regions_covering(definition, line));
   }
 }

@@ -116,7 +116,8 @@ class FUSION_CACHE_API Cache {
 
   /// Enqueues the fusion and returns; on a hit, it never waits. Named dimensions come from the shapes. An output may be
   /// the very same view as an input that is read only at the same index, or that an earlier step has finished with.
-  /// Where steps are fused, that input is copied first; nothing else ever is. Any other overlap with an output is
+  /// Where steps are fused, that input is copied first. An output that is a concat of an input of a named length and
+  /// more elements may start with that input's own memory, as a key cache does. Any other overlap with an output is
   /// refused.
   void launch(const Fusion& fusion, std::span<const TensorView> inputs, std::span<const TensorView> outputs,
               const LaunchOptions& options = {});
@@ -129,6 +130,11 @@ class FUSION_CACHE_API Cache {
   /// compiles. Fails if the cache cannot be written.
   void warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
             std::chrono::duration<double> budget);
+
+  /// The same for many sizes. Each dimension's are written as for `--dim`: "128", "[1, 16]", "range(0, 2048)", or a
+  /// formula of other dimensions such as "past + seq".
+  void warm_sizes(const Fusion& fusion, const std::map<std::string, std::string>& dimensions,
+                  std::chrono::duration<double> budget);
 
   /// Builds any OpenCL source through the cache, with no tuning. Included files are part of the key. The caller
   /// releases the program, which is shared and must not be built again. On PoCL it is stored when this cache closes,

@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "definition/stand_in.hpp"
+#include "frontend/fuse/sizes.hpp"
 #include "opencl/clblast.hpp"
 #include "runtime/engine.hpp"
 
@@ -17,6 +18,12 @@ definition::SharedDefinition form_for(runtime::Engine& engine, const Fusion& fus
   const definition::SharedDefinition& form = Access::shared(fusion);
   return definition::for_launch(form->with_names && engine.prefers_names(form) ? form->with_names->definition : form,
                                 inputs);
+}
+
+std::size_t dimension_called(const std::string& name, const Fusion& fusion) {
+  const std::vector<std::string>& names = fusion.dimensions();
+  if (!contains(names, name)) refuse("{} has no dimension '{}'{}", fusion.name(), name, suggestion(name, names));
+  return position_of(names, name);
 }
 
 }  // namespace
@@ -90,15 +97,23 @@ void Access::launch(Cache& cache, const Fusion& model, std::vector<TensorView> i
 
 void Cache::warm(const Fusion& fusion, const std::map<std::string, std::int64_t>& dimensions,
                  std::chrono::duration<double> budget) {
-  const std::vector<std::string>& names = fusion.dimensions();
-  std::vector<std::int64_t> sizes(names.size(), -1);
+  std::vector<std::int64_t> sizes(fusion.dimensions().size(), -1);
   for (const auto& [name, size] : dimensions) {
-    if (!contains(names, name)) refuse("{} has no dimension '{}'{}", fusion.name(), name, suggestion(name, names));
+    sizes[dimension_called(name, fusion)] = size;
     if (size < 0) refuse("{}: dimension {} cannot be {}", fusion.name(), name, size);
-    sizes[position_of(names, name)] = size;
   }
   const definition::Sized chosen = resolve(Access::shared(fusion), {}, std::move(sizes));
-  state().warm(runtime::Case::of(chosen.definition, chosen.sizes), budget.count());
+  state().warm({runtime::Case::of(chosen.definition, chosen.sizes)}, budget.count());
+}
+
+void Cache::warm_sizes(const Fusion& fusion, const std::map<std::string, std::string>& dimensions,
+                       std::chrono::duration<double> budget) {
+  definition::WarmLine line(fusion.dimensions().size());
+  for (const auto& [name, text] : dimensions) {
+    const std::size_t which = dimension_called(name, fusion);
+    line[which] = frontend::parse_sizes(text, "the sizes of " + name, fusion.dimensions());
+  }
+  state().warm(runtime::cases_covering(Access::shared(fusion), line), budget.count());
 }
 
 cl_program Cache::build(const std::string& source, const std::string& options) {

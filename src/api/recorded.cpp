@@ -39,8 +39,9 @@ std::vector<runtime::Case> recorded_cases(store::Catalog& catalog, const std::ve
     for (store::Request& request : catalog.list<store::Request>(record.id)) {
       if (request.sizes.size() != signature.dimensions.size() || !signature.accepts(request.sizes)) continue;
       const auto layout_of = [&](std::size_t tensor) { return request.variant.layout_of(tensor); };
-      cases.push_back(runtime::Case::of(definition, std::move(request.sizes))
-                          .laid_out(tabulated(signature.tensor_count(), layout_of)));
+      runtime::Case wanted = runtime::Case::of(definition, std::move(request.sizes));
+      if (request.variant.is_region()) wanted.variant = request.variant;
+      cases.push_back(wanted.laid_out(tabulated(signature.tensor_count(), layout_of)));
     }
   }
   return cases;

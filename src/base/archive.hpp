@@ -66,6 +66,8 @@ class Reader {
     (get(values), ...);
   }
   void expect_end() const;
+  /// For a type that reads only the first fields of another.
+  void skip_to_end() { left_ = 0; }
   /// Whether the bytes have the fields that this format added.
   [[nodiscard]] bool has_format(int format) const { return format_ >= format; }
 

@@ -207,6 +207,13 @@ Built Pipeline::build_default(const Problem& problem) {
        problem.identity().name, configs[0], name_of(first.outcome), first.detail);
 }
 
+bool Pipeline::passes(const Problem& problem, const std::string& config) {
+  Suite suite(problem, device_, Effort::Thorough);
+  worker_.set_deadline(kDefaultDeadlineSeconds);
+  return suite.fits() && !standing_failure(problem, config) && attempt(worker_, suite, config).reply.is_right() &&
+         !suite.is_blind();
+}
+
 Built Pipeline::build(const Problem& problem) {
   const std::optional<store::Tuning> tuning = problem.stored_tuning(catalog_);
   std::optional<Built> winner = tuning ? build_winner(problem, *tuning) : std::nullopt;

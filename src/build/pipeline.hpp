@@ -42,7 +42,10 @@ class Pipeline {
   /// Throws where none does.
   Built build(const Problem& problem);
 
-  // The steps of that, for the tuner's finalists: compile, `Suite::verify`, and store.
+  /// Whether a configuration passes the full check. Nothing is stored.
+  bool passes(const Problem& problem, const std::string& config);
+
+  // The steps of `build`, for the tuner's finalists: compile, `Suite::verify`, and store.
   Reply compile(Runner& runner, const Problem& problem, const std::string& config, std::uint32_t slot);
   /// `verified` is what `Suite::verify` gave. The tuning is completed with what was verified, and how.
   Built store(const Problem& problem, const std::string& config, Reply verified, std::optional<store::Tuning> tuning);

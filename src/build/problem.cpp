@@ -67,12 +67,11 @@ std::optional<store::Tuning> Problem::stored_tuning(store::Catalog& catalog) con
 }
 
 bool Problem::covers(const std::vector<std::int64_t>& sizes) const {
-  const auto holds = [](const plan::Range& range, std::int64_t size) {
-    return size >= range.low && size <= range.high && size % range.multiple == 0;
-  };
+  const plan::Variant& variant = identity_.variant;
   // Sizes that empty a tensor are planned apart.
-  return std::ranges::equal(identity_.variant.dimensions, sizes, holds) && definition_->signature().accepts(sizes) &&
-         definition_->classify(sizes, false).dimensions == identity_.variant.ragged().dimensions;
+  return variant.holds(sizes) && definition_->signature().accepts(sizes) &&
+         (!definition_->classifier().is_emptied(sizes) ||
+          definition_->classify(sizes, false).dimensions == variant.ragged().dimensions);
 }
 
 void Problem::adopt_stored_sizes(store::Catalog& catalog) {

@@ -38,6 +38,7 @@ class Problem {
   virtual ~Problem() = default;
 
   [[nodiscard]] const definition::Definition& definition() const { return *definition_; }
+  [[nodiscard]] const definition::SharedDefinition& shared_definition() const { return definition_; }
   [[nodiscard]] bool is_generated() const { return definition_->fusion() != nullptr; }
   /// A tuning with nothing but what the problem is: its address, name, sizes and provenance.
   [[nodiscard]] const store::Tuning& identity() const { return identity_; }

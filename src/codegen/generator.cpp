@@ -1,5 +1,7 @@
 #include "codegen/generator.hpp"
 
+#include <cmath>
+
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "codegen/families/families.hpp"
@@ -27,6 +29,14 @@ std::vector<Config> configs_of(const KernelSpec& spec, bool rivals) {
   return configs;
 }
 
+ProgramWriter written(const KernelSpec& spec, const Config& config, Functions& functions) {
+  ProgramWriter program(spec, functions);
+  for (const Family& family : families_for(spec)) {
+    if (family.name == config.family) family.write(program, config);
+  }
+  return program;
+}
+
 }  // namespace
 
 std::vector<Config> rivals(const KernelSpec& spec) { return configs_of(spec, true); }
@@ -48,7 +58,9 @@ std::vector<std::string> family_versions(const KernelSpec& spec, const std::vect
 }
 
 plan::Fusing fusing_for(const Target& target) {
-  return {.shared_factors = target.has_mma(), .thin_products = target.has_mma()};
+  return {.shared_factors = target.has_mma(),
+          .thin_products = target.has_mma(),
+          .repeated_norms = !target.runs_groups_serially()};
 }
 
 plan::Weights weights_for(const Target& target, std::size_t count) {
@@ -56,11 +68,37 @@ plan::Weights weights_for(const Target& target, std::size_t count) {
 }
 
 Program generate(const KernelSpec& spec, const Config& config) {
-  ProgramWriter program(spec, config);
-  for (const Family& family : families_for(spec)) {
-    if (family.name == config.family) family.write(program, config);
+  Functions functions(spec.target);
+  return written(spec, config, functions).finish(config);
+}
+
+std::vector<KernelText> write_kernels(const KernelSpec& spec, const Config& config, Functions& functions) {
+  return written(spec, config, functions).kernels();
+}
+
+std::vector<std::int64_t> run_group_sizes(const Target& target) {
+  if (!target.lets_groups_wait()) return {};
+  return target.runs_groups_serially() ? Choices{1} : Choices{128, 256};
+}
+
+std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own) {
+  const std::vector<Config> space = search_space(spec);
+  const std::vector<Family> families = families_for(spec);
+  const auto chosen = std::ranges::find(space, own, &Config::text);
+  if (chosen == space.end()) return {};
+  // On a CPU every group is one thread, so a run changes nothing for a kernel.
+  if (spec.target.runs_groups_serially()) return {*chosen, *chosen};
+  std::vector<Config> configs{*chosen};
+  for (const std::int64_t group_size : run_group_sizes(spec.target)) {
+    const auto penalties = mapped(space, [&](const Config& config) {
+      const Family& family = *std::ranges::find(families, config.family, &Family::name);
+      return family.run_penalty != nullptr ? family.run_penalty(spec, config, group_size) : HUGE_VAL;
+    });
+    const auto least = std::ranges::min_element(penalties);
+    if (*least == HUGE_VAL) return {};
+    configs.push_back(space[static_cast<std::size_t>(least - penalties.begin())]);
   }
-  return program.finish();
+  return configs;
 }
 
 }  // namespace fusion_cache::codegen

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/emit/kernel_spec.hpp"
+#include "codegen/emit/kernel_writer.hpp"
 #include "plan/fusing.hpp"
 #include "plan/weights.hpp"
 
@@ -8,7 +8,7 @@ namespace fusion_cache::codegen {
 
 /// Raise this when planning or generated source changes. `warm` then plans again, and keeps the tunings. Until it
 /// does, the plans of earlier versions serve.
-inline constexpr std::uint32_t kGeneratorVersion = 4;
+inline constexpr std::uint32_t kGeneratorVersion = 5;
 /// Raise this when a configuration changes its meaning. Tunings then start over.
 inline constexpr std::uint32_t kSpaceVersion = 1;
 
@@ -28,5 +28,13 @@ plan::Fusing fusing_for(const Target& target);
 plan::Weights weights_for(const Target& target, std::size_t count);
 
 Program generate(const KernelSpec& spec, const Config& config);
+/// The same in parts, for a program that also has other kernels.
+std::vector<KernelText> write_kernels(const KernelSpec& spec, const Config& config, Functions& functions);
+
+/// The sizes of group to try for a persistent kernel; none where the target cannot run one.
+std::vector<std::int64_t> run_group_sizes(const Target& target);
+/// The configuration with the text `own`, and then the best one for a run in each of those sizes. None where the
+/// kernel cannot be a step of a run.
+std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own);
 
 }  // namespace fusion_cache::codegen

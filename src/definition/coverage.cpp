@@ -11,8 +11,6 @@ namespace {
 using Sizes = std::vector<std::int64_t>;
 
 constexpr std::size_t kMaxWarmSizes = 20'000;
-/// Sizes that empty a tensor share no variant, so each costs a compile.
-constexpr std::size_t kMaxEmptying = 64;
 
 /// The run, cut up by bucket and alignment; with `wants_all`, into single sizes. The largest come first.
 std::vector<Strip> strips_of(const SizeRun& run, bool wants_all) {
@@ -34,7 +32,7 @@ std::optional<std::vector<Cell>> cells_of(const Definition& definition, const Wa
   std::vector<Cell> cells(1);
   for (std::size_t i = 0; i < line.size(); ++i) {
     std::vector<Strip> strips;
-    for (const SizeRun& run : line[i])
+    for (const SizeRun& run : line[i].runs)
       append(strips, strips_of(run, wants_all || definition.is_tuned_for_each_size(i)));
     if (strips.size() * cells.size() > kMaxWarmSizes) return std::nullopt;
     std::vector<Cell> longer;
@@ -48,31 +46,10 @@ std::optional<std::vector<Cell>> cells_of(const Definition& definition, const Wa
 
 std::vector<Cell> checked_cells(const Definition& definition, const WarmLine& line) {
   const ir::Signature& signature = definition.signature();
-  for (std::size_t i = 0; i < signature.dimensions.size(); ++i) {
-    if (!line.at(i).empty()) continue;
-    refuse("{0}: no size is given for dimension {1}; add a line warm({0}, {1}=...) or pass --dim {1}=N", signature.name,
-           signature.dimensions[i]);
-  }
+  require_sizes(signature, line);
   std::optional<std::vector<Cell>> cells = cells_of(definition, line, false);
   if (!cells) refuse("{}: a warm line covers more than {} sets of sizes", signature.name, kMaxWarmSizes);
   return std::move(*cells);
-}
-
-/// The definition's conditions, and that no computed extent is 0, since such sizes belong to no bucket.
-std::vector<ir::Condition> conditions_for_buckets(const Definition& definition) {
-  std::vector<ir::Condition> conditions = definition.signature().conditions;
-  if (!definition.classifier().can_be_emptied()) return conditions;
-  for (const ir::Node& node : definition.fusion()->descriptor.nodes) {
-    for (const ir::Size& extent : node.shape) {
-      if (extent.is_constant()) continue;
-      const bool is_computed = extent.constant() != 0 || extent.terms().size() > 1 ||
-                               std::ranges::any_of(extent.terms()[0].factors, [](const ir::Size::Factor& factor) {
-                                 return factor.kind != ir::Size::Kind::Symbol;
-                               });
-      if (is_computed) intern(conditions, ir::Condition{ir::Condition::Kind::AtMost, 1, extent, node.op});
-    }
-  }
-  return conditions;
 }
 
 /// Covers the sizes that `definition` serves and that `replaced`, if there is one, does not.
@@ -113,6 +90,30 @@ std::vector<Sizes> cover(const Definition& definition, const Definition* replace
 }
 
 }  // namespace
+
+void require_sizes(const ir::Signature& signature, const WarmLine& line) {
+  for (std::size_t i = 0; i < signature.dimensions.size(); ++i) {
+    if (!line.at(i).is_omitted()) continue;
+    refuse("{0}: no size is given for dimension {1}; add a line warm({0}, {1}=...) or pass --dim {1}=N", signature.name,
+           signature.dimensions[i]);
+  }
+}
+
+std::vector<ir::Condition> conditions_for_buckets(const Definition& definition) {
+  std::vector<ir::Condition> conditions = definition.signature().conditions;
+  if (!definition.classifier().can_be_emptied()) return conditions;
+  for (const ir::Node& node : definition.fusion()->descriptor.nodes) {
+    for (const ir::Size& extent : node.shape) {
+      if (extent.is_constant()) continue;
+      const bool is_computed = extent.constant() != 0 || extent.terms().size() > 1 ||
+                               std::ranges::any_of(extent.terms()[0].factors, [](const ir::Size::Factor& factor) {
+                                 return factor.kind != ir::Size::Kind::Symbol;
+                               });
+      if (is_computed) intern(conditions, ir::Condition{ir::Condition::Kind::AtMost, 1, extent, node.op});
+    }
+  }
+  return conditions;
+}
 
 std::vector<Sizes> sizes_covering(const Definition& definition, const WarmLine& line) {
   const std::vector<Cell> cells = checked_cells(definition, line);

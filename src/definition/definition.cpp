@@ -75,7 +75,8 @@ Definition::Definition(ir::NamedDescriptor fusion)
     : body_(std::move(fusion)),
       id_(this->fusion()->descriptor.id()),
       signature_(ir::Signature::of(this->fusion()->descriptor, this->fusion()->names)),
-      classifier_(this->fusion()->descriptor) {}
+      classifier_(this->fusion()->descriptor),
+      appends_(plan::find_appends(this->fusion()->descriptor)) {}
 
 Definition::Definition(SharedTemplate kernel)
     : body_(std::move(kernel)),

@@ -7,7 +7,7 @@
 #include "definition/warm_line.hpp"
 #include "fusion_cache/kernel.hpp"
 #include "ir/composer.hpp"
-#include "plan/variant.hpp"
+#include "plan/appends.hpp"
 
 namespace fusion_cache::definition {
 
@@ -48,6 +48,7 @@ class Definition {
   void classify(std::span<const std::int64_t> sizes, bool dense, plan::Variant& variant) const;
   [[nodiscard]] plan::Variant classify(std::span<const std::int64_t> sizes, bool dense) const;
   [[nodiscard]] const plan::Classifier& classifier() const { return classifier_; }
+  [[nodiscard]] const std::vector<plan::Append>& appends() const { return appends_; }
   [[nodiscard]] bool is_tuned_for_each_size(std::size_t dimension) const {
     return dimension < exact_dimensions_.size() && exact_dimensions_[dimension];
   }
@@ -71,6 +72,7 @@ class Definition {
   Hash id_;
   ir::Signature signature_;
   plan::Classifier classifier_;
+  std::vector<plan::Append> appends_;
   std::vector<bool> exact_dimensions_;
 };
 

@@ -19,6 +19,8 @@ constexpr std::int64_t kStepsForLine = 2'000'000;
 constexpr std::int64_t kFewSteps = 256;
 constexpr std::uint64_t kProbes = 256;
 constexpr std::size_t kCornerDimensions = 6;
+/// Every mix of alignments, for up to six dimensions.
+constexpr std::size_t kMostAlignedCells = 729;
 
 std::int64_t alignment_of(std::int64_t size) {
   return size % plan::kWideMultiple == 0 ? plan::kWideMultiple : size % plan::kMultiple == 0 ? plan::kMultiple : 1;
@@ -146,6 +148,24 @@ std::optional<SizeSearch::Sizes> SizeSearch::find(const Cell& cell) {
   steps_taken_ += allowed - steps_left;
   if (!found && steps_left < 0) found = probe(cell);
   return found;
+}
+
+std::optional<SizeSearch::Sizes> SizeSearch::find_any(const std::vector<SizeRun>& runs) {
+  std::size_t cells_left = kMostAlignedCells;
+  Cell cell;
+  const auto extend = [&](const auto& self) -> std::optional<Sizes> {
+    if (cell.size() == runs.size()) return --cells_left, find(cell);
+    for (const std::int64_t alignment : {plan::kWideMultiple, std::int64_t{1}, plan::kMultiple}) {
+      const SizeRun& run = runs[cell.size()];
+      const std::optional<Strip> strip = run.first <= run.last ? Strip::of(run, alignment) : std::nullopt;
+      if (!strip || cells_left == 0) continue;
+      cell.push_back(*strip);
+      if (std::optional<Sizes> found = self(self)) return found;
+      cell.pop_back();
+    }
+    return std::nullopt;
+  };
+  return extend(extend);
 }
 
 }  // namespace fusion_cache::definition

@@ -37,6 +37,8 @@ class SizeSearch {
 
   /// Prefers large sizes. It misses none in a small cell, and gives the same answer every time.
   std::optional<Sizes> find(const Cell& cell);
+  /// The same for sizes of any alignment, with a run for each dimension.
+  std::optional<Sizes> find_any(const std::vector<SizeRun>& runs);
 
  private:
   std::optional<Sizes> bisect(const Cell& cell, std::int64_t& steps_left) const;

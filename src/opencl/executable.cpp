@@ -1,6 +1,7 @@
 #include "opencl/executable.hpp"
 
 #include <array>
+#include <atomic>
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
@@ -20,6 +21,11 @@ std::array<std::size_t, 3> extents(const std::vector<ir::Size>& sizes, std::span
 }
 
 }  // namespace
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
 
 void CommandChain::keep(cl_event event) {
   previous_ = Event(event);
@@ -45,39 +51,46 @@ Executable::Executable(ProgramHandle program, program::Schedule schedule)
       refuse("the kernel '{}' has {} parameters, but {} arguments are described", launch.entry, count,
              launch.arguments.size());
     }
-    kernels_.push_back({std::move(handle), std::vector<std::optional<std::int64_t>>(launch.arguments.size())});
+    kernels_.push_back({std::move(handle), std::vector<std::optional<Setting>>(launch.arguments.size())});
   }
 }
 
-void Executable::set_arguments(Kernel& kernel, const program::Launch& launch, const Bindings& bindings, bool dry) {
-  constexpr std::string_view kWhat = "setting a kernel's argument";
+void Executable::set_arguments(const Queue& queue, Kernel& kernel, const program::Launch& launch,
+                               const Bindings& bindings, bool dry) {
   for (cl_uint i = 0; i < launch.arguments.size(); ++i) {
     const program::Argument& argument = launch.arguments[i];
-    std::int64_t bits = 0;
+    const auto set = [&](const Setting& setting, bool is_known, std::size_t bytes, const void* value) {
+      if (is_known && kernel.settings[i] == setting) return;
+      check(clSetKernelArg(kernel.handle.get(), i, bytes, value), "setting a kernel's argument");
+      kernel.settings[i] = setting;
+    };
+    const auto set_buffer = [&](cl_mem buffer, std::uint64_t serial) {
+      set({serial, buffer}, serial != 0, sizeof(cl_mem), &buffer);
+    };
+    const auto set_number = [&](std::int64_t bits) {
+      set({static_cast<std::uint64_t>(bits)}, true, size_of(argument.type), &bits);
+    };
+    const auto size = [&] { return argument.size.evaluate(bindings.symbols); };
     switch (argument.kind) {
       case Kind::Tensor:
-      case Kind::Scratch: {
-        // Always set again, since a new buffer may have the handle of a released one.
-        cl_mem buffer = dry                              ? nullptr
-                        : argument.kind == Kind::Scratch ? bindings.scratch
-                                                         : bindings.buffers.at(argument.index);
-        check(clSetKernelArg(kernel.handle.get(), i, sizeof(cl_mem), &buffer), kWhat);
-        continue;
-      }
-      case Kind::Local:
-        check(clSetKernelArg(kernel.handle.get(), i, static_cast<std::size_t>(argument.size.evaluate(bindings.symbols)),
-                             nullptr),
-              kWhat);
-        continue;
-      case Kind::DryRun: bits = dry ? 1 : 0; break;
-      case Kind::Offset: bits = dry ? 0 : bindings.offsets.at(argument.index); break;
-      case Kind::Size: bits = argument.size.evaluate(bindings.symbols); break;
-      case Kind::Scalar:
+        set_buffer(dry ? nullptr : bindings.buffers.at(argument.index),
+                   argument.index < bindings.serials.size() ? bindings.serials[argument.index] : 0);
+        break;
+      case Kind::Scratch: set_buffer(bindings.scratch, 0); break;
+      case Kind::Counters:
+        if (kernel.counters.get() == nullptr) kernel.counters = queue.zeros(size());
+        set_buffer(kernel.counters.get(), 1);
+        break;
+      case Kind::Local: set({}, false, static_cast<std::size_t>(size()), nullptr); break;
+      case Kind::DryRun: set_number(dry ? 1 : 0); break;
+      case Kind::Offset: set_number(dry ? 0 : bindings.offsets.at(argument.index) + size()); break;
+      case Kind::Size: set_number(size()); break;
+      case Kind::Scalar: {
+        std::int64_t bits = 0;
         if (!dry) ir::store_element(&bits, argument.type, bindings.scalars.at(argument.index));
+        set_number(bits);
+      }
     }
-    if (kernel.numbers[i] == bits) continue;
-    check(clSetKernelArg(kernel.handle.get(), i, size_of(argument.type), &bits), kWhat);
-    kernel.numbers[i] = bits;
   }
 }
 
@@ -91,7 +104,7 @@ void Executable::enqueue(CommandChain& chain, const Bindings& bindings, bool dry
       continue;
     }
     try {
-      set_arguments(kernels_[i], launch, bindings, dry);
+      set_arguments(chain.queue(), kernels_[i], launch, bindings, dry);
       chain.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
         return clEnqueueNDRangeKernel(chain.queue().get(), kernels_[i].handle.get(),
                                       static_cast<cl_uint>(launch.global.size()), nullptr, global.data(),

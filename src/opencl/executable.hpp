@@ -16,7 +16,12 @@ struct Bindings {
   std::vector<std::int64_t> offsets;
   std::vector<ir::Number> scalars;
   cl_mem scratch = nullptr;
+  /// For the first buffers. A new buffer may have the handle of a released one, but never its serial number too. 0 is
+  /// for one of the caller's, of which that is not known.
+  std::vector<std::uint64_t> serials = {};
 };
+
+std::uint64_t next_serial();
 
 /// The driver would not take a kernel's launch.
 class LaunchError : public Error {
@@ -75,12 +80,19 @@ class Executable {
   bool dry_run(const Queue& queue, std::span<const std::int64_t> symbols);
 
  private:
+  struct Setting {
+    std::uint64_t bits = 0;  // a number, or a buffer's serial number
+    cl_mem buffer = nullptr;
+    bool operator==(const Setting&) const = default;
+  };
   struct Kernel {
     KernelHandle handle;
-    std::vector<std::optional<std::int64_t>> numbers;  // what each argument was last set to
+    std::vector<std::optional<Setting>> settings;  // what each argument was last set to
+    Memory counters = {};
   };
 
-  static void set_arguments(Kernel& kernel, const program::Launch& launch, const Bindings& bindings, bool dry);
+  static void set_arguments(const Queue& queue, Kernel& kernel, const program::Launch& launch, const Bindings& bindings,
+                            bool dry);
   void enqueue(CommandChain& chain, const Bindings& bindings, bool dry);
 
   ProgramHandle program_;

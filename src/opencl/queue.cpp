@@ -56,6 +56,13 @@ Memory Queue::upload(std::string_view bytes) const {
   return buffer;
 }
 
+Memory Queue::zeros(std::int64_t bytes) const {
+  std::string contents(unsigned_size(bytes), 0);
+  return Memory::make("allocating device memory", clCreateBuffer, context(),
+                      cl_mem_flags{CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR}, contents.size(),
+                      static_cast<void*>(contents.data()));
+}
+
 void Queue::write(cl_mem buffer, std::int64_t first_byte, std::string_view bytes) const {
   if (bytes.empty()) return;
   check(clEnqueueWriteBuffer(get(), buffer, CL_TRUE, unsigned_size(first_byte), bytes.size(), bytes.data(), 0, nullptr,

@@ -22,6 +22,8 @@ class Queue : public Context {
   /// At least one byte, since OpenCL has no empty buffers.
   [[nodiscard]] Memory allocate(std::int64_t bytes) const;
   [[nodiscard]] Memory upload(std::string_view bytes) const;
+  /// Unlike `upload`, it waits for nothing in the queue.
+  [[nodiscard]] Memory zeros(std::int64_t bytes) const;
   void write(cl_mem buffer, std::int64_t first_byte, std::string_view bytes) const;
   void read(cl_mem buffer, std::int64_t first_byte, std::span<char> target) const;
   [[nodiscard]] std::string read(cl_mem buffer, std::int64_t first_byte, std::int64_t bytes) const;

@@ -4,6 +4,8 @@
 
 #include "base/collections.hpp"
 #include "base/random.hpp"
+#include "plan/carried.hpp"
+#include "plan/nest.hpp"
 
 namespace fusion_cache::plan {
 namespace {
@@ -25,14 +27,22 @@ constexpr double kProductTile = 128;
 constexpr double kFreeFactorInstructions = 2;
 constexpr double kManyRepeats = 16;
 constexpr double kCheapGather = 12;
+/// So many users are the layers of a model, each in a kernel of its own.
+constexpr std::size_t kManyUsers = 12;
+/// Each round finds one of the values that a loop carries side by side.
+constexpr int kMostCarriedChains = 4;
 
 /// The distinct evaluations that inlining a value takes: a node, and a digest of the views on the way to it.
 using Evaluations = std::vector<std::pair<NodeId, std::uint64_t>>;
 
 class AnchorChooser {
  public:
-  AnchorChooser(const ir::Descriptor& descriptor, const Variant& variant)
-      : nodes_(descriptor.nodes), anchors_(nodes_.size()), users_(nodes_.size()), evaluations_(nodes_.size()) {
+  AnchorChooser(const ir::Descriptor& descriptor, const Variant& variant, std::vector<bool> carried)
+      : descriptor_(descriptor),
+        nodes_(descriptor.nodes),
+        anchors_(std::move(carried)),
+        users_(nodes_.size()),
+        evaluations_(nodes_.size()) {
     for (NodeId id = 0; id < nodes_.size(); ++id) {
       elements_.push_back(static_cast<double>(variant.greatest(element_count(nodes_[id].shape))));
       depths_.push_back(
@@ -53,15 +63,24 @@ class AnchorChooser {
       const Node& node = nodes_[id];
       for (const NodeId operand : node.operands) {
         if (!is_score_[operand] && is_worth_storing_for(operand, id)) anchor(operand);
+        if (is_worth_storing_as_row(operand, id)) anchor(operand, true);
       }
-      while (!fits(evaluations_[id] = inlined(id))) anchor(largest_operand(node));
+      while (!fits(evaluations_[id] = inlined(id))) forced_.push_back(anchor(largest_operand(node)));
+      if (users_[id].size() >= kManyUsers && !is_score_[id]) store_for_many(id);
       if (is_always_stored(node.op) || (becomes_keys(id) && follows_product(id))) anchors_[id] = true;
-      if (users_[id].size() > 1 && !is_score_[id] && is_worth_sharing(id)) anchor(id, true);
+      if (users_[id].size() > 1 && !is_score_[id] && !widens(id) && is_worth_sharing(id)) anchor(id);
       for (const NodeId operand : node.operands) {
         if (users_[operand].back() == id) Evaluations().swap(evaluations_[operand]);
       }
     }
     return anchors_;
+  }
+
+  /// After `run`. An anchor that is only there to bound a kernel's size falls anywhere in a step, so it does not count.
+  [[nodiscard]] std::vector<NodeId> carried() const {
+    std::vector<bool> is_stored = anchors_;
+    for (const NodeId id : forced_) is_stored[id] = false;
+    return find_carried(descriptor_, mapped(users_, [](const auto& users) { return users.size() > 1; }), is_stored);
   }
 
  private:
@@ -71,17 +90,41 @@ class AnchorChooser {
   }
   [[nodiscard]] double bytes(NodeId id) const { return elements_[id] * static_cast<double>(size_of(nodes_[id].type)); }
 
-  void anchor(NodeId id, bool optional = false) {
-    // What a cast has widened is smaller before it.
+  /// Gives the node that is stored.
+  NodeId anchor(NodeId id, bool narrowest = false) {
     const Node& node = nodes_[id];
-    if (optional && node.op == Op::Cast && bytes(node.operands[0]) < bytes(id)) return;
     // A reshape has its operand's memory, and the operand's other users can read that too.
-    if (node.op == Op::Reshape && !is_read(node.operands[0]) && !nodes_[node.operands[0]].operands.empty()) {
-      anchor(node.operands[0]);
+    const bool has_same_memory =
+        node.op == Op::Reshape && !is_read(node.operands[0]) && !nodes_[node.operands[0]].operands.empty();
+    if (has_same_memory || (narrowest && widens(id))) {
+      const NodeId stored = anchor(node.operands[0], narrowest);
       evaluations_[id] = inlined(id);
-      return;
+      return stored;
     }
     anchors_[id] = anchors_[id] || !node.operands.empty();
+    return id;
+  }
+
+  [[nodiscard]] bool widens(NodeId id) const {
+    return nodes_[id].op == Op::Cast && bytes(nodes_[id].operands[0]) < bytes(id);
+  }
+
+  /// Of a mask, only the gathers are stored, so that an attention can still tell which blocks it hides.
+  void store_for_many(NodeId id) {
+    if (is_read(id) || elements_[id] == 0 || nodes_[id].shape.empty() || instructions(id) <= kCheapGather) return;
+    if (std::ranges::none_of(users_[id], [&](NodeId user) { return is_score_[user]; })) {
+      anchor(id, true);
+      return;
+    }
+    std::set<NodeId> seen;
+    const auto store_gathers = [&](const auto& self, NodeId inner) -> void {
+      if (is_read(inner) || !seen.insert(inner).second) return;
+      if (nodes_[inner].op == Op::Take) anchor(inner);
+      if (is_read(inner)) return;
+      for (const NodeId operand : nodes_[inner].operands) self(self, operand);
+      evaluations_[inner] = inlined(inner);
+    };
+    store_gathers(store_gathers, id);
   }
 
   [[nodiscard]] Evaluations inlined(NodeId id) const {
@@ -139,10 +182,29 @@ class AnchorChooser {
     return total;
   }
 
+  /// Whether these are the terms of a thin product: a row times a matrix.
+  [[nodiscard]] bool has_thin_factor(NodeId terms) const {
+    const Node& node = nodes_[terms];
+    return node.op == Op::Multiply && users_[terms].size() == 1 && nodes_[users_[terms][0]].op == Op::Sum &&
+           node.shape.size() > 2 && elements_[node.operands[1]] * kFewRows >= elements_[terms] &&
+           nodes_[node.operands[0]].shape.size() == node.shape.size() && node.operands[0] != node.operands[1];
+  }
+
+  /// Whether a thin product would repeat, for each column, what the kernel before it could do once.
+  [[nodiscard]] bool is_worth_storing_as_row(NodeId id, NodeId user) const {
+    return has_thin_factor(user) && !is_read(id) && elements_[id] > 0 &&
+           elements_[user] >= kManyRepeats * elements_[id] &&
+           evaluates(id, [](Op op) { return ir::is_elementwise(op) && op != Op::Cast; }) &&
+           std::ranges::any_of(evaluations_[id],
+                               [&](const auto& e) { return is_read(e.first) && ir::is_reduction(nodes_[e.first].op); });
+  }
+
   /// A product stores something anyway, so it may as well be the result of its epilogue.
   [[nodiscard]] bool follows_product(NodeId id) const {
     const auto is_product = [&](const auto& e) {
-      return is_read(e.first) && multiplies(e.first) && elements_[e.first] == elements_[id];
+      const Node& node = nodes_[e.first];
+      return is_read(e.first) && (multiplies(e.first) || (node.op == Op::Sum && has_thin_factor(node.operands[0]))) &&
+             elements_[e.first] == elements_[id];
     };
     return ir::is_elementwise(nodes_[id].op) && std::ranges::any_of(evaluations_[id], is_product);
   }
@@ -222,8 +284,10 @@ class AnchorChooser {
     return read * (uses - 1) > bytes(id) * (uses + 1) + kLaunchBytes;
   }
 
+  const ir::Descriptor& descriptor_;
   const std::vector<Node>& nodes_;
   std::vector<bool> anchors_;
+  std::vector<NodeId> forced_;
   std::vector<bool> is_score_;  // lies between `Scores` and `Attend`
   std::vector<std::vector<NodeId>> users_;
   std::vector<Evaluations> evaluations_;
@@ -233,8 +297,15 @@ class AnchorChooser {
 
 }  // namespace
 
-std::vector<bool> choose_anchors(const ir::Descriptor& descriptor, const Variant& variant) {
-  return AnchorChooser(descriptor, variant).run();
+Anchors choose_anchors(const ir::Descriptor& descriptor, const Variant& variant) {
+  Anchors anchors{{}, std::vector<bool>(descriptor.nodes.size())};
+  for (int round = 0;; ++round) {
+    AnchorChooser chooser(descriptor, variant, anchors.is_carried);
+    anchors.is_anchor = chooser.run();
+    const std::vector<NodeId> carried = chooser.carried();
+    if (carried.empty() || round == kMostCarriedChains) return anchors;
+    for (const NodeId id : carried) anchors.is_carried[id] = true;
+  }
 }
 
 }  // namespace fusion_cache::plan

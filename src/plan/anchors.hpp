@@ -17,9 +17,15 @@ inline bool is_always_stored(ir::Op op) {
          ir::is_reduction(op);
 }
 
-/// For each node of a simplified descriptor, whether it is an anchor: computed in one kernel, and read from memory by
-/// any other. All other values are computed again wherever they are needed. Anchors are the outputs, the reductions and
-/// the products, and whatever costs more to repeat than to store.
-std::vector<bool> choose_anchors(const ir::Descriptor& descriptor, const Variant& variant);
+/// An anchor is computed in one kernel, and read from memory by any other. All other values are computed again wherever
+/// they are needed. Anchors are the outputs, the reductions and the products, and whatever costs more to repeat than to
+/// store.
+struct Anchors {
+  // For each node of a simplified descriptor.
+  std::vector<bool> is_anchor;
+  std::vector<bool> is_carried;  ///< from one step of an unrolled loop to the next
+};
+
+Anchors choose_anchors(const ir::Descriptor& descriptor, const Variant& variant);
 
 }  // namespace fusion_cache::plan

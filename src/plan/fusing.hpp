@@ -11,7 +11,12 @@ struct Fusing {
   /// f16 and bf16 products with quantised weights stay products however few their rows, for tensor cores to unpack.
   bool thin_products = false;
 
-  static Fusing plain() { return {false, false, false, false}; }
+  /// An output that extends an input is written in two parts, so that the old elements can stay where they are.
+  bool appends = true;
+  /// A small product of one row also normalises that row.
+  bool repeated_norms = false;
+
+  static Fusing plain() { return {false, false, false, false, false, false}; }
 };
 
 }  // namespace fusion_cache::plan

@@ -4,7 +4,6 @@
 
 #include <utility>
 #include "base/collections.hpp"
-#include "plan/anchors.hpp"
 #include "plan/nest.hpp"
 #include "plan/weights.hpp"
 
@@ -29,8 +28,10 @@ bool has_right_factors_alike(const Nest& nest) {
 }
 
 /// The constants that are stored at any size, and what those need. An output is written by every launch.
-std::vector<bool> find_prepared(const ir::Descriptor& descriptor, std::size_t weights) {
+std::vector<bool> find_prepared(const ir::Descriptor& descriptor, std::size_t weights,
+                                const std::vector<NodeId>& appends) {
   std::vector<bool> can_be = find_constants(descriptor, weights);
+  for (const NodeId id : appends) can_be[descriptor.nodes[id].operands[1]] = false;
   for (NodeId id = 0; id < can_be.size(); ++id) {
     can_be[id] = can_be[id] && !contains(descriptor.outputs, id) &&
                  std::ranges::all_of(descriptor.nodes[id].operands, [&](NodeId operand) { return can_be[operand]; });
@@ -46,15 +47,17 @@ std::vector<bool> find_prepared(const ir::Descriptor& descriptor, std::size_t we
 
 }  // namespace
 
-Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing, std::size_t weights)
+Grouping::Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing, std::size_t weights,
+                   std::vector<NodeId> appends)
     : descriptor_(descriptor),
       shares_factors_(fusing.shared_factors),
-      is_anchor_(choose_anchors(descriptor, variant)),
+      anchors_(choose_anchors(descriptor, variant)),
+      appends_(std::move(appends)),
       group_of_(descriptor.nodes.size()) {
-  const std::vector<bool> is_prepared = find_prepared(descriptor, weights);
+  const std::vector<bool> is_prepared = find_prepared(descriptor, weights, appends_);
   for (const bool prepares : {true, false}) {
     for (NodeId id = 0; id < descriptor.nodes.size(); ++id) {
-      if (is_anchor_[id] && is_prepared[id] == prepares) place(id, prepares);
+      if (anchors_.is_anchor[id] && is_prepared[id] == prepares) place(id, prepares);
     }
     if (prepares) prepared_ = groups_.size();
   }
@@ -65,7 +68,7 @@ Grouping::Reach Grouping::reach(const std::vector<NodeId>& members, const std::v
   std::set<NodeId> seen;
   const auto visit = [&](const auto& self, NodeId id) -> void {
     if (!seen.insert(id).second) return;
-    if (descriptor_.nodes[id].is_parameter() || (is_anchor_[id] && !contains(members, id)))
+    if (descriptor_.nodes[id].is_parameter() || (anchors_.is_anchor[id] && !contains(members, id)))
       return found.reads.push_back(id);
     for (const NodeId operand : descriptor_.nodes[id].operands) self(self, operand);
     found.computed.push_back(id);
@@ -91,6 +94,17 @@ Extract Grouping::extract(const std::vector<NodeId>& members, const std::vector<
   return {graph.finish(mapped(outputs, copy_of)), found.reads};
 }
 
+bool Grouping::shifts_carried(const std::vector<NodeId>& computed) const {
+  std::set<NodeId> after_carried;
+  for (const NodeId id : computed) {
+    const ir::Node& node = descriptor_.nodes[id];
+    const bool follows = std::ranges::any_of(node.operands, [&](NodeId from) { return after_carried.contains(from); });
+    if (follows && ir::operation(node.op).category == ir::Category::View && node.op != ir::Op::Reshape) return true;
+    if (follows || anchors_.is_carried[id]) after_carried.insert(id);
+  }
+  return false;
+}
+
 bool Grouping::try_joining(NodeId anchor, std::size_t group) {
   if (group < prepared_) return false;
   std::vector<NodeId> members = groups_[group].anchors;
@@ -101,6 +115,8 @@ bool Grouping::try_joining(NodeId anchor, std::size_t group) {
   for (const NodeId id : members) bytes += argument_bytes(descriptor_.nodes[id]);
   if (members.size() > kMaxKernelAnchors || found.computed.size() > kMaxKernelNodes || bytes > kMaxArgumentBytes)
     return false;
+  const auto is_unfinished = [&](NodeId id) { return contains(appends_, id) && group_of_[id] >= group; };
+  if (std::ranges::any_of(found.reads, is_unfinished) || shifts_carried(found.computed)) return false;
   // Lowering is the one judge of what a kernel can be.
   const std::optional<Nest> nest = lower(extract(members, members).kernel.descriptor);
   if (!nest || !has_right_factors_alike(*nest)) return false;
@@ -132,10 +148,14 @@ bool Grouping::try_sharing(NodeId product, std::size_t first) {
 
 /// An anchor may join the last group that it depends on, or any later one, without making a cycle.
 void Grouping::place(NodeId anchor, bool is_alone) {
+  if (contains(appends_, anchor)) {
+    group_of_[anchor] = group_of_[descriptor_.nodes[anchor].operands[1]];
+    return;
+  }
   const std::vector<NodeId> reads = reach({anchor}, {anchor}).reads;
   std::optional<std::size_t> producer;
   for (const NodeId id : reads) {
-    if (is_anchor_[id]) producer = std::max(producer.value_or(0), group_of_[id]);
+    if (anchors_.is_anchor[id]) producer = std::max(producer.value_or(0), group_of_[id]);
   }
   const auto is_product = [&](NodeId id) {
     return ir::operation(descriptor_.nodes[id].op).category == ir::Category::Product;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/graph.hpp"
+#include "plan/anchors.hpp"
 #include "plan/fusing.hpp"
 #include "plan/variant.hpp"
 
@@ -24,7 +25,9 @@ struct Extract {
 /// Gathers the anchors of a simplified descriptor into as few kernels as it can, in the order in which they run.
 class Grouping {
  public:
-  Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing, std::size_t weights);
+  /// `appends` are concats that no kernel computes: each is whole in memory once its second operand is stored.
+  Grouping(const ir::Descriptor& descriptor, const Variant& variant, const Fusing& fusing, std::size_t weights,
+           std::vector<ir::NodeId> appends);
 
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   /// How many of the first groups read nothing but weights and each other.
@@ -46,11 +49,14 @@ class Grouping {
   bool try_sharing(ir::NodeId product, std::size_t first);
   /// `is_alone` keeps it from groups that it does not depend on.
   void place(ir::NodeId anchor, bool is_alone);
+  /// Whether a kernel would compute a carried value again for each of its neighbours.
+  [[nodiscard]] bool shifts_carried(const std::vector<ir::NodeId>& computed) const;
   bool try_joining(ir::NodeId anchor, std::size_t group);
 
   const ir::Descriptor& descriptor_;
   bool shares_factors_;
-  std::vector<bool> is_anchor_;
+  Anchors anchors_;
+  std::vector<ir::NodeId> appends_;
   std::vector<std::size_t> group_of_;
   // By operand and axes.
   std::map<std::pair<ir::NodeId, std::vector<std::int64_t>>, std::vector<ir::NodeId>> reductions_of_;

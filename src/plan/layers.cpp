@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/attention.hpp"
+#include "plan/appends.hpp"
 #include "plan/convolution.hpp"
 #include "plan/layouts.hpp"
 #include "plan/projections.hpp"
@@ -34,7 +35,8 @@ class Expander {
         variant_(variant),
         weights_(weights),
         is_constant_(find_constants(fusion, weights.count)),
-        users_(fusion.nodes.size()) {
+        users_(fusion.nodes.size()),
+        decodes_on_gpu_(weights.vector_bytes == 0 && !find_appends(fusion).empty()) {
     for (NodeId id = 0; id < fusion.nodes.size(); ++id) {
       for (const NodeId operand : fusion.nodes[id].operands) intern(users_[operand], id);
     }
@@ -67,7 +69,7 @@ class Expander {
     if (const auto joined = joined_.find(id); joined != joined_.end()) return {joined->second};
     if (node.op == Op::MatMul && join_projections(id)) return {joined_.at(id)};
     if (node.op == Op::MatMul && is_worth_packing(node.operands[1]))
-      return {f("@", operand(node, 0), packed(operand(node, 1), weights_))};
+      return {f("@", operand(node, 0), arranged(operand(node, 1)))};
     Permuted value = apply_permuted(node, mapped(node.operands, [&](NodeId from) { return values_[from]; }), graph_);
     if (const std::optional<Affine> affine = continued(node, value.order)) {
       affine_.emplace(id, *affine);
@@ -94,15 +96,20 @@ class Expander {
     return {graph_, graph_.add(std::move(node))};
   }
 
-  /// On a CPU they become one product, which saves two launches. Tensor cores share a factor in a way of their own.
+  [[nodiscard]] Term arranged(const Term& factor) const {
+    return decodes_on_gpu_ ? stored_by_columns(factor) : packed(factor, weights_);
+  }
+
+  /// They become one product, which saves two launches. Tensor cores share a factor in a way of their own, but have no
+  /// part in decoding.
   bool join_projections(NodeId first) {
-    if (weights_.vector_bytes == 0) return false;
+    if (weights_.vector_bytes == 0 && !decodes_on_gpu_) return false;
     const std::vector<Projection> parts = find_projections(fusion_, users_, is_constant_, first);
     if (parts.empty()) return false;
     const auto side_by_side = [&](NodeId Projection::*tensor, std::int64_t axis) {
       return concat(mapped(parts, [&](const Projection& part) { return early(part.*tensor); }), axis);
     };
-    Term all = f("@", operand(fusion_.nodes[first], 0), packed(side_by_side(&Projection::weight, 1), weights_));
+    Term all = f("@", operand(fusion_.nodes[first], 0), arranged(side_by_side(&Projection::weight, 1)));
     const bool has_biases = std::ranges::all_of(parts, [](const Projection& part) { return part.sum.has_value(); });
     if (has_biases) all = (all + side_by_side(&Projection::bias, 0).view(Op::Stored, {})).view(Op::Stored, {});
     for (ir::Size start = 0; const Projection& part : parts) {
@@ -140,7 +147,8 @@ class Expander {
     if (!is_constant_[factor] || fusion_.nodes[factor].shape.size() != 2 || !has_own_sources(factor) ||
         !std::ranges::all_of(users_[factor], multiplies))
       return false;
-    // A GPU copies a matrix equally well in either order.
+    if (decodes_on_gpu_ && fusion_.nodes[factor].op == Op::Tensor) return true;
+    // Tensor cores copy a matrix equally well in either order.
     NodeId source = factor;
     while (ir::is_plain_view(fusion_.nodes[source])) source = fusion_.nodes[source].operands[0];
     return weights_.vector_bytes > 0 || (!fusion_.nodes[source].is_parameter() && !is_expanded(values_[factor].term));
@@ -187,6 +195,7 @@ class Expander {
   const Weights& weights_;
   std::vector<bool> is_constant_;
   std::vector<std::vector<NodeId>> users_;
+  bool decodes_on_gpu_;  // most launches of a model with a key cache have one row
   std::vector<std::optional<NodeId>> layer_of_;
   ir::Graph graph_;
   std::vector<Permuted> values_;

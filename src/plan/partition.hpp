@@ -8,10 +8,17 @@ namespace fusion_cache::plan {
 
 /// Which of a fusion's things a kernel's own are. A fusion's tensors are its inputs, its outputs, then its temporaries.
 struct Wiring {
+  /// A kernel's tensor that is only a part of the fusion's, from `start` on along the axis.
+  struct Window {
+    std::size_t tensor;  ///< of the kernel
+    std::size_t axis;
+    ir::Size start;
+  };
+
   std::vector<std::uint32_t> dimensions;
   std::vector<std::uint32_t> tensors;
   std::vector<std::uint32_t> scalars;
-  static void fields(auto& self, auto& archive) { archive(self.dimensions, self.tensors, self.scalars); }
+  std::vector<Window> windows = {};
 };
 
 /// A kernel is a descriptor in its own right, so fusions that contain the same one share its tuning and its binary.
@@ -32,6 +39,8 @@ struct Partition {
   /// The first kernels read only weights, and fill the first temporaries, which nothing else writes.
   std::uint32_t prepared_kernels = 0;
   std::uint32_t prepared_temporaries = 0;
+  /// The next kernels each copy the old elements of one of these outputs, and nothing else writes those.
+  std::vector<std::uint32_t> appended = {};
 };
 
 /// Cuts a fusion into kernels, in the order in which they run.

@@ -3,11 +3,13 @@
 #include <set>
 #include "base/collections.hpp"
 #include "ir/attention.hpp"
+#include "plan/appends.hpp"
 #include "plan/folding.hpp"
 #include "plan/fused_attention.hpp"
 #include "plan/idioms.hpp"
 #include "plan/layers.hpp"
 #include "plan/nest.hpp"
+#include "plan/repeated_norms.hpp"
 #include "plan/rows.hpp"
 #include "plan/short_reductions.hpp"
 
@@ -25,14 +27,15 @@ using ir::Size;
 constexpr std::size_t kMaxConcatParts = 6;
 /// With no more queries than this, an attention is bound by reading its keys and values.
 constexpr std::int64_t kFewQueries = 16;
+/// With more weights, normalising the row again for each column takes longer than a step of its own.
+constexpr std::int64_t kMostWeightsForRepeatedNorms = 4 << 20;
 
 class Simplifier {
  public:
-  Simplifier(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing)
-      : fusion_(fusion),
-        variant_(variant),
-        keeps_thin_products_(fusing.thin_products),
-        is_centring_(find_centring_means(fusion)) {
+  Simplifier(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing,
+             const std::vector<Append>& appends)
+      : fusion_(fusion), variant_(variant), fusing_(fusing), is_centring_(find_centring_means(fusion)) {
+    for (const Append& one : appends) appends_.insert(fusion.outputs[one.output]);
     for (const Range& range : variant.dimensions)
       symbols_.push_back(range.is_exact() ? Size(range.low) : Size::symbol(symbols_.size()));
     for (ir::Attention& attention : fusing.attention ? ir::find_attention(fusion) : std::vector<ir::Attention>()) {
@@ -68,6 +71,7 @@ class Simplifier {
         return graph_.add({node.op, ir::arithmetic_type(node.type), {}, node.integers, sizes});
       case Category::View:
         if (node.op == Op::Unfold) return unfold(node, operands[0], operands[1], sizes, shape);
+        if (node.op == Op::Concat && appends_.contains(original)) return appended(node, operands);
         return node.op == Op::Concat ? concat(operands, node.axis())
                                      : graph_.add(node.op, operands, node.integers, sizes);
       case Category::Reduction:
@@ -146,6 +150,16 @@ class Simplifier {
     return concat(joined, axis);
   }
 
+  NodeId appended(const Node& node, const std::vector<NodeId>& parts) {
+    const std::size_t axis = node.axis();
+    const auto is_empty = [&](NodeId part) { return graph_[part].shape[axis] == 0; };
+    const std::vector<NodeId> rest = part_of(parts, 1, parts.size());
+    if (graph_[parts[0]].op != Op::Tensor || is_empty(parts[0]) || std::ranges::all_of(rest, is_empty))
+      return concat(parts, axis);
+    return graph_.add(Op::Concat, {parts[0], graph_.add(Op::Stored, {graph_.converted(concat(rest, axis), node.type)})},
+                      node.integers);
+  }
+
   /// Narrow elements stay narrow where the padding is too, so that they can be copied as they are.
   NodeId unfold(const Node& node, NodeId x, NodeId fill, const Shape& padding, const Shape& shape) {
     if (element_count(graph_.shape_of(x)) == 0) return graph_.broadcast_to(fill, shape);
@@ -181,7 +195,7 @@ class Simplifier {
   /// Whether the right factor is quantised weights of the shape [columns, depth], transposed.
   bool is_worth_unpacking(NodeId factor) {
     const Node node = graph_[factor];
-    return keeps_thin_products_ && ir::is_narrow_float(node.type) && node.op == Op::Cast && node.shape.size() == 2 &&
+    return fusing_.thin_products && ir::is_narrow_float(node.type) && node.op == Op::Cast && node.shape.size() == 2 &&
            graph_[node.operands[0]].op == Op::Transpose && variant_.alignment(node.shape[0]) >= kUnpackedRun &&
            element_count(node.shape).is_constant() && is_expanded({graph_, factor});
   }
@@ -204,8 +218,10 @@ class Simplifier {
     const bool is_thin = (variant_.greatest(left[left.size() - 2]) <= kFewRows && !is_worth_unpacking(b)) ||
                          variant_.greatest(right.back()) <= kFewColumns;
     if (!is_thin || rank == kMaxRank) return graph_.reshape(graph_.add(Op::Product, {a, b}), shape);
-    const NodeId terms =
-        graph_.apply(Op::Multiply, {graph_.wide(graph_.with_axis(a, 0)), graph_.wide(graph_.with_axis(b, 2))});
+    const bool repeats_norms = fusing_.repeated_norms && rank == 2 && left[0] == 1 && depth != 1 &&
+                               variant_.greatest(element_count(right)) <= kMostWeightsForRepeatedNorms;
+    const NodeId upright = repeats_norms ? with_repeated_norms(graph_, a, right.back()) : graph_.with_axis(a, 0);
+    const NodeId terms = graph_.apply(Op::Multiply, {graph_.wide(upright), graph_.wide(graph_.with_axis(b, 2))});
     const DType type = graph_.type_of(terms);
     const NodeId widened = ir::is_float(type) ? terms : graph_.converted(terms, DType::I64);
     return graph_.reshape(graph_.converted(reduce(graph_, Op::Sum, widened, {0, rank - 1}), type), shape);
@@ -213,7 +229,8 @@ class Simplifier {
 
   const ir::Descriptor& fusion_;
   const Variant& variant_;
-  bool keeps_thin_products_;
+  const Fusing& fusing_;
+  std::set<NodeId> appends_;
   std::vector<bool> is_centring_;
   std::map<NodeId, ir::Attention> attention_at_;
   std::set<NodeId> scores_;  // the products of fused attention, and the work on them
@@ -227,9 +244,10 @@ class Simplifier {
 ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing,
                              const Weights& weights) {
   const std::optional<ir::Graph::Finished> expanded = expand_layers(fusion, variant, weights);
+  const std::vector<Append> appends = fusing.appends ? appends_in_parts(fusion, variant) : std::vector<Append>();
   ir::Graph::Finished simple =
-      expanded ? Simplifier(expanded->descriptor, variant.restricted(expanded->symbols), fusing).run()
-               : Simplifier(fusion, variant, fusing).run();
+      expanded ? Simplifier(expanded->descriptor, variant.restricted(expanded->symbols), fusing, appends).run()
+               : Simplifier(fusion, variant, fusing, appends).run();
   if (expanded)
     simple.symbols = mapped(simple.symbols, [&](std::uint32_t symbol) { return expanded->symbols[symbol]; });
   return fusing.short_reductions ? fold_short_reductions(std::move(simple), variant) : simple;

@@ -15,6 +15,7 @@ namespace fusion_cache::plan {
 ///  sum;
 ///  - the formulas of idioms.hpp take forms that keep their digits;
 ///  - attention and short reductions take their fused forms, as far as `fusing` says;
+///  - an append in parts is a `Concat` of its input and one `Stored` value;
 ///  - constants are folded. No other algebra is applied that could change a bit of a result.
 ir::Graph::Finished simplify(const ir::Descriptor& fusion, const Variant& variant, const Fusing& fusing,
                              const Weights& weights = {});

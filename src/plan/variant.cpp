@@ -14,6 +14,7 @@ namespace {
 using ir::Size;
 
 constexpr std::int64_t kMaxAlignment = 1024;
+constexpr std::size_t kMostLayoutsListed = 16;
 
 /// In doubles, so that a bound can pass 64 bits.
 struct Interval {
@@ -86,6 +87,20 @@ Range Range::bucket_of(std::int64_t size) {
   return {high / 2 + 1, high};
 }
 
+bool holds(std::span<const Range> ranges, std::span<const std::int64_t> sizes) {
+  return std::ranges::equal(ranges, sizes, [](const Range& range, std::int64_t size) { return range.holds(size); });
+}
+
+bool Variant::holds(const Variant& other) const {
+  return dense == other.dense && layouts == other.layouts &&
+         std::ranges::equal(dimensions, other.dimensions, [](const Range& a, const Range& b) { return a.holds(b); });
+}
+
+bool Variant::is_region() const {
+  return std::ranges::any_of(dimensions,
+                             [](const Range& range) { return range.low < Range::bucket_of(range.high).low; });
+}
+
 std::int64_t Variant::least(const Size& size) const { return saturated(bounds(size, dimensions).low); }
 std::int64_t Variant::greatest(const Size& size) const { return saturated(bounds(size, dimensions).high); }
 
@@ -122,7 +137,7 @@ Variant Variant::ragged() const {
 
 Variant Variant::general() const { return {ragged().dimensions, false}; }
 
-std::string Variant::describe(std::span<const std::string> names) const {
+std::string Variant::describe_ranges(std::span<const std::string> names) const {
   std::vector<std::string> parts;
   for (const Range& range : dimensions) {
     std::string text = fmt::format("{}={}", Size::symbol(parts.size()).to_string(names), range.low);
@@ -130,11 +145,21 @@ std::string Variant::describe(std::span<const std::string> names) const {
     if (range.multiple > 1) text += fmt::format(" by {}", range.multiple);
     parts.push_back(text);
   }
+  return join(parts);
+}
+
+std::string Variant::describe(std::span<const std::string> names) const {
   const auto name_of = [](Layout layout) -> std::string {
     return layout == Layout::Dense ? "dense" : layout == Layout::Pitched ? "pitched" : "strided";
   };
-  parts.push_back(layouts.empty() ? name_of(layout_of(0)) : join(mapped(layouts, name_of), "/"));
-  return join(parts);
+  std::string text = name_of(layout_of(0));
+  if (layouts.size() > kMostLayoutsListed) {
+    text = fmt::format("{} dense, {} pitched, {} strided", std::ranges::count(layouts, Layout::Dense),
+                       std::ranges::count(layouts, Layout::Pitched), std::ranges::count(layouts, Layout::Strided));
+  } else if (!layouts.empty()) {
+    text = join(mapped(layouts, name_of), "/");
+  }
+  return dimensions.empty() ? text : describe_ranges(names) + ", " + text;
 }
 
 Classifier::Classifier(const ir::Descriptor& descriptor) : useful_multiples_(descriptor.symbol_count, 1) {
@@ -181,7 +206,7 @@ void Classifier::classify(std::span<const std::int64_t> sizes, bool dense, Varia
   variant.dimensions.resize(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     Range& range = variant.dimensions[i] = exact ? Range{sizes[i], sizes[i]} : Range::bucket_of(sizes[i]);
-    const std::int64_t multiple = i < useful_multiples_.size() ? useful_multiples_[i] : 1;
+    const std::int64_t multiple = useful_multiple(i);
     if (dense && !range.is_exact() && (sizes[i] & (multiple - 1)) == 0) range.multiple = multiple;
   }
 }

@@ -20,10 +20,17 @@ struct Range {
   /// 0, 1 and 2 stand alone; then come 3 to 4, 5 to 8, and so on.
   static Range bucket_of(std::int64_t size);
   [[nodiscard]] bool is_exact() const { return low == high; }
+  [[nodiscard]] bool holds(std::int64_t size) const { return size >= low && size <= high && size % multiple == 0; }
+  [[nodiscard]] bool holds(const Range& other) const {
+    return other.low >= low && other.high <= high && (other.is_exact() ? other.low : other.multiple) % multiple == 0;
+  }
 
   auto operator<=>(const Range&) const = default;
   static void fields(auto& self, auto& archive) { archive(self.low, self.high, self.multiple); }
 };
+
+/// Whether each size is in its range.
+bool holds(std::span<const Range> ranges, std::span<const std::int64_t> sizes);
 
 /// The alignment that a GPU's widest access needs.
 inline constexpr std::int64_t kAlignedBytes = 16;
@@ -35,7 +42,7 @@ enum class Layout : std::uint8_t {
   Strided = 3,  ///< with any strides and offset
 };
 
-/// A size bucket and each tensor's layout: all that a plan or a kernel may assume about its arguments.
+/// Ranges of sizes and each tensor's layout: all that a plan or a kernel may assume about its arguments.
 struct Variant {
   std::vector<Range> dimensions;
   /// Every tensor is dense. Otherwise the strides of all of them are symbols, after the dimensions.
@@ -48,6 +55,11 @@ struct Variant {
   }
   /// Whether no tensor is known to be anything but strided.
   [[nodiscard]] bool is_general() const { return !dense && layouts.empty(); }
+  /// Whether a range is wider than a bucket.
+  [[nodiscard]] bool is_region() const;
+  [[nodiscard]] bool holds(std::span<const std::int64_t> sizes) const { return plan::holds(dimensions, sizes); }
+  /// Whether it has the other's layouts, and all its sizes.
+  [[nodiscard]] bool holds(const Variant& other) const;
   void set_layouts(std::span<const Layout> of_tensors);
 
   /// Bounds of a size over the bucket. They are safe, and not always tight.
@@ -62,6 +74,8 @@ struct Variant {
   [[nodiscard]] Variant ragged() const;
   /// The same bucket, without assuming anything.
   [[nodiscard]] Variant general() const;
+  /// "T=513..1024 by 4".
+  [[nodiscard]] std::string describe_ranges(std::span<const std::string> names = {}) const;
   /// "T=513..1024 by 4, dense".
   [[nodiscard]] std::string describe(std::span<const std::string> names = {}) const;
 
@@ -88,6 +102,10 @@ class Classifier {
   /// Kernels assume that no extent is 0, so sizes that leave one empty, as 5 does in `x[5:]`, are planned exactly.
   [[nodiscard]] bool is_emptied(std::span<const std::int64_t> sizes) const;
   [[nodiscard]] bool can_be_emptied() const { return !may_vanish_.empty(); }
+  /// The divisor that aligns rows of this dimension; 1 where there are none.
+  [[nodiscard]] std::int64_t useful_multiple(std::size_t dimension) const {
+    return dimension < useful_multiples_.size() ? useful_multiples_[dimension] : 1;
+  }
 
  private:
   std::vector<std::int64_t> useful_multiples_;  // for each dimension; 1 where divisibility aligns no row

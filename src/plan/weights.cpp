@@ -71,6 +71,10 @@ bool is_expanded(const Term& value) {
   return !spare.is_not_negative();
 }
 
+Term stored_by_columns(const Term& factor) {
+  return factor.rounded().transposed({1, 0}).view(Op::Stored, {}).transposed({1, 0});
+}
+
 Term packed(const Term& factor, const Weights& weights) {
   const std::int64_t lanes =
       std::min<std::int64_t>(16, weights.vector_bytes / std::max<std::int64_t>(4, ir::bytes_of(factor.type())));

@@ -19,6 +19,9 @@ std::vector<bool> find_constants(const ir::Descriptor& descriptor, std::size_t w
 /// weights that it is computed from, those are stored instead, and the product's loader does the rest.
 ir::Term packed(const ir::Term& factor, const Weights& weights);
 
+/// The same matrix with each column in one piece, which is how a GPU multiplies it best by one row.
+ir::Term stored_by_columns(const ir::Term& factor);
+
 /// Whether the value takes more memory than the tensors that it is computed from, as dequantised weights do.
 bool is_expanded(const ir::Term& value);
 

@@ -11,19 +11,21 @@ namespace fusion_cache::program {
 struct Argument {
   /// The numbers are stored and never change.
   enum class Kind : std::uint8_t {
-    Tensor = 1,   ///< the buffer of tensor `index`
-    Offset = 2,   ///< where in it the tensor starts, in elements
-    Scalar = 3,   ///< run-time scalar `index`
-    Size = 4,     ///< `size`
-    Scratch = 5,  ///< memory that the program's launches share
-    DryRun = 6,   ///< 1 to return at once
-    Local = 7,    ///< `size` bytes of local memory
+    Tensor = 1,    ///< the buffer of tensor `index`
+    Offset = 2,    ///< where in it the tensor starts, in elements, plus `size`
+    Scalar = 3,    ///< run-time scalar `index`
+    Size = 4,      ///< `size`
+    Scratch = 5,   ///< memory that the program's launches share
+    DryRun = 6,    ///< 1 to return at once
+    Local = 7,     ///< `size` bytes of local memory
+    Counters = 8,  ///< `size` bytes of the kernel's own, which are 0 before and after each launch
   };
   Kind kind{};
   DType type = DType::I64;
   std::uint32_t index = 0;
   ir::Size size = {};
 
+  bool operator==(const Argument&) const = default;
   static void fields(auto& self, auto& archive) { archive(self.kind, self.type, self.index, self.size); }
 };
 

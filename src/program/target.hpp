@@ -43,6 +43,10 @@ struct Target {
   /// Tensor cores for f16 and bf16, with `cp.async` and `ldmatrix` to feed them.
   [[nodiscard]] bool has_mma() const { return compute_capability >= 80; }
 
+  /// A group that has started keeps running while others wait for it, and counters can order their memory. OpenCL
+  /// promises neither, so this names NVIDIA's cards since Volta, and PoCL's threads.
+  [[nodiscard]] bool lets_groups_wait() const { return compute_capability >= 70 || (is_cpu && needs_dry_run); }
+
   /// Hopper's products by groups of four warps, with the barriers in local memory that they need.
   [[nodiscard]] bool has_wgmma() const { return compute_capability == 90; }
   /// What a kernel may declare itself. NVIDIA's OpenCL reports 48 KB for every card.

@@ -1,10 +1,10 @@
 #include "runtime/draft.hpp"
 
 #include <numeric>
+#include <ranges>
 
 #include "base/collections.hpp"
 #include "codegen/generator.hpp"
-#include "store/names.hpp"
 
 namespace fusion_cache::runtime {
 namespace {
@@ -13,6 +13,8 @@ using ir::Size;
 
 /// A plain cut that writes more than this to memory cannot win, and would take long to tune.
 constexpr std::int64_t kMostContendingBytes = 64 << 20;
+/// What a kernel of its own must gain for a piece, besides the noise, to be worth loading.
+constexpr double kLeastGain = 1.05;
 
 /// What `others` allows for each output and `own` does not; empty where that is nothing.
 std::vector<std::vector<std::uint32_t>> beyond(std::vector<std::vector<std::uint32_t>> others,
@@ -21,15 +23,6 @@ std::vector<std::vector<std::uint32_t>> beyond(std::vector<std::vector<std::uint
     std::erase_if(others[i], [&](std::uint32_t input) { return contains(own[i], input); });
   if (std::ranges::all_of(others, [](const auto& inputs) { return inputs.empty(); })) others.clear();
   return others;
-}
-
-store::DefinitionRecord record_of(const definition::Definition& definition) {
-  return {definition.id(), definition.signature().name, definition.encoded()};
-}
-
-void record_request(store::Store& store, const Case& wanted) {
-  const store::Request request{wanted.definition->id(), wanted.variant, wanted.sizes};
-  if (!store.find<store::Request>(request.address())) store.put(request);
 }
 
 std::vector<std::uint32_t> first_numbers(std::size_t count) {
@@ -55,78 +48,88 @@ ir::Shape symbols_of(const ir::Signature& kernel, const plan::Wiring& wiring, co
   return symbols;
 }
 
-void rewire(program::Schedule& schedule, const plan::Wiring& wiring, const ir::Shape& symbols) {
+/// The problem, which is made unless it is known.
+build::Problem* interned(const definition::SharedDefinition& kernel, const Piece& piece, const opencl::Device& device,
+                         const std::string& name, Problems& problems) {
+  std::unique_ptr<build::Problem>& problem = problems[{kernel->id(), piece.variant}];
+  if (!problem) problem = build::Problem::make(kernel, piece.variant, piece.sizes, device, name);
+  return problem.get();
+}
+
+/// A kernel in one configuration, before it is wired into a plan.
+store::PlanStep step_of(const build::Problem& problem, const std::string& config) {
+  program::Program program = problem.program(config);
+  return {problem.identity().kernel, problem.key(), config, hash_of(program.source), std::move(program.schedule)};
+}
+
+/// What equal steps share.
+struct Settled {
+  Settled(const build::Problem& problem, const std::string& config, store::Catalog& catalog)
+      : step(step_of(problem, config)) {
+    const auto tuning = catalog.find<store::Tuning>(problem.identity().address());
+    if (!tuning) return;
+    if (tuning->config == config) time_ns = tuning->time_ns;
+    if (tuning->rival_ns > 0 && tuning->rival_ns < tuning->time_ns && problem.knows(tuning->rival_config)) {
+      rival = step_of(problem, tuning->rival_config);
+      catalog.write(
+          [&](store::Store& store) { store.put(store::SourceRecord{problem.program(rival->config).source}); });
+    }
+  }
+
+  store::PlanStep step;
+  std::optional<store::PlanStep> rival;
+  std::optional<double> time_ns;
+};
+
+}  // namespace
+
+build::Problem* problem_for(const Piece& piece, const build::Problem& wider, const opencl::Device& device,
+                            Problems& problems) {
+  const std::string& name = wider.identity().name;
+  return interned(wider.shared_definition(), piece, device,
+                  fmt::format("{} at {}", name.substr(0, name.find(" at ")), piece.variant.describe_ranges()),
+                  problems);
+}
+
+program::Schedule Draft::Part::rewired(program::Schedule schedule) const {
   using Kind = program::Argument::Kind;
   const auto rename = [&](Size& size) { size = size.substitute(symbols); };
+  const ir::Signature& kernel = typical->definition().signature();
+  const auto start_of = [&](std::size_t tensor) -> Size {
+    const auto window = std::ranges::find(wiring.windows, tensor, &plan::Wiring::Window::tensor);
+    if (window == wiring.windows.end()) return 0;
+    std::size_t stride = kernel.dimensions.size() + window->axis;
+    for (std::size_t earlier = 0; earlier < tensor; ++earlier) stride += kernel.tensor(earlier).shape.size();
+    return window->start * symbols[stride];
+  };
   rename(schedule.scratch_bytes);
   for (program::Launch& launch : schedule.launches) {
     std::ranges::for_each(launch.global, rename);
     std::ranges::for_each(launch.local, rename);
     for (program::Argument& argument : launch.arguments) {
       rename(argument.size);
+      if (argument.kind == Kind::Offset) argument.size = start_of(argument.index);
       if (argument.kind == Kind::Tensor || argument.kind == Kind::Offset)
         argument.index = wiring.tensors.at(argument.index);
       if (argument.kind == Kind::Scalar) argument.index = wiring.scalars.at(argument.index);
     }
   }
-  if (!schedule.gemm) return;
+  if (!schedule.gemm) return schedule;
   std::ranges::for_each(schedule.gemm->extents, rename);
   for (program::Gemm::Matrix* matrix : {&schedule.gemm->a, &schedule.gemm->b}) {
     matrix->tensor = wiring.tensors.at(matrix->tensor);
     for (Size* size : {&matrix->first, &matrix->pitch, &matrix->batch_stride}) rename(*size);
   }
+  return schedule;
 }
 
-}  // namespace
-
-Case Case::of(definition::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense) {
-  plan::Variant variant = definition->classify(sizes, dense);
-  return {std::move(definition), std::move(sizes), std::move(variant)};
-}
-
-Case Case::laid_out(std::span<const plan::Layout> layouts) const {
-  Case other = of(definition, sizes);
-  other.variant.set_layouts(layouts);
-  return other;
-}
-
-Case Case::pitched() const {
-  const ir::Signature& signature = definition->signature();
-  Case other = laid_out(tabulated(signature.tensor_count(), [&](std::size_t i) {
-    const ir::TensorType& tensor = signature.tensor(i);
-    const bool has_whole_rows = !tensor.shape.empty() && tensor.shape.back().is_constant() &&
-                                tensor.shape.back().constant() * ir::bytes_of(tensor.type) % plan::kAlignedBytes == 0;
-    return has_whole_rows ? plan::Layout::Pitched : plan::Layout::Strided;
-  }));
-  other.variant = other.variant.ragged();
-  return other;
-}
-
-std::string Case::label() const {
-  const ir::Signature& signature = definition->signature();
-  return sizes.empty() ? signature.name : signature.name + " " + signature.describe(sizes);
-}
-
-std::vector<plan::Variant> Case::usable_variants() const {
-  std::vector<plan::Variant> variants{variant};
-  intern(variants, variant.ragged());
-  if (definition->fusion() == nullptr) return variants;
-  const plan::Variant sliced = pitched().variant;
-  bool serves = true;
-  for (std::size_t i = 0; i < sliced.layouts.size(); ++i) serves = serves && variant.layout_of(i) <= sliced.layouts[i];
-  if (serves) intern(variants, sliced);
-  intern(variants, variant.general());
-  return variants;
-}
-
-void Case::record_launch(store::Store& store) const {
-  store::record_launch(store, record_of(*definition));
-  record_request(store, *this);
-}
-
-void Case::record_warm(store::Store& store) const {
-  store::record_warm(store, record_of(*definition));
-  record_request(store, *this);
+std::vector<plan::Range> Draft::Part::ranges_of(const build::Problem& piece, std::vector<plan::Range> ranges) const {
+  for (std::size_t i = 0; i < wiring.dimensions.size(); ++i) {
+    const plan::Range& own = piece.identity().variant.dimensions[i];
+    plan::Range& range = ranges[wiring.dimensions[i]];
+    range = {std::max(range.low, own.low), std::min(range.high, own.high), std::max(range.multiple, own.multiple)};
+  }
+  return ranges;
 }
 
 store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const opencl::Device& device) {
@@ -140,10 +143,14 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
   const ir::Signature& signature = wanted.definition->signature();
   const auto add = [&](const definition::SharedDefinition& kernel, const plan::Variant& variant,
                        const plan::Wiring& wiring, const std::string& name) {
-    std::unique_ptr<build::Problem>& problem = problems[{kernel->id(), variant}];
     const auto sizes = mapped(wiring.dimensions, [&](std::uint32_t dimension) { return wanted.sizes[dimension]; });
-    if (!problem) problem = build::Problem::make(kernel, variant, sizes, device, name);
-    parts_.push_back({problem.get(), wiring, symbols_of(kernel->signature(), wiring, signature)});
+    const auto pieces = mapped(first_pieces(*kernel, {variant, sizes}, device.target),
+                               [&](const Piece& piece) { return interned(kernel, piece, device, name, problems); });
+    const auto typical = std::ranges::find_if(pieces | std::views::reverse, [&](const build::Problem* piece) {
+      return piece->identity().variant.holds(sizes);
+    });
+    parts_.push_back({pieces, typical.base() == pieces.begin() ? pieces.back() : *typical, wiring,
+                      symbols_of(kernel->signature(), wiring, signature)});
   };
   if (wanted.definition->fusion() == nullptr) {
     plan_.in_place.resize(signature.outputs.size());
@@ -162,7 +169,8 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
     for (const Size& temporary : std::span(other.temporaries).subspan(other.prepared_temporaries))
       bytes += temporary.evaluate(wanted.sizes);
     has_fallback_ = cut == Cut::Fused;
-    has_contender_ = has_fallback_ && bytes <= kMostContendingBytes;
+    // The plain cut would copy all that is appended to, which no trial shows.
+    has_contender_ = has_fallback_ && bytes <= kMostContendingBytes && chosen.appended.empty();
     if (cut == Cut::Plain) std::swap(chosen, other);
     // What a caller may do must not depend on the cut.
     plan_.in_place_by_copy = beyond(std::move(other.in_place), chosen.in_place);
@@ -170,6 +178,7 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
   plan_.temporaries = std::move(chosen.temporaries);
   plan_.in_place = std::move(chosen.in_place);
   plan_.prepared_steps = chosen.prepared_kernels;
+  plan_.appended = std::move(chosen.appended);
   for (plan::Kernel& kernel : chosen.kernels) {
     has_attention_ = has_attention_ || std::ranges::count(kernel.descriptor.nodes, ir::Op::Attend, &ir::Node::op) > 0;
     ir::Names names = ir::Names::generic(kernel.descriptor);
@@ -181,22 +190,49 @@ Draft::Draft(const Case& wanted, const opencl::Device& device, Problems& problem
 }
 
 Draft Draft::preferred(const Case& wanted, const opencl::Device& device, Problems& problems, store::Catalog& catalog) {
-  Draft fused(wanted, device, problems);
-  if (!fused.has_contender()) return fused;
-  Draft plain(wanted, device, problems, Cut::Plain);
-  const double fused_ns = fused.tuned_ns(catalog);
-  const double plain_ns = plain.tuned_ns(catalog);
-  // A kernel's time on a CPU leaves out waking the driver's threads.
-  constexpr double kWakingNs = 10e3;
-  const auto more_kernels = static_cast<double>(std::ssize(plain.parts_) - std::ssize(fused.parts_));
-  const double waking_ns = device.target.is_cpu ? more_kernels * kWakingNs : 0;
-  return plain_ns > 0 && (fused_ns == 0 || plain_ns + waking_ns < fused_ns) ? plain : fused;
+  Draft best(wanted, device, problems);
+  if (best.has_contender()) {
+    Draft plain(wanted, device, problems, Cut::Plain);
+    const double fused_ns = best.tuned_ns(catalog);
+    const double plain_ns = plain.tuned_ns(catalog);
+    // A kernel's time on a CPU leaves out waking the driver's threads.
+    constexpr double kWakingNs = 10e3;
+    const auto more_kernels = static_cast<double>(std::ssize(plain.parts_) - std::ssize(best.parts_));
+    const double waking_ns = device.target.is_cpu ? more_kernels * kWakingNs : 0;
+    if (plain_ns > 0 && (fused_ns == 0 || plain_ns + waking_ns < fused_ns)) best = std::move(plain);
+  }
+  best.add_narrower_pieces(device, problems, catalog);
+  return best;
+}
+
+void Draft::add_narrower_pieces(const opencl::Device& device, Problems& problems, store::Catalog& catalog) {
+  std::map<build::Problem*, std::vector<build::Problem*>> refined;
+  const auto refine = [&](const auto& self, build::Problem* problem) -> const std::vector<build::Problem*>& {
+    if (refined.contains(problem)) return refined.at(problem);
+    std::vector<build::Problem*> pieces;
+    for (const Piece& piece : narrower_pieces(*problem)) {
+      store::Tuning key = problem->identity();
+      key.variant = piece.variant;
+      const auto tuning = catalog.find<store::Tuning>(key.address());
+      if (tuning && tuning->wider_ns > tuning->time_ns * (kLeastGain + tuning->noise))
+        append(pieces, self(self, problem_for(piece, *problem, device, problems)));
+    }
+    pieces.push_back(problem);
+    return refined[problem] = std::move(pieces);
+  };
+  for (Part& part : parts_) {
+    std::vector<build::Problem*> pieces;
+    for (build::Problem* piece : part.pieces) {
+      for (build::Problem* finer : refine(refine, piece)) intern(pieces, finer);
+    }
+    part.pieces = std::move(pieces);
+  }
 }
 
 double Draft::tuned_ns(store::Catalog& catalog) const {
   double total = 0;
-  for (const Part& part : std::span(parts_).subspan(plan_.prepared_steps)) {
-    const std::optional<store::Tuning> tuning = part.problem->stored_tuning(catalog);
+  for (const Part& part : std::span(parts_).subspan(skipped_steps())) {
+    const std::optional<store::Tuning> tuning = part.typical->stored_tuning(catalog);
     if (!tuning) return 0;
     total += tuning->time_ns;
   }
@@ -204,35 +240,39 @@ double Draft::tuned_ns(store::Catalog& catalog) const {
 }
 
 std::vector<build::Problem*> Draft::problems() const {
-  return mapped(parts_, [](const Part& part) { return part.problem; });
-}
-
-store::PlanStep Draft::step_of(const Part& part, const std::string& config) {
-  program::Program program = part.problem->program(config);
-  rewire(program.schedule, part.wiring, part.symbols);
-  return {part.problem->identity().kernel, part.problem->key(), config, hash_of(program.source),
-          std::move(program.schedule)};
+  std::vector<build::Problem*> all;
+  for (const Part& part : parts_) append(all, part.pieces);
+  return all;
 }
 
 store::Plan Draft::finish(const std::map<Hash, build::Built>& built, store::Catalog& catalog) const {
   store::Plan plan = plan_;
   plan.generator_version = codegen::kGeneratorVersion;
   plan.judge = {store::Judge::Kind::Evaluator};
+  std::map<const build::Problem*, Settled> known;
+  const auto settled = [&](const build::Problem* piece) -> const Settled& {
+    if (known.contains(piece)) return known.at(piece);
+    return known.try_emplace(piece, *piece, built.at(piece->key()).config, catalog).first->second;
+  };
   bool is_tuned = true;
   for (const Part& part : parts_) {
-    const store::PlanStep& step = plan.steps.emplace_back(step_of(part, built.at(part.problem->key()).config));
-    if (!part.problem->is_generated()) plan.judge = built.at(part.problem->key()).judge;
-    const auto tuning = catalog.find<store::Tuning>(part.problem->identity().address());
-    std::optional<store::PlanStep>& rival = plan.rivals.emplace_back();
-    if (plan.steps.size() <= plan.prepared_steps) continue;
-    is_tuned = is_tuned && tuning && tuning->config == step.config;
-    plan.time_ns = is_tuned ? plan.time_ns + tuning->time_ns : 0;
-    if (tuning && tuning->rival_ns > 0 && tuning->rival_ns < tuning->time_ns &&
-        part.problem->knows(tuning->rival_config)) {
-      rival = step_of(part, tuning->rival_config);
-      catalog.write(
-          [&](store::Store& store) { store.put(store::SourceRecord{part.problem->program(rival->config).source}); });
+    const auto wired = [&](store::PlanStep step) {
+      step.schedule = part.rewired(std::move(step.schedule));
+      return step;
+    };
+    const auto position = static_cast<std::uint32_t>(plan.steps.size());
+    for (const build::Problem* piece : std::span(part.pieces).first(part.pieces.size() - 1)) {
+      plan.choices.push_back(
+          {position, position + 1, part.ranges_of(*piece, plan.variant.dimensions), wired(settled(piece).step)});
     }
+    const Settled& last = settled(part.pieces.back());
+    plan.steps.push_back(wired(last.step));
+    plan.rivals.push_back(last.rival ? std::optional(wired(*last.rival)) : std::nullopt);
+    if (!part.typical->is_generated()) plan.judge = built.at(part.typical->key()).judge;
+    if (position < skipped_steps()) continue;
+    const std::optional<double> time_ns = settled(part.typical).time_ns;
+    is_tuned = is_tuned && time_ns;
+    plan.time_ns = is_tuned ? plan.time_ns + *time_ns : 0;
   }
   return plan;
 }

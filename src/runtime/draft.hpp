@@ -2,29 +2,11 @@
 
 #include "build/pipeline.hpp"
 #include "plan/partition.hpp"
+#include "runtime/case.hpp"
+#include "runtime/pieces.hpp"
 #include "store/catalog.hpp"
 
 namespace fusion_cache::runtime {
-
-/// A fusion at some sizes, in one layout.
-struct Case {
-  definition::SharedDefinition definition;
-  std::vector<std::int64_t> sizes;
-  plan::Variant variant;
-
-  static Case of(definition::SharedDefinition definition, std::vector<std::int64_t> sizes, bool dense = true);
-  /// The same with these layouts, for each tensor.
-  [[nodiscard]] Case laid_out(std::span<const plan::Layout> layouts) const;
-  /// The same for any slices of larger tensors whose rows are whole aligned vectors, and any layout of the rest.
-  [[nodiscard]] Case pitched() const;
-  /// "gelu T=128".
-  [[nodiscard]] std::string label() const;
-  /// The variants that can serve it, the fastest first.
-  [[nodiscard]] std::vector<plan::Variant> usable_variants() const;
-  // Each stores the definition and the request.
-  void record_launch(store::Store& store) const;
-  void record_warm(store::Store& store) const;
-};
 
 /// A plan with nothing but its address.
 store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const opencl::Device& device);
@@ -32,17 +14,42 @@ store::Plan plan_key(const Hash& fusion, const plan::Variant& variant, const ope
 /// Equal kernels are one problem, whichever fusions they come from.
 using Problems = std::map<std::pair<Hash, plan::Variant>, std::unique_ptr<build::Problem>>;
 
+/// The problem of a narrower piece of this one.
+build::Problem* problem_for(const Piece& piece, const build::Problem& wider, const opencl::Device& device,
+                            Problems& problems);
+
 /// The planner's two ways to cut a fusion. Most fusions are cut alike in both.
 enum class Cut : std::uint8_t { Fused, Plain };
 
 /// A case cut into kernels, whose configurations are still open.
 class Draft {
  public:
+  /// One step.
+  struct Part {
+    /// A launch takes the first whose variant holds its sizes.
+    std::vector<build::Problem*> pieces;
+    /// Of the pieces that need no measurement, the one that holds the case's own sizes.
+    build::Problem* typical;
+    plan::Wiring wiring;
+    ir::Shape symbols;  ///< each of the kernel's, in terms of the fusion's
+
+    /// The kernel's schedule, in terms of the fusion's tensors, scalars and symbols.
+    [[nodiscard]] program::Schedule rewired(program::Schedule schedule) const;
+    /// The fusion's ranges, narrowed to those of the piece.
+    [[nodiscard]] std::vector<plan::Range> ranges_of(const build::Problem& piece,
+                                                     std::vector<plan::Range> ranges) const;
+  };
+
   Draft(const Case& wanted, const opencl::Device& device, Problems& problems, Cut cut = Cut::Fused);
-  /// The fused cut, unless the stored tunings favour the plain one.
+  /// The fused cut, unless the stored tunings favour the plain one. It has its narrower pieces.
   static Draft preferred(const Case& wanted, const opencl::Device& device, Problems& problems, store::Catalog& catalog);
 
+  /// Adds the pieces whose stored tunings were measured to beat the kernel of a wider range.
+  void add_narrower_pieces(const opencl::Device& device, Problems& problems, store::Catalog& catalog);
+
+  /// In the order of the steps, with all their pieces.
   [[nodiscard]] std::vector<build::Problem*> problems() const;
+  [[nodiscard]] const std::vector<Part>& parts() const { return parts_; }
   /// Whether the plain cut is another one, which can stand in for this.
   [[nodiscard]] bool has_fallback() const { return has_fallback_; }
   /// Whether it also stores so little that it might be faster.
@@ -50,17 +57,12 @@ class Draft {
   [[nodiscard]] bool has_attention() const { return has_attention_; }
   /// How many of the first problems run only once for a model's weights.
   [[nodiscard]] std::size_t prepared_steps() const { return plan_.prepared_steps; }
+  /// How many of the first steps a launch that appends in place leaves out.
+  [[nodiscard]] std::size_t skipped_steps() const { return plan_.prepared_steps + plan_.appended.size(); }
   /// `built` is by the problems' keys.
   [[nodiscard]] store::Plan finish(const std::map<Hash, build::Built>& built, store::Catalog& catalog) const;
 
  private:
-  struct Part {
-    build::Problem* problem;
-    plan::Wiring wiring;
-    ir::Shape symbols;  // each of the kernel's, in terms of the fusion's
-  };
-
-  static store::PlanStep step_of(const Part& part, const std::string& config);
   /// 0 unless every kernel is tuned.
   [[nodiscard]] double tuned_ns(store::Catalog& catalog) const;
 

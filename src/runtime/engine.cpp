@@ -24,6 +24,15 @@ bool writes_over_inputs(const ir::Signature& signature, const opencl::Bindings& 
   });
 }
 
+/// What a miss compiled must not hide what a later warm has tuned. The plans are in the order of their addresses.
+bool is_covered_by_tuned_region(const store::Plan& plan, const std::vector<store::Plan>& all) {
+  // Exact sizes may be those that empty a tensor, which no region serves.
+  return plan.time_ns == 0 && !std::ranges::all_of(plan.variant.dimensions, &plan::Range::is_exact) &&
+         std::ranges::any_of(
+             std::ranges::equal_range(all, plan.fusion, {}, &store::Plan::fusion),
+             [&](const store::Plan& other) { return other.time_ns > 0 && other.variant.holds(plan.variant); });
+}
+
 std::vector<store::Shipped> shipped_caches(const CacheOptions& options) {
   auto caches =
       mapped(options.shipped, [](const std::filesystem::path& path) { return store::Shipped(path.string()); });
@@ -74,8 +83,12 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition fi
   catalog_.refresh();
   const Hash generator = plan_key({}, {}, queue_.device()).generator;
   std::size_t count = 0;
-  for (const store::Plan& listed : catalog_.list<store::Plan>(fusion)) {
-    if (listed.device != queue_.device().model || listed.generator != generator) continue;
+  std::vector<store::Plan> all = catalog_.list<store::Plan>(fusion);
+  std::erase_if(all, [&](const store::Plan& plan) {
+    return plan.device != queue_.device().model || plan.generator != generator;
+  });
+  for (const store::Plan& listed : all) {
+    if (is_covered_by_tuned_region(listed, all)) continue;
     const bool may_be_outranked = listed.time_ns == 0 && !(options_.shipped.empty() && options_.embedded.empty());
     const std::vector<store::Plan> plans =
         may_be_outranked ? ranked_plans(catalog_, listed.address()) : std::vector{listed};
@@ -97,17 +110,17 @@ std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition fi
   return count;
 }
 
-void Engine::warm(const Case& wanted, double budget_seconds) {
+void Engine::warm(const std::vector<Case>& cases, double budget_seconds) {
   const std::lock_guard loading(loading_);
   store::Catalog catalog = catalog_.strict();
   catalog.refresh();
-  record_warm(catalog, {wanted});
-  const Warmed warmed = runtime::warm(queue_.device(), catalog, {wanted}, {budget_seconds});
+  record_warm(catalog, cases);
+  const Warmed warmed = runtime::warm(queue_.device(), catalog, cases, {budget_seconds});
   loader_.count(warmed.totals);
   warmed.require_success();
-  claim_names(catalog, {wanted});
+  claim_names(catalog, cases);
   const std::lock_guard lock(mutex_);
-  loaded_.erase(wanted.definition->id());
+  for (const Case& wanted : cases) loaded_.erase(wanted.definition->id());
 }
 
 bool Engine::prefers_names(const definition::SharedDefinition& model) {
@@ -132,10 +145,16 @@ opencl::ProgramHandle Engine::build(const program::Source& source) {
 std::shared_ptr<LoadedPlan> Engine::find_preloaded(const Case& wanted) {
   const std::lock_guard lock(mutex_);
   const Loaded& loaded = loaded_[wanted.definition->id()];
-  for (const plan::Variant& variant : loaded.has_all_stored ? wanted.usable_variants() : std::vector{wanted.variant}) {
-    if (const auto found = loaded.variants.find(variant); found != loaded.variants.end()) return found->second;
+  if (!loaded.has_all_stored) {
+    const auto found = loaded.variants.find(wanted.variant);
+    return found != loaded.variants.end() ? found->second : nullptr;
   }
-  return nullptr;
+  const Preference preference(wanted);
+  std::map<Preference::Rank, std::shared_ptr<LoadedPlan>> usable;
+  for (const auto& [variant, plan] : loaded.variants) {
+    if (const auto rank = preference.rank(plan->variant, plan->time_ns > 0)) usable.emplace(*rank, plan);
+  }
+  return usable.empty() ? nullptr : usable.begin()->second;
 }
 
 std::shared_ptr<LoadedPlan> Engine::prepare(const Case& wanted) {
@@ -143,7 +162,10 @@ std::shared_ptr<LoadedPlan> Engine::prepare(const Case& wanted) {
   std::shared_ptr<LoadedPlan> ready = find_preloaded(wanted);
   if (!ready || ready->needs_judging_by(*wanted.definition)) ready = loader_.prepare(wanted);
   // A slower variant is standing in, so the next `warm` should hear of this one.
-  if (ready->variant != wanted.variant) unrecorded_.push_back(wanted);
+  const plan::Variant& used = ready->variant;
+  if (Preference(wanted).rank(used, true).value().looseness > 0 ||
+      (!used.is_region() && used.dimensions != wanted.variant.dimensions))
+    unrecorded_.push_back(wanted);
   const std::lock_guard lock(mutex_);
   return loaded_[wanted.definition->id()].variants[wanted.variant] = ready;
 }
@@ -161,10 +183,10 @@ void Engine::bind_scalars(const ir::Signature& signature, const std::vector<Scal
   }
 }
 
-cl_mem Engine::pooled(std::size_t slot, std::int64_t bytes) {
+const Engine::Pooled& Engine::pooled(std::size_t slot, std::int64_t bytes) {
   if (slot >= pool_.size()) pool_.resize(slot + 1);
-  if (bytes > pool_[slot].bytes) pool_[slot] = {queue_.allocate(bytes), bytes};
-  return pool_[slot].memory.get();
+  if (bytes > pool_[slot].bytes) pool_[slot] = {queue_.allocate(bytes), bytes, opencl::next_serial()};
+  return pool_[slot];
 }
 
 void Engine::bind_views(const LoadedPlan& ready) {
@@ -179,33 +201,36 @@ void Engine::bind_views(const LoadedPlan& ready) {
   }
 }
 
-void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options,
+void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options, const Views* views,
                      std::span<const std::size_t> copied, DeviceWeights* weights) {
   // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
   has_begun_ = false;
   const std::size_t tensors = bindings.buffers.size();
+  bindings.serials.assign(tensors, 0);
   if (weights != nullptr) weights->bind(ready.preparation, ready.steps, ready.temporaries, bindings);
-  const auto steps = std::span(ready.steps).subspan(weights != nullptr ? ready.preparation.steps.size() : 0);
+  ready.choose(bindings.symbols, weights != nullptr, views, chosen_);
   std::size_t slot = 0;
   for (const ir::Size& bytes : std::span(ready.temporaries).subspan(bindings.buffers.size() - tensors)) {
-    bindings.buffers.push_back(pooled(++slot, bytes.evaluate(bindings.symbols)));
+    const Pooled& temporary = pooled(++slot, bytes.evaluate(bindings.symbols));
+    bindings.buffers.push_back(temporary.memory.get());
+    bindings.serials.push_back(temporary.serial);
     bindings.offsets.push_back(0);
   }
   std::int64_t scratch_bytes = 0;
   std::size_t commands = copied.size();
-  for (const opencl::Executable& step : steps) {
-    scratch_bytes = std::max(scratch_bytes, step.schedule().scratch_bytes.evaluate(bindings.symbols));
-    commands += step.commands();
-    launches_ += step.schedule().launches.size();
+  for (const opencl::Executable* step : chosen_) {
+    scratch_bytes = std::max(scratch_bytes, step->schedule().scratch_bytes.evaluate(bindings.symbols));
+    commands += step->commands();
+    launches_ += step->schedule().launches.size();
   }
-  bindings.scratch = pooled(0, scratch_bytes);
+  bindings.scratch = pooled(0, scratch_bytes).memory.get();
 
   opencl::CommandChain sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
                                 options.done);
   for (const std::size_t input : copied) {
-    const Views::Tensor& tensor = views_.tensor(input);
-    bindings.buffers[input] = pooled(++slot, tensor.end - tensor.begin);
+    const Views::Tensor& tensor = views->tensor(input);
+    bindings.buffers[input] = pooled(++slot, tensor.end - tensor.begin).memory.get();
     bindings.offsets[input] = (tensor.start - tensor.begin) / tensor.element_bytes;
     sequence.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
       return clEnqueueCopyBuffer(queue_.get(), tensor.root, bindings.buffers[input],
@@ -213,9 +238,9 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
                                  static_cast<std::size_t>(tensor.end - tensor.begin), count, wait_for, event);
     });
   }
-  for (opencl::Executable& step : steps) {
-    has_begun_ = &step != steps.data() || step.commands() > 1;
-    step.enqueue(sequence, bindings);
+  for (opencl::Executable* step : chosen_) {
+    has_begun_ = step != chosen_.front() || step->commands() > 1;
+    step->enqueue(sequence, bindings);
   }
   if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
     sequence.add_marker();
@@ -259,6 +284,7 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   const auto bind = [&] {
     views_.bind(definition->signature(), inputs, outputs, weights != nullptr ? weights->views().size() : 0);
     if (definition->own_kernel() != nullptr) views_.expect_plain();
+    views_.find_appends_in_place(definition->appends());
     bind_scalars(definition->signature(), options.scalars);
   };
   bind();
@@ -285,11 +311,11 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
     launched_.emplace(definition->id(), Case{definition, views_.sizes(), variant_});
   }
   ready.was_launched = true;
-  const std::vector<std::size_t> copied = views_.check_overlaps(ready.in_place, ready.in_place_by_copy);
+  const std::vector<std::size_t> copied = views_.check_overlaps(ready.in_place, ready.in_place_by_copy, ready.appended);
   bind_views(ready);
   if (options.started != nullptr) *options.started = nullptr;
   try {
-    enqueue(ready, bindings_, options, copied, weights);
+    enqueue(ready, bindings_, options, &views_, copied, weights);
   } catch (const opencl::LaunchError&) {
     // Whether it can run again depends on the caller's buffers, and not on the copies.
     bind_views(ready);

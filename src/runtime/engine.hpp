@@ -30,7 +30,7 @@ class Engine {
   using FindDefinition = definition::SharedDefinition (*)(store::Catalog&, const Hash&);
   /// One fusion, or all. A plan that has lost its machine code is built again from its definition.
   std::size_t preload(const std::optional<Hash>& fusion, FindDefinition find_definition);
-  void warm(const Case& wanted, double budget_seconds);
+  void warm(const std::vector<Case>& cases, double budget_seconds);
   opencl::ProgramHandle build(const program::Source& source);
   [[nodiscard]] Stats stats() const;
 
@@ -45,6 +45,7 @@ class Engine {
   struct Pooled {
     opencl::Memory memory;
     std::int64_t bytes = 0;
+    std::uint64_t serial = 0;
   };
 
   std::shared_ptr<LoadedPlan> find_preloaded(const Case& wanted);
@@ -54,11 +55,12 @@ class Engine {
   /// So that, of a fusion's versions that were only launched, the last one has its name.
   void take_back_names();
   void bind_scalars(const ir::Signature& signature, const std::vector<Scalar>& given);
-  cl_mem pooled(std::size_t slot, std::int64_t bytes);
+  const Pooled& pooled(std::size_t slot, std::int64_t bytes);
   void bind_views(const LoadedPlan& ready);
-  /// The `copied` inputs, which must be those of `views_`, are read from copies.
+  /// With `views`, the bindings are theirs, and the `copied` inputs are read from copies.
   void enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options,
-               std::span<const std::size_t> copied = {}, DeviceWeights* weights = nullptr);
+               const Views* views = nullptr, std::span<const std::size_t> copied = {},
+               DeviceWeights* weights = nullptr);
 
   opencl::Queue queue_;
   CacheOptions options_;
@@ -73,6 +75,7 @@ class Engine {
   Views views_;
   plan::Variant variant_;
   opencl::Bindings bindings_;
+  std::vector<opencl::Executable*> chosen_;
   std::vector<Pooled> pool_;
   std::size_t launches_ = 0;
   bool has_begun_ = false;  // whether the last `enqueue` may have launched anything

@@ -8,10 +8,6 @@ namespace fusion_cache::runtime {
 
 using opencl::ProgramHandle;
 
-bool LoadedPlan::needs_judging_by(const definition::Definition& definition) const {
-  return judge.kind != store::Judge::Kind::Unknown && !judge.satisfies(build::judge_of(definition));
-}
-
 Loader::~Loader() {
   for (const PlainSource& source : unstored_) source.store(programs_.at(source.key()).get());
 }
@@ -63,26 +59,36 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
   return std::nullopt;
 }
 
-std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
-  auto loaded = std::make_shared<LoadedPlan>(LoadedPlan{
-      plan.variant, {}, plan.temporaries, plan.in_place, plan.judge, plan.in_place_by_copy, Preparation(plan)});
-  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    const store::PlanStep& step = plan.steps[i];
-    if (std::optional<opencl::Executable> rival = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt) {
-      loaded->steps.push_back(std::move(*rival));
-      continue;
-    }
-    try {
-      ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
-      if (program.get() == nullptr) return nullptr;
-      loaded->steps.emplace_back(std::move(program), step.schedule);
-    } catch (const Error& error) {
-      catalog_.warn(fmt::format("a stored binary cannot be used: {}", error.what()));
-      programs_.erase(step.source);
-      catalog_.write([&](store::Store& store) { store.erase<store::BinaryRecord>(step.source); });
-      return nullptr;
-    }
+std::optional<opencl::Executable> Loader::load_step(const store::PlanStep& step) {
+  try {
+    ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
+    if (program.get() != nullptr) return opencl::Executable(std::move(program), step.schedule);
+  } catch (const Error& error) {
+    catalog_.warn(fmt::format("a stored binary cannot be used: {}", error.what()));
+    programs_.erase(step.source);
+    catalog_.write([&](store::Store& store) { store.erase<store::BinaryRecord>(step.source); });
   }
+  return std::nullopt;
+}
+
+std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
+  auto loaded = std::make_shared<LoadedPlan>(plan);
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    std::optional<opencl::Executable> step = i < plan.rivals.size() ? load_rival(plan.rivals[i]) : std::nullopt;
+    if (!step) step = load_step(plan.steps[i]);
+    if (!step) return nullptr;
+    loaded->steps.push_back(std::move(*step));
+  }
+  // A run keeps counters between its launches, so they must not overlap.
+  for (const store::Substitute& run : std::span(plan.runs).first(queue_.is_in_order() ? plan.runs.size() : 0)) {
+    if (std::optional<opencl::Executable> kernel = load_step(run.step)) loaded->add(run, std::move(*kernel));
+  }
+  for (const store::Substitute& choice : plan.choices) {
+    std::optional<opencl::Executable> kernel = load_step(choice.step);
+    if (!kernel) return nullptr;
+    loaded->add(choice, std::move(*kernel));
+  }
+  if (plan.variant.is_region()) regions_[plan.address()] = loaded;
   return loaded;
 }
 
@@ -147,7 +153,8 @@ void Loader::search(const Case& wanted) {
 std::shared_ptr<LoadedPlan> Loader::find_stored(const Case& wanted) {
   std::shared_ptr<LoadedPlan> unjudged;
   for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
-    std::shared_ptr<LoadedPlan> loaded = load(plan);
+    std::shared_ptr<LoadedPlan> loaded = plan.variant.is_region() ? regions_[plan.address()].lock() : nullptr;
+    if (!loaded || loaded->time_ns != plan.time_ns) loaded = load(plan);
     if (loaded && !loaded->needs_judging_by(*wanted.definition)) return loaded;
     if (loaded) unjudged = loaded;
   }
@@ -171,6 +178,12 @@ std::shared_ptr<LoadedPlan> Loader::prepare(const Case& wanted) {
   if (!must_work_first) record();
   if (options_.on_miss == OnMiss::Fail)
     fail(ErrorKind::Miss, "{} is not in the cache ({}: {})", wanted.label(), miss.reason, miss.detail);
+  // A region that has lost its machine code still has its tunings.
+  if (const auto stored = stored_plans(catalog_, queue_.device(), wanted); !stored.empty()) {
+    const plan::Variant& region = stored[0].variant;
+    if (region.is_region() && stored[0].time_ns > 0)
+      return build_plan({wanted.definition, wanted.sizes, region}, false);
+  }
   if (options_.on_miss == OnMiss::Tune) {
     search(wanted);
     loaded = find_stored(wanted);

@@ -1,29 +1,12 @@
 #pragma once
 
 #include "fusion_cache/cache.hpp"
-#include "opencl/executable.hpp"
+#include "runtime/loaded_plan.hpp"
 #include "runtime/miss.hpp"
 #include "runtime/plain_source.hpp"
-#include "runtime/weights.hpp"
 #include "tune/tuner.hpp"
 
 namespace fusion_cache::runtime {
-
-/// A plan with its programs built.
-struct LoadedPlan {
-  plan::Variant variant;
-  std::vector<opencl::Executable> steps;
-  std::vector<ir::Size> temporaries;
-  std::vector<std::vector<std::uint32_t>> in_place;
-  store::Judge judge;
-  std::vector<std::vector<std::uint32_t>> in_place_by_copy;
-  Preparation preparation = {};
-  bool was_launched = false;
-  bool was_reexamined = false;
-
-  /// Whether a better judge is at hand than the one that accepted it. A plan of format 1 is trusted as it was.
-  [[nodiscard]] bool needs_judging_by(const definition::Definition& definition) const;
-};
 
 /// The slow side of a launch: from stored plans and binaries, or from nothing, to programs. One thread at a time.
 class Loader {
@@ -52,6 +35,8 @@ class Loader {
   opencl::ProgramHandle keep(const std::optional<LoadedBinary>& loaded);
   /// Nothing unless CLBlast won, is wanted, and can run.
   std::optional<opencl::Executable> load_rival(const std::optional<store::PlanStep>& rival);
+  /// Nothing where it has no finished binary that loads.
+  std::optional<opencl::Executable> load_step(const store::PlanStep& step);
   opencl::ProgramHandle compile(const program::Source& source);
   std::shared_ptr<LoadedPlan> find_stored(const Case& wanted);
   void search(const Case& wanted);
@@ -65,6 +50,7 @@ class Loader {
   store::Catalog& catalog_;
   const CacheOptions& options_;
   std::map<Hash, opencl::ProgramHandle> programs_;
+  std::map<store::Address, std::weak_ptr<LoadedPlan>> regions_;  // so that their buckets share them
   std::vector<PlainSource> unstored_;
   mutable std::mutex stats_mutex_;
   Stats stats_;

@@ -37,11 +37,14 @@ Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device,
     return {"generator changed",
             "it was planned under a driver that reports other limits, or by another release; its tunings are kept"};
   }
-  if (narrow_to([&](const store::Plan& plan) { return contains(wanted.usable_variants(), plan.variant); }))
+  const Preference preference(wanted);
+  if (narrow_to([&](const store::Plan& plan) { return preference.rank(plan.variant, false).has_value(); }))
     return {"failed here", "its stored kernel failed a check under this driver; `export trials.json` says how"};
   const auto& names = wanted.definition->signature().dimensions;
-  const bool has_bucket =
-      narrow_to([&](const store::Plan& plan) { return plan.variant.general() == wanted.variant.general(); });
+  const bool has_bucket = narrow_to([&](const store::Plan& plan) {
+    return plan.variant.is_region() ? plan.variant.general().holds(wanted.sizes)
+                                    : plan.variant.general() == wanted.variant.general();
+  });
   return {has_bucket ? "new layout" : "new bucket",
           fmt::format("it needs '{}', and is stored for {}", wanted.variant.describe(names),
                       listed(plans, [&](const store::Plan& plan) { return plan.variant.describe(names); }))};
@@ -59,7 +62,8 @@ bool has_failed(store::Catalog& catalog, const opencl::Device& device, const sto
                 const std::optional<store::Judge>& judge) {
   bool found = false;
   catalog.read([&](store::Store& store, bool is_shipped) {
-    for (auto step = plan.steps.begin(); step != plan.steps.end() && !is_shipped && !found; ++step) {
+    for (const store::PlanStep* step : plan.needed_steps()) {
+      if (is_shipped || found) return;
       const auto trial = store.find<store::Trial>(store::Trial{step->tuning, step->config}.address());
       found = trial && trial->still_fails(build::provenance_of(device, judge.value_or(trial->provenance.judge)), 0);
     }
@@ -69,21 +73,35 @@ bool has_failed(store::Catalog& catalog, const opencl::Device& device, const sto
 
 std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,
                                       bool any_will_do) {
-  for (const plan::Variant& variant : wanted.usable_variants()) {
-    std::vector<store::Plan> plans =
-        ranked_plans(catalog, plan_key(wanted.definition->id(), variant, device).address());
+  const auto usable_at = [&](const store::Address& address) {
+    std::vector<store::Plan> plans = ranked_plans(catalog, address);
     // A generated kernel's only plan was stored after any failure that is known, so most starts need not ask.
     if (plans.size() > 1 || wanted.definition->own_kernel() != nullptr) {
       std::erase_if(plans, [&](const store::Plan& plan) {
         return has_failed(catalog, device, plan, build::judge_of(*wanted.definition));
       });
     }
-    if (plans.empty()) continue;
-    if (plans[0].time_ns > 0 && !any_will_do)
+    if (!plans.empty() && plans[0].time_ns > 0 && !any_will_do)
       std::erase_if(plans, [](const store::Plan& plan) { return plan.time_ns == 0; });
     return plans;
+  };
+  const store::Plan own = plan_key(wanted.definition->id(), wanted.variant, device);
+  std::vector<store::Plan> best = usable_at(own.address());
+  if (!best.empty() && best[0].time_ns > 0) return best;
+
+  const Preference preference(wanted);
+  std::multimap<Preference::Rank, store::Address> others;  // by the rank that each has if it is tuned
+  for (const auto& [other] : catalog.list<store::PlanHead>(own.fusion)) {
+    if (other.device != own.device || other.generator != own.generator || other.variant == own.variant) continue;
+    if (const auto rank = preference.rank(other.variant, true)) others.emplace(*rank, other.address());
   }
-  return {};
+  const auto rank_of = [&](const store::Plan& plan) { return preference.rank(plan.variant, plan.time_ns > 0).value(); };
+  for (const auto& [hope, address] : others) {
+    if (!best.empty() && rank_of(best[0]) <= hope) break;
+    std::vector<store::Plan> plans = usable_at(address);
+    if (!plans.empty() && (best.empty() || rank_of(plans[0]) < rank_of(best[0]))) best = std::move(plans);
+  }
+  return best;
 }
 
 std::optional<Miss> explain_missing_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source) {
@@ -117,8 +135,9 @@ std::optional<Miss> explain_miss(store::Catalog& catalog, const opencl::Device& 
   std::optional<Miss> miss;
   for (const store::Plan& plan : plans) {
     miss.reset();
-    for (auto step = plan.steps.begin(); step != plan.steps.end() && !miss; ++step)
-      miss = explain_missing_binary(catalog, device, step->source);
+    for (const store::PlanStep* step : plan.needed_steps()) {
+      if (!miss) miss = explain_missing_binary(catalog, device, step->source);
+    }
     if (!miss) break;
   }
   return miss;

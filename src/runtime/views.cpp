@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "opencl/handle.hpp"
+#include "runtime/case.hpp"
 
 namespace fusion_cache::runtime {
 namespace {
@@ -133,10 +134,24 @@ void Views::place(std::size_t which, const TensorView& view, bool is_weight) {
   tensor.end = static_cast<std::int64_t>(origin + (last + 1) * tensor.element_bytes);
 }
 
+void Views::find_appends_in_place(std::span<const plan::Append> appends) {
+  for (const plan::Append& one : appends) {
+    const Tensor& input = tensors_[one.input];
+    Tensor& output = tensors_[signature_->inputs.size() + one.output];
+    bool is_at_start = input.root != nullptr && input.root == output.root && input.start == output.start;
+    for (std::size_t axis = 0; const std::int64_t extent : input.view->shape.values()) {
+      is_at_start = is_at_start && (extent == 1 || input.strides.at(axis) == output.strides.at(axis));
+      ++axis;
+    }
+    if (is_at_start) output.old = one.input;
+  }
+}
+
 std::span<const plan::Layout> Views::layouts(bool needs_alignment) {
   const auto layout_of = [&](const Tensor& tensor) {
     if (needs_alignment && tensor.start % plan::kAlignedBytes != 0) return plan::Layout::Strided;
-    if (tensor.is_row_major) return plan::Layout::Dense;
+    // A plan for a dense output would write all of it.
+    if (tensor.is_row_major) return tensor.old ? sliced_layout(signature_->tensor(*tensor.old)) : plan::Layout::Dense;
     const auto shape = tensor.view->shape.values();
     const auto is_aligned = [&](std::int64_t stride) {
       return stride * tensor.element_bytes % plan::kAlignedBytes == 0;
@@ -173,7 +188,8 @@ void Views::check_access(cl_context context) const {
   }
 }
 
-std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy) const {
+std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy,
+                                               std::span<const std::uint32_t> appended) const {
   std::vector<std::size_t> copied;
   const std::size_t inputs = signature_->inputs.size();
   for (std::size_t which = inputs; which < tensors_.size(); ++which) {
@@ -183,6 +199,10 @@ std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, 
     for (std::size_t earlier = 0; earlier < which; ++earlier) {
       const Tensor& other = tensors_[earlier];
       if (other.root != output.root || other.end <= output.begin || output.end <= other.begin) continue;
+      if (earlier == output.old) {
+        if (!contains(appended, which - inputs)) copied.push_back(earlier);
+        continue;
+      }
       if (earlier < inputs && are_identical(other, output)) {
         if (contains(in_place.at(which - inputs), earlier)) continue;
         if (which - inputs < by_copy.size() && contains(by_copy[which - inputs], earlier)) {
@@ -193,8 +213,8 @@ std::vector<std::size_t> Views::check_overlaps(const InputsOfOutputs& in_place, 
                signature_->name, describe(which), describe(earlier));
       }
       if (share_a_byte(other, output))
-        refuse("{}: {} overlaps {}; only the very same view of an input can be written in place", signature_->name,
-               describe(which), describe(earlier));
+        refuse("{}: {} overlaps {}; only the very same view of an input can be written in place, or appended to",
+               signature_->name, describe(which), describe(earlier));
     }
   }
   return copied;

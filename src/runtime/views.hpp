@@ -2,7 +2,7 @@
 
 #include "fusion_cache/cache.hpp"
 #include "ir/signature.hpp"
-#include "plan/variant.hpp"
+#include "plan/appends.hpp"
 
 namespace fusion_cache::runtime {
 
@@ -17,16 +17,22 @@ class Views {
             std::size_t weights = 0);
 
   [[nodiscard]] const std::vector<std::int64_t>& sizes() const { return sizes_; }
+  /// After `bind`: notes which of the fusion's appends find their input at the start of their output.
+  void find_appends_in_place(std::span<const plan::Append> appends);
+  [[nodiscard]] bool is_appended_in_place(std::size_t output) const {
+    return tensors_[signature_->inputs.size() + output].old.has_value();
+  }
   /// Of each tensor. `needs_alignment` is false where a tensor may start anywhere.
   std::span<const plan::Layout> layouts(bool needs_alignment);
   /// Refuses a tensor that is not row-major from the start of its buffer.
   void expect_plain() const;
   /// Refuses a buffer of another context, and one whose flags forbid kernels its use.
   void check_access(cl_context context) const;
-  /// Refuses an output that shares memory with anything but the very view of one of the inputs that are listed for it.
-  /// Gives the inputs that have to be copied for that.
-  [[nodiscard]] std::vector<std::size_t> check_overlaps(const InputsOfOutputs& in_place,
-                                                        const InputsOfOutputs& by_copy) const;
+  /// Refuses an output that shares memory with anything but the very view of one of the inputs that are listed for it,
+  /// or the input that it appends to. Gives the inputs that have to be copied for that. The plan has left the old
+  /// elements of the `appended` outputs to steps of their own.
+  [[nodiscard]] std::vector<std::size_t> check_overlaps(const InputsOfOutputs& in_place, const InputsOfOutputs& by_copy,
+                                                        std::span<const std::uint32_t> appended) const;
 
   [[nodiscard]] std::size_t count() const { return tensors_.size(); }
   [[nodiscard]] const TensorView& view(std::size_t which) const { return *tensors_[which].view; }
@@ -43,7 +49,8 @@ class Views {
     // In bytes from the root's start; equal where the tensor is empty.
     std::int64_t begin;
     std::int64_t end;
-    std::int64_t start = 0;  ///< of its first element
+    std::int64_t start = 0;               ///< of its first element
+    std::optional<std::size_t> old = {};  ///< of an output: the input that lies at its start
   };
   [[nodiscard]] const Tensor& tensor(std::size_t which) const { return tensors_[which]; }
 

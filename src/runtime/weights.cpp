@@ -135,11 +135,14 @@ void DeviceWeights::bind(const Preparation& preparation, std::span<opencl::Execu
   const std::lock_guard lock(mutex_);
   auto found = bound_.find(preparation.key);
   if (found == bound_.end())
-    found = bound_.emplace(preparation.key, prepare(preparation, steps, temporaries, bindings)).first;
-  const auto end_of_weights = found->second.begin() + std::ssize(weights_);
-  std::copy(found->second.begin(), end_of_weights, bindings.buffers.data() + first_);
-  bindings.buffers.insert(bindings.buffers.end(), end_of_weights, found->second.end());
+    found = bound_.emplace(preparation.key, Bound{prepare(preparation, steps, temporaries, bindings)}).first;
+  const auto& [buffers, serial] = found->second;
+  const auto end_of_weights = buffers.begin() + std::ssize(weights_);
+  std::copy(buffers.begin(), end_of_weights, bindings.buffers.data() + first_);
+  std::fill_n(bindings.serials.data() + first_, weights_.size(), serial);
+  bindings.buffers.insert(bindings.buffers.end(), end_of_weights, buffers.end());
   bindings.offsets.resize(bindings.buffers.size());
+  bindings.serials.resize(bindings.buffers.size(), serial);
 }
 
 }  // namespace fusion_cache::runtime

@@ -49,6 +49,11 @@ class DeviceWeights {
     bool is_kept;
   };
 
+  struct Bound {
+    std::vector<cl_mem> buffers;  ///< the weights, then the prepared temporaries
+    std::uint64_t serial = opencl::next_serial();
+  };
+
   std::vector<cl_mem> prepare(const Preparation& preparation, std::span<opencl::Executable> steps,
                               const std::vector<ir::Size>& temporaries, opencl::Bindings bindings);
   /// Null for a tensor that is no weight.
@@ -65,8 +70,8 @@ class DeviceWeights {
 
   std::mutex mutex_;  // guards the rest
   std::vector<Weight> weights_;
-  std::map<Hash, opencl::Memory> prepared_;    // by the kernels and the weights that made them
-  std::map<Hash, std::vector<cl_mem>> bound_;  // for each preparation: the weights, then its temporaries
+  std::map<Hash, opencl::Memory> prepared_;  // by the kernels and the weights that made them
+  std::map<Hash, Bound> bound_;              // for each preparation
 };
 
 }  // namespace fusion_cache::runtime

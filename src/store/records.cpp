@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/collections.hpp"
 #include "base/statistics.hpp"
 #include "definition/definition.hpp"
 
@@ -10,12 +11,14 @@ namespace {
 
 bool is_time(double value) { return value >= 0 && std::isfinite(value); }
 
+bool is_range(const plan::Range& range) { return range.multiple > 0 && range.low >= 0 && range.low <= range.high; }
+
 bool is_sound(const program::Launch& launch) {
   using Kind = program::Argument::Kind;
   return !launch.global.empty() && launch.global.size() <= 3 &&
          (launch.local.empty() || launch.local.size() == launch.global.size()) &&
          std::ranges::all_of(launch.arguments, [](const program::Argument& argument) {
-           return argument.kind >= Kind::Tensor && argument.kind <= Kind::Local && ir::is_known(argument.type);
+           return argument.kind >= Kind::Tensor && argument.kind <= Kind::Counters && ir::is_known(argument.type);
          });
 }
 
@@ -29,15 +32,28 @@ bool is_sound(const DefinitionRecord& record) {
   }
 }
 
+bool is_sound(const Request& request) {
+  const plan::Variant& variant = request.variant;
+  return request.sizes.size() == variant.dimensions.size() && std::ranges::all_of(variant.dimensions, is_range) &&
+         (!variant.is_region() || variant.holds(request.sizes));
+}
+
 bool is_sound(const Plan& plan) {
-  return is_time(plan.time_ns) && plan.rivals.size() == plan.steps.size() && plan.prepared_steps <= plan.steps.size() &&
-         std::ranges::all_of(plan.steps, [](const PlanStep& step) {
-           return std::ranges::all_of(step.schedule.launches, [](const auto& launch) { return is_sound(launch); });
+  const auto fits = [&](const Substitute& one) {
+    return one.first >= plan.prepared_steps && one.first < one.end && one.end <= plan.steps.size() &&
+           one.ranges.size() == plan.variant.dimensions.size() && std::ranges::all_of(one.ranges, is_range);
+  };
+  return is_time(plan.time_ns) && plan.rivals.size() == plan.steps.size() &&
+         plan.prepared_steps + plan.appended.size() <= plan.steps.size() &&
+         std::ranges::all_of(plan.variant.dimensions, is_range) && std::ranges::all_of(plan.choices, fits) &&
+         std::ranges::all_of(plan.runs, fits) && std::ranges::all_of(plan.all_steps(), [](const PlanStep* step) {
+           return std::ranges::all_of(step->schedule.launches, [](const auto& launch) { return is_sound(launch); });
          });
 }
 
 bool is_sound(const Tuning& tuning) {
-  return std::ranges::all_of(std::array{tuning.time_ns, tuning.noise, tuning.default_ns, tuning.rival_ns}, is_time);
+  return std::ranges::all_of(
+      std::array{tuning.time_ns, tuning.noise, tuning.default_ns, tuning.rival_ns, tuning.wider_ns}, is_time);
 }
 
 bool is_sound(const Trial& trial) {
@@ -48,6 +64,18 @@ bool is_sound(const Trial& trial) {
 bool is_sound(const BinaryRecord& record) {
   const opencl::Format format = record.binary.needs.format;
   return format >= opencl::Format::Native && format <= opencl::Format::Cubin && !record.binary.bytes.empty();
+}
+
+std::vector<const PlanStep*> Plan::needed_steps() const {
+  auto all = mapped(steps, [](const PlanStep& step) { return &step; });
+  for (const Substitute& choice : choices) all.push_back(&choice.step);
+  return all;
+}
+
+std::vector<const PlanStep*> Plan::all_steps() const {
+  std::vector<const PlanStep*> all = needed_steps();
+  for (const Substitute& run : runs) all.push_back(&run.step);
+  return all;
 }
 
 std::string_view name_of(Outcome outcome) {

@@ -62,11 +62,21 @@ struct PlanStep {
   }
 };
 
+/// A kernel that takes the place of the steps from `first` up to `end`, at the sizes in its ranges.
+struct Substitute {
+  std::uint32_t first = 0;
+  std::uint32_t end = 0;
+  std::vector<plan::Range> ranges;
+  PlanStep step;
+
+  static void fields(auto& self, auto& archive) { archive(self.first, self.end, self.ranges, self.step); }
+};
+
 /// All that a launch needs besides machine code. Its symbols are the fusion's dimensions, followed in a strided variant
 /// by the strides of its inputs and outputs.
 struct Plan {
   static constexpr std::string_view kTable = "plans";
-  static constexpr int kFormat = 4;
+  static constexpr int kFormat = 5;
   Hash fusion;
   plan::Variant variant;
   std::string device;
@@ -84,7 +94,18 @@ struct Plan {
   /// The first steps read only a model's weights, and fill the first temporaries, which no other step writes. So they
   /// need to run only once for the same weights. `time_ns` leaves them out.
   std::uint32_t prepared_steps = 0;
+  /// The next steps each copy an input to the start of one of these outputs. A launch leaves out those that it finds
+  /// there already, and so does `time_ns`.
+  std::vector<std::uint32_t> appended = {};
+  /// Kernels for narrower ranges of one step. The first that holds a launch's sizes is taken, or else the step's own.
+  std::vector<Substitute> choices = {};
+  /// Persistent kernels, which each do several steps. The plan also works without them.
+  std::vector<Substitute> runs = {};
 
+  /// The steps and their choices, all of which a launch needs.
+  [[nodiscard]] std::vector<const PlanStep*> needed_steps() const;
+  /// Those, and the runs.
+  [[nodiscard]] std::vector<const PlanStep*> all_steps() const;
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
   [[nodiscard]] auto rank() const {
     return std::tuple(judge.kind != Judge::Kind::Callback, time_ns == 0, -std::int64_t{generator_version}, time_ns);
@@ -95,13 +116,27 @@ struct Plan {
     if (archive.has_format(2)) archive(self.generator_version, self.judge);
     if (archive.has_format(3)) archive(self.in_place_by_copy);
     if (archive.has_format(4)) archive(self.prepared_steps);
+    if (archive.has_format(5)) archive(self.appended, self.choices, self.runs);
+  }
+};
+
+/// What a plan is for. It is read without the rest, which takes long for a model, and is never written.
+struct PlanHead {
+  static constexpr std::string_view kTable = Plan::kTable;
+  static constexpr int kFormat = Plan::kFormat;
+  Plan key;
+
+  [[nodiscard]] Address address() const { return key.address(); }
+  static void fields(PlanHead& self, Reader& archive) {
+    archive(self.key.fusion, self.key.variant, self.key.device, self.key.generator);
+    archive.skip_to_end();
   }
 };
 
 /// The outcome of a search.
 struct Tuning {
   static constexpr std::string_view kTable = "tunings";
-  static constexpr int kFormat = 3;
+  static constexpr int kFormat = 5;
   Hash kernel;
   plan::Variant variant;
   std::string device;
@@ -123,6 +158,7 @@ struct Tuning {
   double budget_seconds = 0;  ///< its share of the search's budget
   bool is_exhaustive = false;
   std::vector<std::string> families = {};  ///< that the search had, as `codegen::family_versions` lists them
+  double wider_ns = 0;  ///< what the winner for a wider range takes at these sizes, where that was measured
 
   [[nodiscard]] Address address() const { return {kernel, hash_of(kernel, variant, device, space_version)}; }
   [[nodiscard]] std::pair<bool, double> rank() const { return {verified.judge.kind != Judge::Kind::Callback, time_ns}; }
@@ -132,6 +168,7 @@ struct Tuning {
             self.rival_ns, self.bytes, self.bandwidth, self.budget_seconds, self.is_exhaustive);
     if (archive.has_format(2)) Provenance::later_fields(self.verified, archive);
     if (archive.has_format(3)) archive(self.families);
+    if (archive.has_format(5)) archive(self.wider_ns);
   }
 };
 
@@ -211,7 +248,7 @@ bool is_sound(const Plan& plan);
 bool is_sound(const Tuning& tuning);
 bool is_sound(const Trial& trial);
 bool is_sound(const BinaryRecord& record);
-inline bool is_sound(const Request& request) { return request.sizes.size() == request.variant.dimensions.size(); }
+bool is_sound(const Request& request);
 inline bool is_sound(const SourceRecord& /*record*/) { return true; }
 
 /// Calls `visit` with an empty record of each kind.

@@ -126,6 +126,14 @@ std::optional<Examiner::Winner> Examiner::verify_winner(Job& job, const std::vec
   return Winner{configs[slot], std::move(verified), std::move(tuning)};
 }
 
+double Examiner::time_wider(Job& job, std::uint32_t slot, double winner_ns) {
+  Reply reply = pipeline_.compile(worker_, *job.wider.value().problem, job.wider.value().config, slot + 1);
+  if (reply.is_right()) reply = worker_.ask({Kind::Race});
+  if (reply.is_right()) return winner_ns * median(reply.samples_ns.back()) / median(reply.samples_ns.at(slot));
+  worker_.reset();
+  return 0;
+}
+
 build::Built Examiner::hold_finals(Job& job, const std::function<void(store::Tuning&)>& describe) {
   const Problem& problem = job.problem();
   worker_.set_deadline(kFinalsDeadlineSeconds);
@@ -138,6 +146,9 @@ build::Built Examiner::hold_finals(Job& job, const std::function<void(store::Tun
     if (winner && winner->tuning.default_ns > 0 && winner->tuning.time_ns > winner->tuning.default_ns)
       winner = verify_winner(job, configs, 0);
     if (!winner) continue;
+    if (job.previous()) winner->tuning.wider_ns = job.previous()->wider_ns;
+    const auto slot = static_cast<std::uint32_t>(position_of(configs, winner->config));
+    if (job.wider) winner->tuning.wider_ns = time_wider(job, slot, winner->tuning.time_ns);
     describe(winner->tuning);
     return pipeline_.store(problem, winner->config, std::move(winner->verified), winner->tuning);
   }

@@ -45,6 +45,9 @@ class Examiner {
   std::optional<std::uint32_t> race(Job& job, const std::vector<std::string>& configs);
   std::optional<Winner> verify_winner(Job& job, const std::vector<std::string>& configs, std::uint32_t slot);
 
+  /// What the job's wider kernel takes, where the winner in `slot` takes `winner_ns`; 0 where it does not run.
+  double time_wider(Job& job, std::uint32_t slot, double winner_ns);
+
   Worker worker_;
   build::Pipeline pipeline_;
   double run_seconds_ = 0;

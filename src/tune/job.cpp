@@ -38,9 +38,13 @@ Job::Job(const Problem& problem, const opencl::Device& device, store::Catalog& c
       catalog_(catalog),
       bytes_(static_cast<double>(problem.shape().bytes())),
       fixed_deadline_(deadline_seconds),
+      previous_(problem.stored_tuning(catalog)),
       suite_(problem, device, build::Effort::Thorough) {
-  if (!searches) return;
-  previous_ = problem.stored_tuning(catalog);
+  if (!searches) {
+    // Its share of a plan still counts.
+    if (previous_) best_ns_ = previous_->time_ns;
+    return;
+  }
   trials_ = catalog.list<Trial>(problem.key());
   const std::vector<std::string> outdated = drop_outdated_trials();
   candidates_ = problem.candidates();
@@ -115,7 +119,7 @@ void Job::suggest_starting_points(const std::vector<std::string>& outdated) {
 
 bool Job::is_rival(const std::string& config) const { return contains(candidates_.rivals, config); }
 
-double Job::priority(double bandwidth) const {
+double Job::priority(double bandwidth, double stake) const {
   if (!searches() || is_exhausted_ || has_given_up_) return 0;
   // First every default, the largest first.
   if (trials_.empty()) return running_ == 0 ? 1e12 + bytes_ : 1e-9;
@@ -126,9 +130,7 @@ double Job::priority(double bandwidth) const {
     if (share_of_copy < 1.2) headroom = std::clamp(1 - 0.85 * share_of_copy, 0.15, 0.5);
   }
   const auto fruitless = static_cast<double>(trials_.size() - trials_at_last_gain_ + running_);
-  // The root keeps a kernel that takes a millisecond from starving one that takes ten microseconds.
-  return headroom * std::pow(std::max(best_ns_, 1e3), 0.25) /
-         (8 + fruitless + 0.25 * static_cast<double>(trials_.size()));
+  return headroom * stake / (8 + fruitless + 0.25 * static_cast<double>(trials_.size()));
 }
 
 std::optional<std::string> Job::start_trial(bool time_for_rivals) {

@@ -8,6 +8,12 @@ namespace fusion_cache::tune {
 
 using build::Problem;
 
+/// The same kernel for a wider range of sizes, with its winner.
+struct Wider {
+  const Problem* problem;
+  std::string config;
+};
+
 /// The state of one kernel's search, which resumes from the stored trials. Apart from `suite`, one thread at a time.
 class Job {
  public:
@@ -30,8 +36,8 @@ class Job {
   [[nodiscard]] bool has_given_up() const { return has_given_up_; }
 
   /// The worth of one more trial: more where there is more time to gain, and less the longer nothing has improved. 0
-  /// where there is nothing to try. `bandwidth` is in bytes a nanosecond.
-  [[nodiscard]] double priority(double bandwidth) const;
+  /// where there is nothing to try. `bandwidth` is in bytes a nanosecond, and `stake` is as from `stakes_of`.
+  [[nodiscard]] double priority(double bandwidth, double stake) const;
   /// The next configuration to try. Rivals take seconds each, and are tried only when there is `time_for_rivals`.
   std::optional<std::string> start_trial(bool time_for_rivals);
   /// Nothing, where the trial was abandoned.
@@ -46,6 +52,9 @@ class Job {
   /// How long a candidate may take to run before it counts as hanging.
   [[nodiscard]] double deadline_seconds() const;
   void note_run_seconds(double seconds) { run_seconds_ = std::max(run_seconds_, seconds); }
+
+  /// To time beside the winner.
+  std::optional<Wider> wider;
 
  private:
   /// Forgets the stored trials that say nothing about this search, and gives their configurations.

@@ -21,15 +21,11 @@ constexpr double kGraceSeconds = 1;
 constexpr double kRivalSecondsOnCpu = 60;
 constexpr double kRivalSecondsOnGpu = 20;
 
-std::int64_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 /// Whether a search with this share of the budget could add to what is stored.
-bool is_worth_searching(const Problem& problem, store::Catalog& catalog, const Options& options, double share_seconds) {
+bool is_worth_searching(const Task& task, store::Catalog& catalog, const Options& options, double share_seconds) {
+  const Problem& problem = *task.problem;
   const std::optional<store::Tuning> previous = problem.stored_tuning(catalog);
-  if (!previous || options.retune) return true;
+  if (!previous || options.retune || (task.wider && previous->wider_ns == 0)) return true;
   const store::Provenance& here = problem.provenance();
   const store::Judge& judge = previous->verified.judge;
   // The default that would be the reference now may be what the callback rejected.
@@ -51,14 +47,15 @@ class Session {
           std::span<const Contest> contests = {})
       : device_(device), catalog_(catalog), options_(options), contests_(contests) {}
 
-  void add(Problem& problem, bool searches) {
+  void add(const Task& task, bool searches) {
+    Problem& problem = *task.problem;
     searches = searches && fits(problem);
     if (searches) {
       if (!options_.retune) problem.adopt_stored_sizes(catalog_);
       reopen(problem);
       ++searched_;
     }
-    jobs_.emplace_back(problem, device_, catalog_, searches, options_.deadline_seconds);
+    jobs_.emplace_back(problem, device_, catalog_, searches, options_.deadline_seconds).wider = task.wider;
     largest_workload_ = std::max(largest_workload_, problem.shape().bytes());
   }
 
@@ -70,7 +67,7 @@ class Session {
     // Starting a worker takes a GPU a good part of a second.
     const auto worth_starting = static_cast<std::int64_t>(std::clamp(options_.budget_seconds / 2, 2.0, 100.0));
     const std::int64_t workers = std::max<std::int64_t>(
-        1, std::min({usable_cores(), kMostWorkers, room, std::max(std::ssize(jobs_), searches ? worth_starting : 0)}));
+        1, std::min({most_workers(), room, std::max(std::ssize(jobs_), searches ? worth_starting : 0)}));
     std::barrier search_ended(workers);
     {
       std::vector<std::jthread> threads;
@@ -133,10 +130,12 @@ class Session {
     const std::lock_guard lock(mutex_);
     const double seconds_left = options_.budget_seconds - clock_.seconds();
     const std::set<const Problem*> outrun = outrun_kernels(contests_, jobs_);
+    const std::map<const Problem*, double> stakes = stakes_of(contests_, jobs_);
     while (seconds_left > 0) {
       const auto worth = [&](const Job& job) {
         if (outrun.contains(&job.problem())) return 0.0;
-        return job.priority(bandwidth_ > 0 ? bandwidth_.load() : HUGE_VAL) * (&job == last ? 1.3 : 1);
+        return job.priority(bandwidth_ > 0 ? bandwidth_.load() : HUGE_VAL, stakes.at(&job.problem())) *
+               (&job == last ? 1.3 : 1);
       };
       Job& job = *std::ranges::max_element(jobs_, {}, worth);
       if (worth(job) == 0) break;
@@ -230,10 +229,16 @@ class Session {
 
 }  // namespace
 
+std::int64_t most_workers() {
+  cpu_set_t cores;
+  return std::min<std::int64_t>(sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1, kMostWorkers);
+}
+
 void Totals::add(Totals more) {
   compiles += more.compiles;
   trials += more.trials;
-  built.merge(more.built);
+  more.built.merge(built);
+  built = std::move(more.built);
   failures.merge(more.failures);
 }
 
@@ -242,14 +247,14 @@ Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::ve
   const auto sharers = static_cast<double>(std::ranges::count(tasks, true, &Task::searches));
   const auto searches = [&](const Task& task) {
     return task.searches && options.budget_seconds > 0 &&
-           is_worth_searching(*task.problem, catalog, options, options.budget_seconds / sharers);
+           is_worth_searching(task, catalog, options, options.budget_seconds / sharers);
   };
   const Stopwatch clock;
   Session first(device, catalog, options, contests);
   std::vector<Task> settled;
   for (const Task& task : tasks) {
     const bool is_searched = searches(task);
-    first.add(*task.problem, is_searched);
+    first.add(task, is_searched);
     if (!is_searched) settled.push_back(task);
   }
   Totals totals = first.run();
@@ -260,7 +265,7 @@ Totals tune(const opencl::Device& device, store::Catalog& catalog, const std::ve
   Session second(device, catalog, remaining);
   for (const Task& task : settled) {
     if (remaining.budget_seconds <= 0 || !searches(task)) continue;
-    second.add(*task.problem, true);
+    second.add(task, true);
     totals.built.erase(task.problem->key());
     totals.failures.erase(task.problem->key());
   }

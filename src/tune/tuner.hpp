@@ -27,6 +27,8 @@ struct Options {
 struct Task {
   build::Problem* problem;
   bool searches;
+  /// To time beside the winner of the search.
+  std::optional<Wider> wider = {};
 };
 
 struct Totals {
@@ -36,8 +38,12 @@ struct Totals {
   std::map<Hash, build::Built> built = {};
   std::map<Hash, std::exception_ptr> failures = {};
 
+  /// Its kernels replace any that are here.
   void add(Totals more);
 };
+
+/// How many compile side by side, where the device has room for them.
+std::int64_t most_workers();
 
 /// Leaves the machine code of each task's best configuration in the catalog. A kernel is searched unless an earlier
 /// search, under an equal judge, was exhaustive or gave it at least its share of this budget.

@@ -23,6 +23,8 @@ void note(Variants& variants, const definition::Sized& launch) {
     variants.emplace(launch.definition->id(), launch.definition->classify(launch.sizes, true));
 }
 
+definition::WarmLine line_of(const SizeRun& ts, const SizeRun& ss) { return {{.runs = {ts}}, {.runs = {ss}}}; }
+
 bool holds(const SizeRun& run, std::int64_t size) {
   return size >= run.first && size <= run.last && (size - run.first) % run.step == 0;
 }
@@ -60,7 +62,7 @@ TEST_CASE("a line covers each variant that holds sizes which the fusion accepts"
     INFO("seed ", seed);
     Variants covered;
     try {
-      for (const definition::Sized& launch : launches_covering(fusion, {{ts}, {ss}})) {
+      for (const definition::Sized& launch : launches_covering(fusion, line_of(ts, ss))) {
         CHECK((holds(ts, launch.sizes[0]) && holds(ss, launch.sizes[1]) && serves(*launch.definition, launch.sizes)));
         note(covered, launch);
       }
@@ -73,15 +75,15 @@ TEST_CASE("a line covers each variant that holds sizes which the fusion accepts"
 
 TEST_CASE("a bucket is warmed at the largest sizes that are accepted") {
   const auto fusion = with_body("x + table[:T]");
-  CHECK(sizes_covering(*fusion, {{{33, 128}}, {{1, 1}}}) == std::vector<Sizes>{{64, 1}, {77, 1}});
-  CHECK_REFUSED(sizes_covering(*fusion, {{{78, 128}}, {{1, 1}}}), "cannot run with T=128, S=1");
+  CHECK(sizes_covering(*fusion, line_of({33, 128}, {1, 1})) == std::vector<Sizes>{{64, 1}, {77, 1}});
+  CHECK_REFUSED(sizes_covering(*fusion, line_of({78, 128}, {1, 1})), "cannot run with T=128, S=1");
 }
 
 TEST_CASE("a narrow part of a huge bucket is found") {
   const auto fusion =
       definition_of("def f(x: f32[T], y: f32[S], table: f32[1048580]):\n    return x + table[S:S + T]\n");
   const SizeRun bucket{(1 << 19) + 1, 1 << 20};
-  CHECK(sizes_covering(*fusion, {{bucket}, {bucket}}).size() == 1);
+  CHECK(sizes_covering(*fusion, line_of(bucket, bucket)).size() == 1);
 }
 
 TEST_SUITE_END();

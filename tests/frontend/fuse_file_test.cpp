@@ -87,7 +87,7 @@ TEST_CASE("a warm line takes numbers, lists and ranges") {
   REQUIRE(definition->warm_lines.size() == 1);
   Sizes runs;
   for (const auto& dimension : definition->warm_lines[0]) {
-    for (const definition::SizeRun& run : dimension) append(runs, {run.first, run.last, run.step});
+    for (const definition::SizeRun& run : dimension.runs) append(runs, {run.first, run.last, run.step});
   }
   CHECK(runs == Sizes{5, 5, 1, 2, 2, 1, 64, 64, 1, 1, 7, 3});
 }

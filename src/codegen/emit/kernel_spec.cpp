@@ -29,8 +29,8 @@ KernelSpec::KernelSpec(ir::Descriptor kernel, plan::Variant assumptions, const T
         !has_scores || !(node.op == ir::Op::Scores || ir::is_elementwise(node.op)) || contains(descriptor.outputs, id);
     // Below 2^31, an unsigned index has room to overshoot by a tile, and a negative one compares as too large.
     if (is_indexed && most(element_count(node.shape)) > INT32_MAX) index_type = DType::I64;
-    if (node.type == DType::F64 && !target.has_f64) fail(ErrorKind::Device, "this device has no f64");
   }
+  if (uses_f64() && !target.has_f64) fail(ErrorKind::Device, "this device has no f64");
 }
 
 bool KernelSpec::can_vectorise(const ir::Size& extent, std::int64_t width) const {

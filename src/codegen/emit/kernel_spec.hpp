@@ -31,6 +31,7 @@ struct KernelSpec {
   DType index_type;
 
   [[nodiscard]] const plan::Domain& domain() const { return nest.domain; }
+  [[nodiscard]] bool uses_f64() const { return std::ranges::count(descriptor.nodes, DType::F64, &ir::Node::type) > 0; }
   /// The most that a size can be.
   [[nodiscard]] std::int64_t most(const ir::Size& size) const { return variant.greatest(size); }
   [[nodiscard]] bool divides(std::int64_t step, const ir::Size& size) const {

@@ -7,10 +7,32 @@
 
 namespace fusion_cache::codegen {
 
+/// A finished kernel function, in its parts.
+struct KernelText {
+  struct Parameter {
+    std::string type;
+    std::string name;
+
+    [[nodiscard]] std::string declaration() const { return type + " " + name; }
+  };
+
+  Launch launch;
+  std::vector<Parameter> parameters = {};  ///< one for each argument of the launch
+  std::vector<std::string> locals = {};    ///< such as "float sums[4]"
+  std::string prologue = {};               ///< touches no memory
+  std::string body = {};
+
+  [[nodiscard]] std::string as_kernel() const;
+};
+
+/// The kernels after their helper functions, with the options that they need.
+program::Source source_of(const std::string& title, const Functions& functions, const std::string& kernels,
+                          bool uses_f64);
+
 /// A program being generated: its helper functions and its finished kernels.
 class ProgramWriter {
  public:
-  ProgramWriter(const KernelSpec& spec, const Config& config) : spec_(spec), config_(config), functions_(spec.target) {}
+  ProgramWriter(const KernelSpec& spec, Functions& functions) : spec_(spec), functions_(functions) {}
 
   [[nodiscard]] const KernelSpec& spec() const { return spec_; }
   Functions& functions() { return functions_; }
@@ -20,14 +42,14 @@ class ProgramWriter {
   [[nodiscard]] bool uses_streaming_loads() const { return uses_streaming_loads_; }
   void start_with(Gemm gemm) { schedule_.gemm = std::move(gemm); }
   [[nodiscard]] bool has_scratch() const { return schedule_.scratch_bytes != 0; }
-  void add_kernel(const std::string& text, Launch launch);
-  [[nodiscard]] Program finish() const;
+  void add_kernel(KernelText kernel);
+  [[nodiscard]] const std::vector<KernelText>& kernels() const { return kernels_; }
+  [[nodiscard]] Program finish(const Config& config) const;
 
  private:
   const KernelSpec& spec_;
-  const Config& config_;
-  Functions functions_;
-  std::string kernels_;
+  Functions& functions_;
+  std::vector<KernelText> kernels_;
   Schedule schedule_;
   bool uses_streaming_loads_ = false;
 };
@@ -49,7 +71,7 @@ class KernelWriter {
     std::size_t remembered_;
   };
 
-  KernelWriter(ProgramWriter& program, std::string name) : program_(program), launch_{std::move(name), {}, {}, {}} {}
+  KernelWriter(ProgramWriter& program, std::string name) : program_(program), text_{{std::move(name), {}, {}, {}}} {}
 
   [[nodiscard]] const KernelSpec& spec() const { return program_.spec(); }
   Functions& functions() { return program_.functions(); }
@@ -57,7 +79,7 @@ class KernelWriter {
 
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
-    body_ += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
+    text_.body += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
   }
   /// A statement of one or more lines.
   void statement(const std::string& text);
@@ -83,7 +105,7 @@ class KernelWriter {
     line("{} = {};", sum, functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
   }
   /// Local memory is declared at the top of the kernel.
-  void declare_local(const std::string& declaration) { locals_ += "  local " + declaration + ";\n"; }
+  void declare_local(const std::string& declaration) { text_.locals.push_back(declaration); }
 
   /// A name that no other in the kernel has.
   std::string fresh(std::string_view stem);
@@ -118,14 +140,11 @@ class KernelWriter {
 
  private:
   std::string parameter_for(const ir::Size::Factor& factor);
-  void add_parameter(std::string declaration, Argument argument);
+  void add_parameter(std::string type, std::string name, Argument argument);
 
   ProgramWriter& program_;
-  Launch launch_;
-  std::vector<std::string> parameters_;
+  KernelText text_;
   std::vector<ir::Size> sizes_;
-  std::string locals_;
-  std::string body_;
   std::size_t depth_ = 1;
   std::map<std::string, int, std::less<>> stems_;
   std::map<std::string, std::string> known_;

@@ -2,6 +2,8 @@
 
 // A family is one way to write one kind of kernel. To add one, declare it here and list it in generator.cpp.
 
+#include <cmath>
+
 #include "codegen/emit/kernel_writer.hpp"
 
 namespace fusion_cache::codegen {
@@ -26,6 +28,9 @@ struct Family {
   std::uint32_t version = 0;
   /// It calls a library that compiles at its first use, so it competes beside the search and is never the default.
   bool is_rival = false;
+  /// Ranks a configuration as a step of a GPU's persistent kernel, where the time from start to end is all that counts.
+  /// It is infinite unless all its groups have this size. A family without it takes no part in runs.
+  double (*run_penalty)(const KernelSpec& spec, const Config& config, std::int64_t group_size) = nullptr;
 };
 
 /// The `write` of a family whose writer takes its own type of configuration.

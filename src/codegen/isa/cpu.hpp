@@ -12,4 +12,14 @@ inline std::string prefetch(const std::string& pointer) {
          ", 0, 2);\n#endif";
 }
 
+/// The value of a `uint`. Later reads see what was written before it was released.
+inline std::string load_acquire(const std::string& pointer) {
+  return "__atomic_load_n(" + pointer + ", __ATOMIC_ACQUIRE)";
+}
+
+/// Adds 1 to a `uint` after all earlier writes, and gives its old value.
+inline std::string increment_release(const std::string& pointer) {
+  return "__atomic_fetch_add(" + pointer + ", 1, __ATOMIC_ACQ_REL)";
+}
+
 }  // namespace fusion_cache::codegen::cpu

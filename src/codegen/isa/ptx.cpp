@@ -25,6 +25,20 @@ std::string ld_global_cs(const std::vector<std::string>& words, const std::strin
                      count == 1 ? "" : fmt::format(".v{}", count), join(places), count, bound("=r", words), pointer);
 }
 
+std::string prefetch_l2(const std::string& pointer) {
+  return fmt::format(R"(asm volatile("prefetch.global.L2 [%0];" : : "l"({}));)", pointer);
+}
+
+std::string ld_acquire(const std::string& word, const std::string& pointer) {
+  return fmt::format(R"(asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"({}) : "l"({}) : "memory");)", word,
+                     pointer);
+}
+
+std::string atom_inc_release(const std::string& old, const std::string& pointer) {
+  return fmt::format(R"(asm volatile("atom.release.gpu.global.add.u32 %0, [%1], 1;" : "=r"({}) : "l"({}) : "memory");)",
+                     old, pointer);
+}
+
 std::string shfl_bfly(const std::string& result, const std::string& word, const std::string& mask) {
   return fmt::format(R"(asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"({}) : "r"({}), "r"({}));)", result,
                      word, mask);

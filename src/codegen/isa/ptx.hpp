@@ -31,6 +31,15 @@ std::string ex2_approx_ftz(const std::string& result, const std::string& x);
 /// Loads one, two or four words that the caches should drop first.
 std::string ld_global_cs(const std::vector<std::string>& words, const std::string& pointer);
 
+// With `lets_groups_wait`.
+
+/// Starts to bring a line into the second-level cache, which all multiprocessors share.
+std::string prefetch_l2(const std::string& pointer);
+/// Loads a word. Later loads see what any multiprocessor wrote before it released that word.
+std::string ld_acquire(const std::string& word, const std::string& pointer);
+/// Adds 1 to a word once the group's earlier writes can be seen, and gives its old value.
+std::string atom_inc_release(const std::string& old, const std::string& pointer);
+
 // With `has_shuffles`.
 
 /// Gives the `word` of the lane whose number differs by the bits of `mask`. The whole warp must take part.

@@ -1,5 +1,6 @@
 #include "codegen/tile/key_blocks.hpp"
 
+#include "base/collections.hpp"
 #include "base/text.hpp"
 
 namespace fusion_cache::codegen {
@@ -23,6 +24,7 @@ KeyBlocks::KeyBlocks(Emitter& emitter, const Scores& scores, const AttentionTili
   rows = Span::on(kernel_, domain.rows, top, tiling.tile_m);
   end_ = kernel_.size(ceil_divide(domain.keys, tile_n_));
   if (tiling.parts > 1) {
+    may_be_idle_ = tiling.parts > divide_up(kernel_.spec().variant.least(domain.keys), tile_n_);
     part = kernel_.let_index("part", "{} % {}", layer, tiling.parts);
     layer = kernel_.let_index("batch", "{} / {}", layer, tiling.parts);
     first_ = kernel_.let({DType::I32}, "first_block", fmt::format("(ulong){} * {} / {}", end_, part, tiling.parts));
@@ -77,6 +79,7 @@ void KeyBlocks::advance(const std::string& cursor) {
 }
 
 void KeyBlocks::for_each(const std::function<void(const std::string&)>& body) {
+  const auto has_keys = kernel_.only_if({may_be_idle_ ? is_inside(first_) : ""});
   const std::string cursor = start();
   {
     const auto blocks = kernel_.rolled("do");

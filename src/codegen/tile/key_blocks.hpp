@@ -71,6 +71,7 @@ class KeyBlocks {
   std::int64_t tile_n_;
   Positions row_range_;
   std::string first_ = "0";
+  bool may_be_idle_ = false;  // a part may have no block
   std::string end_;
   std::string skips_;  // false in a second sweep; empty where there is none
 };

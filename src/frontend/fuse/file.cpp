@@ -5,33 +5,12 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "frontend/fuse/interpreter.hpp"
+#include "frontend/fuse/sizes.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
 
 using Kind = Expression::Kind;
-
-constexpr std::int64_t kLargestSize = std::int64_t{1} << 48;
-
-std::vector<SizeRun> read_sizes(Interpreter& constants, const Expression& sizes) {
-  const auto checked = [](std::int64_t size) {
-    if (size < 0 || size > kLargestSize) refuse("{} is not a size from 0 to 2**48", size);
-    return size;
-  };
-  if (sizes.kind != Kind::Call || sizes.text != "range") {
-    const auto values = constants.integers(sizes, "a size to warm");
-    if (values.empty()) refuse("this list of sizes is empty");
-    return mapped(values, [&](std::int64_t size) { return SizeRun{checked(size), size}; });
-  }
-  auto bounds = mapped(
-      sizes.parts, [&](const Expression& part) { return checked(constants.integer(part, "an argument of range")); });
-  if (bounds.empty() || bounds.size() > 3) refuse("range takes 1 to 3 arguments");
-  if (bounds.size() == 1) bounds.insert(bounds.begin(), 0);
-  bounds.resize(3, 1);
-  if (bounds[0] >= bounds[1] || bounds[2] == 0) refuse("this range holds no size");
-  return {{bounds[0], bounds[1] - 1 - (bounds[1] - 1 - bounds[0]) % bounds[2], bounds[2]}};
-}
 
 void read_warm_line(const SourceText& source, Interpreter& constants, const Expression& call,
                     std::vector<FuseDefinition>& definitions) {
@@ -55,8 +34,8 @@ void read_warm_line(const SourceText& source, Interpreter& constants, const Expr
         refuse("{} has no dimension '{}'; it has {}", name.text, argument.text,
                dimensions.empty() ? "none" : join(dimensions));
       }
-      if (!line[which].empty()) refuse("'{}' is given twice", argument.text);
-      line[which] = read_sizes(constants, argument.parts[0]);
+      if (!line[which].is_omitted()) refuse("'{}' is given twice", argument.text);
+      line[which] = read_sizes(constants, argument.parts[0], dimensions);
     });
   }
   found->warm_lines.push_back(std::move(line));

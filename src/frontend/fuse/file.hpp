@@ -5,7 +5,6 @@
 
 namespace fusion_cache::frontend {
 
-using definition::SizeRun;
 using definition::WarmLine;
 
 struct FuseDefinition {

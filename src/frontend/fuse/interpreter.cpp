@@ -30,10 +30,13 @@ std::int64_t Interpreter::integer(const Expression& expression, std::string_view
   return program_.source.locating(expression.span, [&] { return evaluate(expression, {}).integer(composer_, what); });
 }
 
-std::vector<std::int64_t> Interpreter::integers(const Expression& expression, std::string_view what) {
+ir::Shape Interpreter::sizes(const Expression& expression, const std::vector<std::string>& dimensions,
+                             std::string_view what) {
+  Scope scope;
+  for (std::size_t i = 0; i < dimensions.size(); ++i) scope[dimensions[i]] = {composer_.literal(ir::Size::symbol(i))};
   return program_.source.locating(expression.span, [&] {
-    return mapped(evaluate(expression, {}).items(),
-                  [&](const FuseValue& item) { return item.integer(composer_, what); });
+    return mapped(evaluate(expression, scope).items(),
+                  [&](const FuseValue& item) { return item.size(composer_, what); });
   });
 }
 

@@ -25,8 +25,8 @@ class Interpreter {
   ir::NamedDescriptor compose(const Function& function, std::vector<ir::Condition>* assumed = nullptr);
   /// The value of a constant integer expression at the top of the file.
   std::int64_t integer(const Expression& expression, std::string_view what);
-  /// The same for a list of them, or just one.
-  std::vector<std::int64_t> integers(const Expression& expression, std::string_view what);
+  /// A list of sizes, or just one, in terms of these dimensions.
+  ir::Shape sizes(const Expression& expression, const std::vector<std::string>& dimensions, std::string_view what);
 
  private:
   FuseValue declare(const Parameter& parameter);

@@ -39,7 +39,7 @@ class KeyMerge {
         kernel_(program, "attention_merge"),
         emitter_(kernel_, spec_.nest) {}
 
-  void write() {
+  void write(std::optional<std::int64_t> group_size) {
     const ir::Size elements = domain_.batches * domain_.rows * domain_.columns;
     if (spec_.target.runs_groups_serially()) {
       const std::int64_t tasks = cpu_tasks(spec_.most(elements) * parts_, 64);
@@ -52,9 +52,10 @@ class KeyMerge {
     }
     // The merge is bound by latency, so several work-items share an element's parts.
     constexpr std::int64_t kElements = 32;
+    const std::int64_t most = group_size.value_or(spec_.target.max_group);
     const auto teams = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(
-        std::clamp<std::int64_t>(parts_ / 4, 1, std::clamp<std::int64_t>(spec_.target.max_group / kElements, 1, 8)))));
-    const std::int64_t width = std::min(teams > 1 ? kElements : 128, spec_.target.max_group);
+        std::clamp<std::int64_t>(parts_ / 4, 1, std::clamp<std::int64_t>(most / kElements, 1, 8)))));
+    const std::int64_t width = group_size ? most / teams : std::min(teams > 1 ? kElements : 128, most);
     const std::string team = kernel_.let_index("team", "get_local_id(0) / {}", width);
     const std::string place = kernel_.let_index("place", "get_local_id(0) % {}", width);
     const Span span{kernel_.let_index("first", "get_group_id(0) * {}", width), kernel_.size(elements)};
@@ -157,6 +158,10 @@ bool Attention::is_legal(const AttentionTiling& tiling) const {
   return tiling.parts == 1 || tiling.parts <= divide_up(spec.variant.least(spec.domain().keys), tiling.tile_n);
 }
 
+bool Attention::is_legal_with_idle_parts(const AttentionTiling& tiling) const {
+  return is_legal(tiling) || (spec.variant.is_region() && tiling.parts <= divide_up(key_count, tiling.tile_n));
+}
+
 bool Attention::is_sensible(const AttentionTiling& tiling, std::int64_t least_m, std::int64_t least_n) const {
   if (tiling.tile_m >= 2 * std::max(rows, least_m) || tiling.tile_n >= 2 * std::max(key_count, least_n)) return false;
   // Scratch memory grows with the parts, so a device that is full without them gets none.
@@ -203,11 +208,11 @@ void store_row_state(KernelWriter& kernel, const KeyBlocks& tile, const std::str
 }
 
 void finish_attention(ProgramWriter& program, KernelWriter& kernel, const AttentionTiling& tiling,
-                      const ir::Size& groups, std::int64_t group_size) {
+                      const ir::Size& groups, std::int64_t group_size, std::optional<std::int64_t> merge_group_size) {
   const plan::Domain& domain = program.spec().domain();
   if (tiling.parts > 1) program.use_scratch(domain.batches * domain.rows * record_length(domain) * tiling.parts * 4);
   kernel.finish(groups, group_size);
-  if (tiling.parts > 1) KeyMerge(program, tiling.parts).write();
+  if (tiling.parts > 1) KeyMerge(program, tiling.parts).write(merge_group_size);
 }
 
 }  // namespace fusion_cache::codegen

@@ -29,6 +29,8 @@ struct Attention {
   [[nodiscard]] std::int64_t tiles_of(const AttentionTiling& tiling) const;
   /// Every part needs a block of keys, throughout the bucket.
   [[nodiscard]] bool is_legal(const AttentionTiling& tiling) const;
+  /// For a family that walks with `KeyBlocks::for_each`. A region's shortest rows may then leave parts without work.
+  [[nodiscard]] bool is_legal_with_idle_parts(const AttentionTiling& tiling) const;
   /// Leaves out tiles far larger than the work, and splits that only add groups to a full device.
   [[nodiscard]] bool is_sensible(const AttentionTiling& tiling, std::int64_t least_m, std::int64_t least_n) const;
   /// For tiles that are mostly padding or hidden, for fewer than `wanted` of them, and for a merge.
@@ -47,8 +49,10 @@ Epilogue epilogue_of(KernelWriter& kernel, const KeyBlocks& tile, std::int64_t p
 void store_row_state(KernelWriter& kernel, const KeyBlocks& tile, const std::string& row, const std::string& peak,
                      const std::string& total, const std::string& condition = "");
 
-/// Adds a kernel of tiles to the program, and the merge where the keys are split.
+/// Adds a kernel of tiles to the program, and the merge where the keys are split. The merge chooses its own size of
+/// group, unless it is given one.
 void finish_attention(ProgramWriter& program, KernelWriter& kernel, const AttentionTiling& tiling,
-                      const ir::Size& groups, std::int64_t group_size);
+                      const ir::Size& groups, std::int64_t group_size,
+                      std::optional<std::int64_t> merge_group_size = {});
 
 }  // namespace fusion_cache::codegen

@@ -32,7 +32,7 @@ struct Rules {
   [[nodiscard]] bool is_legal(const DecodeConfig& c) const {
     const Target& target = attention.spec.target;
     const std::int64_t floats = c.tile_m * (attention.depth + key_run + 2 * c.tile_n) + c.tile_n * value_run;
-    return attention.is_legal(c) && team <= c.tile_n && c.tile_n <= target.max_group &&
+    return attention.is_legal_with_idle_parts(c) && team <= c.tile_n && c.tile_n <= target.max_group &&
            4 * floats + 16 < target.local_bytes;
   }
   [[nodiscard]] bool is_sensible(const DecodeConfig& c) const {
@@ -54,6 +54,16 @@ std::vector<Config> space(const KernelSpec& spec) {
                                                      {&AttentionTiling::tile_n, powers_of_two(32, 256)},
                                                      {&AttentionTiling::parts, key_parts()}},
                                                     rules));
+}
+
+double run_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size) {
+  const auto typed = config.as<DecodeConfig>();
+  if (typed.tile_n != group_size) return HUGE_VAL;
+  const Attention attention(spec);
+  const std::int64_t blocks = divide_up(attention.key_count, typed.tile_n * typed.parts);
+  const std::int64_t waves = divide_up(attention.tiles_of(typed) * group_size, spec.target.compute_units * 512);
+  return log2_distance(blocks * waves + (typed.parts > 1 ? 1 : 0), 1) + 0.3 * log2_distance(typed.tile_m, 1) +
+         0.05 * log2_distance(typed.parts, 1);
 }
 
 class DecodingAttention {
@@ -85,7 +95,7 @@ class DecodingAttention {
     load_queries();
     tile_.sweep([&] { return walk(); }, [&](const std::string& condition) { return any_in_group(kernel_, condition); });
     store_rows();
-    finish_attention(program_, kernel_, config_, config_.tiles(domain_), config_.tile_n);
+    finish_attention(program_, kernel_, config_, config_.tiles(domain_), config_.tile_n, config_.tile_n);
   }
 
  private:
@@ -237,8 +247,8 @@ void write(ProgramWriter& program, const DecodeConfig& config) { DecodingAttenti
 }  // namespace
 
 Family attention_decode_gpu_family() {
-  return {plan::Domain::Kind::Attention,    DecodeConfig::kFamily, parallel_groups, space,
-          write_typed<DecodeConfig, write>, /*version=*/1};
+  return {plan::Domain::Kind::Attention,    DecodeConfig::kFamily, parallel_groups,    space,
+          write_typed<DecodeConfig, write>, /*version=*/1,         /*is_rival=*/false, run_penalty};
 }
 
 }  // namespace fusion_cache::codegen

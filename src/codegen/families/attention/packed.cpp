@@ -70,7 +70,7 @@ struct Rules {
            0.2 * log2_distance(c.tile_n, 256);
   }
 
-  [[nodiscard]] bool is_legal(const CpuDecodeConfig& c) const { return attention.is_legal(c); }
+  [[nodiscard]] bool is_legal(const CpuDecodeConfig& c) const { return attention.is_legal_with_idle_parts(c); }
   [[nodiscard]] bool is_sensible(const CpuDecodeConfig& c) const {
     return attention.is_sensible(c, 1, 64) && c.parts <= 16;
   }

@@ -161,6 +161,11 @@ std::vector<Config> gpu_space(const KernelSpec& spec) {
                               rules);
 }
 
+double gpu_run_penalty(const KernelSpec& /*spec*/, const Config& config, std::int64_t group_size) {
+  const auto typed = config.as<GpuConfig>();
+  return typed.group == group_size && !typed.once ? config.penalty : HUGE_VAL;
+}
+
 void write_for_cpu(ProgramWriter& program, const CpuConfig& config) {
   KernelWriter kernel(program, "map");
   const KernelSpec& spec = kernel.spec();
@@ -236,8 +241,9 @@ Family map_stream_cpu_family() {
 }
 
 Family map_stream_gpu_family() {
-  return {plan::Domain::Kind::Map, GpuConfig::kFamily, parallel_groups, gpu_space,
-          write_typed<GpuConfig, write_for_gpu>};
+  return {
+      plan::Domain::Kind::Map, GpuConfig::kFamily, parallel_groups, gpu_space, write_typed<GpuConfig, write_for_gpu>,
+      /*version=*/0,           /*is_rival=*/false, gpu_run_penalty};
 }
 
 }  // namespace fusion_cache::codegen

@@ -290,8 +290,8 @@ void write(ProgramWriter& program, const ReduceConfig& config) {
 }  // namespace
 
 Family reduce_family() {
-  return {plan::Domain::Kind::Reduce, ReduceConfig::kFamily, any_target, reduce_space,
-          write_typed<ReduceConfig, write>};
+  return {plan::Domain::Kind::Reduce,       ReduceConfig::kFamily, any_target,         reduce_space,
+          write_typed<ReduceConfig, write>, /*version=*/0,         /*is_rival=*/false, reduce_run_penalty};
 }
 
 }  // namespace fusion_cache::codegen

@@ -41,5 +41,6 @@ struct ReduceConfig {
 };
 
 std::vector<Config> reduce_space(const KernelSpec& spec);
+double reduce_run_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size);
 
 }  // namespace fusion_cache::codegen

@@ -216,4 +216,16 @@ std::vector<Config> reduce_space(const KernelSpec& spec) {
   return spec.target.runs_groups_serially() ? cpu_space(spec) : gpu_space(spec);
 }
 
+double reduce_run_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size) {
+  const auto typed = config.as<ReduceConfig>();
+  if (typed.group_size() != group_size || typed.once) return HUGE_VAL;
+  const std::int64_t steps = divide_up(spec.most(spec.domain().columns), typed.stride() * typed.parts);
+  const std::int64_t groups = divide_up(spec.most(spec.domain().rows), typed.block_rows()) * typed.parts;
+  // Each round of loads, each wave of groups and each merge is a wait for memory.
+  const std::int64_t rounds = typed.hold ? 1 : divide_up(steps, typed.unroll);
+  const std::int64_t waves = divide_up(groups * group_size, spec.target.compute_units * 512);
+  return 0.4 * config.penalty + log2_distance((rounds + 2) * waves, 1) + 0.2 * log2_distance(steps * typed.vector, 1) +
+         (typed.teams().local_states(spec.target) > 0 ? 0.2 : 0) + (typed.parts > 1 ? 2 : 0);
+}
+
 }  // namespace fusion_cache::codegen

@@ -1,0 +1,221 @@
+#include "definition/regions.hpp"
+
+#include <cmath>
+
+#include "base/collections.hpp"
+#include "base/fail.hpp"
+#include "definition/coverage.hpp"
+#include "definition/size_search.hpp"
+#include "definition/stand_in.hpp"
+
+namespace fusion_cache::definition {
+namespace {
+
+using Point = std::vector<std::int64_t>;
+using IsWanted = std::function<bool(const Point&)>;
+
+constexpr std::size_t kMaxRegions = 4096;
+/// Sizes that empty a tensor are small, and are sought among about this many.
+constexpr double kSmallPoints = 20'000;
+
+/// Where each dimension's bands start. The planner cuts a fusion otherwise for an empty tensor, and for a product of
+/// one row, of a few, or of more than a tile.
+std::vector<Point> band_starts(const ir::Descriptor& fusion, const WarmLine& line) {
+  const Point of_rows{0, 1, 2, 17, 129};
+  const Point of_batches{0, 1, 2};
+  std::vector<Point> starts(line.size(), {0, 1});
+  const auto refine = [&](const ir::Size& extent, const Point& finer) {
+    for (const std::uint32_t symbol : extent.symbols()) {
+      if (finer.size() > starts[symbol].size()) starts[symbol] = finer;
+    }
+  };
+  for (const ir::Node& node : fusion.nodes) {
+    if (node.op != ir::Op::MatMul || fusion.operand(node).shape.size() < 2) continue;
+    const ir::Shape& left = fusion.operand(node).shape;
+    // Batches that share the right factor are further rows. The innermost one that varies stands for them all.
+    const std::size_t first = fusion.operand(node, 1).shape.size() == 2 ? 0 : left.size() - 2;
+    bool is_innermost = true;
+    for (std::size_t axis = left.size() - 1; axis-- > first;) {
+      refine(left[axis], is_innermost ? of_rows : of_batches);
+      is_innermost = is_innermost &&
+                     std::ranges::all_of(left[axis].symbols(), [&](std::uint32_t i) { return line[i].is_single(); });
+    }
+  }
+  return starts;
+}
+
+/// The buckets that the runs reach from `low` to `high`, as one range.
+std::optional<plan::Range> band_of(const std::vector<SizeRun>& runs, std::int64_t low, std::int64_t high,
+                                   std::int64_t multiple) {
+  std::optional<plan::Range> band;
+  for (const SizeRun& run : runs) {
+    const std::int64_t first = run.first + divide_up(std::max<std::int64_t>(low - run.first, 0), run.step) * run.step;
+    if (first > std::min(run.last, high)) continue;
+    const std::int64_t last = first + (std::min(run.last, high) - first) / run.step * run.step;
+    if (first % multiple != 0 || (last > first && run.step % multiple != 0)) multiple = 1;
+    band = {std::min(plan::Range::bucket_of(first).low, band ? band->low : INT64_MAX),
+            std::max(plan::Range::bucket_of(last).high, band ? band->high : 0), multiple};
+  }
+  return band;
+}
+
+std::int64_t middle_of(const plan::Range& range) {
+  const double mean = std::sqrt(static_cast<double>(range.low) * static_cast<double>(range.high));
+  const std::int64_t top = plan::Range::bucket_of(std::max(range.low, static_cast<std::int64_t>(mean))).high;
+  return std::min(range.high, divide_up(top, range.multiple) * range.multiple);
+}
+
+/// Gives the dimensions that have formulas their sizes.
+Point completed(Point point, const WarmLine& line) {
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (line[i].formula) point[i] = line[i].formula->evaluate(point);
+  }
+  return point;
+}
+
+std::optional<Point> point_in(const Definition& definition, const plan::Variant& box, const WarmLine& line,
+                              const IsWanted& also) {
+  const auto is_wanted = [&](const Point& point) {
+    return box.holds(point) && completed(point, line) == point && serves(definition, point) &&
+           !definition.classifier().is_emptied(point) && (!also || also(point));
+  };
+  if (Point middle = completed(mapped(box.dimensions, middle_of), line); is_wanted(middle)) return middle;
+  std::vector<ir::Condition> conditions = conditions_for_buckets(definition);
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (line[i].formula)
+      conditions.push_back({ir::Condition::Kind::Equal, ir::Size::symbol(i), *line[i].formula, ir::Op::Tensor});
+  }
+  SizeSearch search({conditions, std::nullopt, is_wanted});
+  const auto runs = mapped(box.dimensions, [](const plan::Range& range) {
+    return SizeRun{divide_up(range.low, range.multiple) * range.multiple, range.high, range.multiple};
+  });
+  return search.find_any(runs);
+}
+
+/// The line with each formula in terms of dimensions that have none.
+WarmLine with_formulas_settled(WarmLine line, const ir::Signature& signature) {
+  for (std::size_t round = 0; round < line.size(); ++round) {
+    const ir::Shape known = tabulated(line.size(), [&](std::size_t i) {
+      return line[i].is_single() ? line[i].runs[0].first : line[i].formula.value_or(ir::Size::symbol(i));
+    });
+    for (std::size_t i = 0; i < line.size(); ++i) {
+      std::optional<ir::Size>& formula = line[i].formula;
+      if (!formula) continue;
+      if (contains(formula->symbols(), i))
+        refuse("{}: the size of dimension {} depends on itself", signature.name, signature.dimensions[i]);
+      formula = formula->substitute(known);
+      if (formula->is_constant() && formula->constant() >= 0) line[i] = DimensionSizes::of(formula->constant());
+    }
+  }
+  return line;
+}
+
+/// All that a formula can give in the box, as a run. None where that is only negative sizes.
+std::vector<SizeRun> runs_of(const DimensionSizes& sizes, const plan::Variant& box) {
+  if (!sizes.formula) return sizes.runs;
+  if (box.greatest(*sizes.formula) < 0) return {};
+  return {{std::max<std::int64_t>(box.least(*sizes.formula), 0), box.greatest(*sizes.formula)}};
+}
+
+std::vector<plan::Variant> boxes_of(const Definition& definition, const WarmLine& line) {
+  const std::vector<Point> starts = band_starts(definition.fusion()->descriptor, line);
+  std::vector<plan::Variant> boxes{{std::vector<plan::Range>(line.size())}};
+  for (const bool has_formula : {false, true}) {
+    for (std::size_t i = 0; i < line.size(); ++i) {
+      if (line[i].formula.has_value() != has_formula) continue;
+      const Point firsts = has_formula ? Point{0, 1} : starts[i];
+      std::vector<plan::Variant> finer;
+      for (const plan::Variant& box : boxes) {
+        for (std::size_t band = 0; band < firsts.size(); ++band) {
+          std::optional<plan::Range> range =
+              band_of(runs_of(line[i], box), firsts[band], band + 1 < firsts.size() ? firsts[band + 1] - 1 : INT64_MAX,
+                      definition.classifier().useful_multiple(i));
+          if (range && range->is_exact()) range->multiple = 1;
+          if (range) finer.emplace_back(box).dimensions[i] = *range;
+        }
+      }
+      boxes = std::move(finer);
+      if (boxes.size() > kMaxRegions)
+        refuse("{}: a warm line covers more than {} regions of sizes", definition.signature().name, kMaxRegions);
+    }
+  }
+  return boxes;
+}
+
+/// The line's smallest sizes that leave a tensor empty; none where they are too many.
+std::vector<Point> emptying_points(const Definition& definition, const WarmLine& line, const IsWanted& also) {
+  if (!definition.classifier().can_be_emptied()) return {};
+  const auto varying = std::ranges::count_if(line, [](const auto& one) { return !one.formula && !one.is_single(); });
+  const auto most = static_cast<std::size_t>(std::pow(kSmallPoints, 1 / static_cast<double>(varying)));
+  std::vector<Point> points(1);
+  for (const DimensionSizes& sizes : line) {
+    Point own(sizes.formula ? 1 : 0);
+    for (const SizeRun& run : sizes.runs) {
+      for (std::int64_t size = run.first; size <= run.last && own.size() < most; size += run.step) own.push_back(size);
+    }
+    std::vector<Point> longer;
+    for (const Point& point : points) {
+      for (const std::int64_t size : own) longer.emplace_back(point).push_back(size);
+    }
+    points = std::move(longer);
+  }
+  for (Point& point : points) point = completed(point, line);
+  std::erase_if(points, [&](const Point& point) {
+    return std::ranges::min(point) < 0 || !definition.classifier().is_emptied(point) || !serves(definition, point) ||
+           (also && !also(point));
+  });
+  return points.size() <= kMaxEmptying ? points : std::vector<Point>();
+}
+
+bool spans_buckets(const DimensionSizes& sizes) {
+  return (sizes.formula && !sizes.formula->is_constant()) || std::ranges::any_of(sizes.runs, [](const SizeRun& run) {
+           return plan::Range::bucket_of(run.first) != plan::Range::bucket_of(run.last);
+         });
+}
+
+/// With each formula's sizes as a run of their own.
+WarmLine without_formulas(const WarmLine& line, const ir::Signature& signature) {
+  const plan::Variant box{mapped(
+      line, [](const DimensionSizes& sizes) { return band_of(sizes.runs, 0, INT64_MAX, 1).value_or(plan::Range{}); })};
+  return tabulated(line.size(), [&](std::size_t i) {
+    DimensionSizes sizes{runs_of(line[i], box)};
+    if (sizes.is_omitted())
+      refuse("{}: the size of dimension {} is always negative", signature.name, signature.dimensions[i]);
+    return sizes;
+  });
+}
+
+}  // namespace
+
+std::vector<Region> regions_covering(const SharedDefinition& definition, const WarmLine& written) {
+  require_sizes(definition->signature(), written);
+  const WarmLine line = with_formulas_settled(written, definition->signature());
+  std::vector<Region> regions;
+  const auto add_bucket = [&](const Sized& launch) {
+    regions.push_back({launch, launch.definition->classify(launch.sizes, true)});
+  };
+  const auto cover = [&](const SharedDefinition& form, const IsWanted& also) {
+    for (const Point& point : emptying_points(*form, line, also)) add_bucket({form, point});
+    for (const plan::Variant& box : boxes_of(*form, line)) {
+      if (const std::optional<Point> point = point_in(*form, box, line, also)) regions.push_back({{form, *point}, box});
+    }
+  };
+  if (definition->fusion() == nullptr || std::ranges::none_of(line, spans_buckets)) {
+    std::ranges::for_each(launches_covering(definition, without_formulas(line, definition->signature())), add_bucket);
+    return regions;
+  }
+  cover(definition, {});
+  if (definition->stand_in && definition->stand_in->general)
+    cover(definition->stand_in->general, [&](const Point& point) { return !serves(*definition, point); });
+  if (!regions.empty()) return regions;
+  // This refuses the line, unless a stand-in with its sizes compiled in takes it.
+  const auto last = [](const DimensionSizes& sizes) { return sizes.runs.back().last; };
+  add_bucket(resolve(definition, {}, completed(mapped(without_formulas(line, definition->signature()), last), line)));
+  return regions;
+}
+
+std::optional<Point> typical_sizes(const Definition& definition, const plan::Variant& variant) {
+  return point_in(definition, variant, {}, {});
+}
+
+}  // namespace fusion_cache::definition

@@ -1,0 +1,43 @@
+#include "runtime/loaded_plan.hpp"
+
+#include "build/problem.hpp"
+
+namespace fusion_cache::runtime {
+
+LoadedPlan::LoadedPlan(const store::Plan& plan)
+    : variant(plan.variant),
+      time_ns(plan.time_ns),
+      temporaries(plan.temporaries),
+      in_place(plan.in_place),
+      in_place_by_copy(plan.in_place_by_copy),
+      appended(plan.appended),
+      preparation(plan),
+      judge_(plan.judge) {}
+
+void LoadedPlan::add(const store::Substitute& substitute, opencl::Executable kernel) {
+  substitutes_.emplace(substitute.first, Substitute{substitute.end, substitute.ranges, std::move(kernel)});
+}
+
+void LoadedPlan::choose(std::span<const std::int64_t> symbols, bool prepared, const Views* views,
+                        std::vector<opencl::Executable*>& kernels) {
+  const std::span<const std::int64_t> sizes = symbols.first(variant.dimensions.size());
+  const std::size_t first_copy = preparation.steps.size();
+  kernels.clear();
+  for (std::size_t step = prepared ? first_copy : 0; step < steps.size();) {
+    const bool is_copy = step >= first_copy && step - first_copy < appended.size();
+    if (is_copy && views != nullptr && views->is_appended_in_place(appended[step - first_copy])) {
+      ++step;
+      continue;
+    }
+    auto [found, end] = substitutes_.equal_range(step);
+    while (found != end && !plan::holds(found->second.ranges, sizes)) ++found;
+    kernels.push_back(found != end ? &found->second.kernel : &steps[step]);
+    step = found != end ? found->second.end : step + 1;
+  }
+}
+
+bool LoadedPlan::needs_judging_by(const definition::Definition& definition) const {
+  return judge_.kind != store::Judge::Kind::Unknown && !judge_.satisfies(build::judge_of(definition));
+}
+
+}  // namespace fusion_cache::runtime
