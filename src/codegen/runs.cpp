@@ -202,9 +202,9 @@ class PersistentWriter {
       after += fmt::format("#undef {}\n", array);
     }
     for (const KernelText::Parameter& parameter : kernel.parameters) parameters.push_back(parameter.declaration());
-    const std::string waiting = prefetches(routine) + tickets_.await("run_before", "run_awaited");
-    return fmt::format("{}HELPER void {}(\n    {}) {{\n{}{}{}}}\n{}\n", before, name, join(parameters, ",\n    "),
-                       kernel.prologue, waiting, replace_all(kernel.body, "get_group_id(0)", "run_group"), after);
+    const std::string waiting = prefetches(routine) + kernel.hints + tickets_.await("run_before", "run_awaited");
+    return fmt::format("{}HELPER void {}(\n    {}) {{\n{}{}}}\n{}\n", before, name, join(parameters, ",\n    "),
+                       kernel.prologue, replace_all(waiting + kernel.body, "get_group_id(0)", "run_group"), after);
   }
 
   [[nodiscard]] std::string local_memory() const {

@@ -27,13 +27,23 @@ std::exception_ptr failure_of(const Draft& draft, const tune::Totals& totals) {
   return nullptr;
 }
 
+/// A fusion's regions do, with its sizes below 3. Sizes that empty a tensor are planned apart.
+bool shares_general_plan(const Case& own, const std::vector<Case>& cases) {
+  const auto is_its_region = [&](const Case& other) {
+    return other.definition == own.definition && other.variant.is_region();
+  };
+  return own.variant.is_region() ||
+         (std::ranges::all_of(own.variant.dimensions, &plan::Range::is_exact) && std::ranges::any_of(cases, is_its_region) &&
+          !own.definition->classifier().is_emptied(own.sizes));
+}
+
 /// Regions as few as can be, for a plan that is seldom used: they part only where a tensor is empty.
 std::vector<std::pair<std::size_t, Case>> general_regions(const std::vector<Case>& cases) {
   std::map<std::pair<Hash, std::vector<bool>>, std::size_t> positions;
   std::vector<std::pair<std::size_t, Case>> merged;
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Case own{cases[i].definition, cases[i].sizes, cases[i].variant.general()};
-    if (!own.variant.is_region()) continue;
+    if (!shares_general_plan(own, cases)) continue;
     const auto empties = mapped(own.variant.dimensions, [](const plan::Range& range) { return range.high == 0; });
     const auto [position, is_new] = positions.try_emplace({own.definition->id(), empties}, merged.size());
     if (is_new) merged.emplace_back(i, own);
@@ -84,7 +94,7 @@ void Warm::add_other_layouts(const std::vector<Case>& cases) {
     const bool has_room = appends && own.variant == own.with_room().variant;
     if (!own.variant.dense && !has_room) continue;
     if (appends) add_once(i, own.with_room(), true);
-    if (!own.variant.is_region()) add_once(i, Case::of(own.definition, own.sizes, false), false);
+    if (!shares_general_plan(own, cases)) add_once(i, Case::of(own.definition, own.sizes, false), false);
     // Keys and values are often slices of a cache, and the general variant would read them element by element.
     if (const Case sliced = own.pitched();
         !has_room && orders_[i].drafts[0].has_attention() && !sliced.variant.is_general())

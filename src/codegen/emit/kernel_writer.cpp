@@ -1,5 +1,7 @@
 #include "codegen/emit/kernel_writer.hpp"
 
+#include <utility>
+
 #include "base/collections.hpp"
 #include "base/text.hpp"
 
@@ -79,6 +81,17 @@ void KernelWriter::unroll(std::string_view stem, std::int64_t count,
   const std::string counter = fresh(stem);
   const auto loop = unrolled(counter, count);
   body(counter);
+}
+
+void KernelWriter::write_hints(const std::function<void()>& write) {
+  std::swap(text_.body, text_.hints);
+  auto known = std::exchange(known_, {});
+  {
+    const auto scope = block("/* hints */");
+    write();
+  }
+  known_ = std::move(known);
+  std::swap(text_.body, text_.hints);
 }
 
 std::string KernelWriter::declare(const Vector& type, std::string_view stem, const std::string& rest) {

@@ -21,6 +21,7 @@ struct KernelText {
   std::vector<std::string> locals = {};    ///< such as "float sums[4]"
   std::string prologue = {};               ///< touches no memory
   std::string body = {};
+  std::string hints = {};  ///< prefetches, for a step of a run to make while it waits
 
   [[nodiscard]] std::string as_kernel() const;
 };
@@ -104,6 +105,8 @@ class KernelWriter {
   void multiply_add(const Vector& type, const std::string& a, const std::string& b, const std::string& sum) {
     line("{} = {};", sum, functions().expand("@mad($0, $1, $2)", type, {a, b, sum}));
   }
+  /// What `write` writes goes to `KernelText::hints`. It must rely on nothing in the body, nor on what it loads.
+  void write_hints(const std::function<void()>& write);
   /// Local memory is declared at the top of the kernel.
   void declare_local(const std::string& declaration) { text_.locals.push_back(declaration); }
 

@@ -14,6 +14,7 @@
 namespace fusion_cache::codegen::ptx {
 
 inline constexpr std::int64_t kWarp = 32;
+inline constexpr std::int64_t kLineBytes = 128;
 
 template <std::size_t count>
 using Registers = std::array<std::string, count>;

@@ -47,6 +47,8 @@ class KeyBlocks {
 
   /// Declares a cursor at the first block. There always is one, even if all are hidden.
   std::string start();
+  /// Whether or not it is hidden.
+  [[nodiscard]] const std::string& first_block() const { return first_; }
   void advance(const std::string& cursor);
   [[nodiscard]] std::string is_inside(const std::string& cursor) const { return cursor + " < " + end_; }
   /// Writes `body` for each block, with its cursor.

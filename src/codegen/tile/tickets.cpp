@@ -9,8 +9,9 @@
 namespace fusion_cache::codegen {
 namespace {
 
+using ptx::kLineBytes;
+
 /// Each counter has a cache line to itself, so that waiting for one does not slow another.
-constexpr std::int64_t kLineBytes = 128;
 constexpr std::int64_t kCounterSpacing = kLineBytes / 4;
 constexpr std::string_view kFullBarrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);";
 
@@ -36,6 +37,7 @@ std::string Tickets::fetch_share(const std::string& array, std::int64_t bytes, c
                                  const std::string& groups) {
   // A CPU's few threads seldom wait.
   if (is_serial()) return "";
+  if (getenv("FC_NOFETCH")) return ""; //DEV
   const std::string function = functions_.define(
       "void", "fetch_share", "const global uchar* array, uint lines, uint group, uint groups",
       fmt::format("const uint share = (lines + groups - 1) / groups;\n"
@@ -52,6 +54,7 @@ std::string Tickets::await(const std::string& counter, const std::string& awaite
                                              "if (get_local_id(0) == 0) {{\n  uint seen; uint polls = 0;\n  do {{\n    "
                                              "{}\n  }} while (seen < awaited && ++polls < 20000);\n}}\n{}",
                                              ptx::ld_acquire("seen", "counter"), kFullBarrier);
+  if (getenv("FC_POLL")) return fmt::format("  {}({}, {});\n", functions_.define("void", "await_count", "global uint* counter, uint awaited", getenv("FC_POLL")), counter, awaited); //DEV
   return fmt::format("  {}({}, {});\n",
                      functions_.define("void", "await_count", "global uint* counter, uint awaited", body), counter,
                      awaited);

@@ -6,6 +6,7 @@
 #include "base/collections.hpp"
 #include "codegen/families/attention/attention.hpp"
 #include "codegen/families/families.hpp"
+#include "codegen/isa/ptx.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -95,6 +96,7 @@ class DecodingAttention {
     load_queries();
     tile_.sweep([&] { return walk(); }, [&](const std::string& condition) { return any_in_group(kernel_, condition); });
     store_rows();
+    if (attention_.spec.target.lets_groups_wait()) kernel_.write_hints([&] { prefetch_first_block(); });
     finish_attention(program_, kernel_, config_, config_.tiles(domain_), config_.tile_n, config_.tile_n);
   }
 
@@ -105,6 +107,25 @@ class DecodingAttention {
   void for_each_row(const std::function<void(const std::string&)>& body) { kernel_.unroll("i", config_.tile_m, body); }
   [[nodiscard]] std::int64_t teams() const { return config_.tile_n / rules_.team; }
   [[nodiscard]] std::int64_t padded_columns() const { return rules_.team * rules_.value_run; }
+
+  /// A key cache is long gone from the device's cache when a model comes round to it again.
+  void prefetch_first_block() {
+    const KeyBlocks tile(emitter_, attention_.scores, config_, "get_group_id(0)");
+    const std::string key = tile.keys(tile.first_block()).nearest(kernel_, "get_local_id(0)");
+    const Site site = tile.batch.with(Variable::Key, key);
+    for (const auto& [operand, along, length] : {std::tuple(&attention_.keys, Variable::Depth, attention_.depth),
+                                                 std::tuple(&attention_.values, Variable::Column, attention_.columns)}) {
+      const plan::Nest& nest = attention_.spec.nest;
+      for (const plan::ValueId id : nest.needed_for({operand->value})) {
+        const plan::Value& load = nest.values[id];
+        if (load.kind != plan::Value::Kind::Load || !load.operands.empty() || !is_consecutive(load.index, along)) continue;
+        for (std::int64_t first = 0; first < length; first += ptx::kLineBytes / ir::bytes_of(load.type)) {
+          const std::string element = emitter_.element(load.argument, load.index, site.with(along, std::to_string(first)));
+          kernel_.statement(ptx::prefetch_l2("&" + element));
+        }
+      }
+    }
+  }
 
   void load_queries() {
     for_each_row([&](const std::string& i) {

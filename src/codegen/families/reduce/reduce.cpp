@@ -238,6 +238,11 @@ class Stage {
     for (std::int64_t offset = config_.stride(); offset < leap; offset += config_.stride()) {
       visits.push_back(visit(kernel_.let_index("column", "first + {}", offset), is_whole ? "" : end, "first"));
     }
+    for (const plan::Value& value : spec_.nest.values) {
+      if (spec_.target.has_prefetch() && config_.once && value.kind == plan::Value::Kind::Load && value.operands.empty() &&
+          spec_.is_streamed(value.argument) && is_consecutive(value.index, Variable::Column))
+        emitter_.prefetch(value.argument, value.index + prefetch_distance(value.type), visits[0].site);
+    }
     write_visits(pass, running, visits);
   }
 
@@ -273,7 +278,7 @@ class Stage {
 };
 
 void write(ProgramWriter& program, const ReduceConfig& config) {
-  program.use_streaming_loads(config.once);
+  program.use_streaming_loads(config.once && program.spec().target.has_streaming_loads());
   const std::vector<Pass> passes = schedule_passes(program.spec(), config.hold);
   const Partials partials(passes, config, program.spec().domain().rows);
   if (config.parts == 1) return Stage(program, config, passes, partials, "reduce").write(0, passes.size(), true);

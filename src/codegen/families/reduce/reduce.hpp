@@ -17,7 +17,7 @@ struct ReduceConfig {
   std::int64_t team_count = 1;  ///< teams in a group
   std::int64_t unroll = 1;      ///< loads that a work-item has in flight
   std::int64_t parts = 1;       ///< pieces of a row that are reduced apart, and merged by the next launch
-  bool once = false;            ///< large inputs are read past the cache
+  bool once = false;            ///< large inputs are read past a GPU's cache, or asked for ahead on a CPU
 
   static void keys(auto& self, const auto& visit) {
     visit("across", self.across);
@@ -39,6 +39,9 @@ struct ReduceConfig {
   /// The rows that a group covers.
   [[nodiscard]] std::int64_t block_rows() const { return team_count * row_lanes(); }
 };
+
+/// How far ahead of its loads a CPU asks for a stream of this type.
+inline plan::Index prefetch_distance(DType type) { return plan::Index(4096 / ir::bytes_of(type)); }
 
 std::vector<Config> reduce_space(const KernelSpec& spec);
 double reduce_run_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size);

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "base/collections.hpp"
 #include "codegen/families/reduce/reduce.hpp"
 
@@ -132,7 +134,7 @@ class CpuRules : public Rules {
   explicit CpuRules(const KernelSpec& spec) : Rules(spec, kHeldWordsOnCpu) {}
 
   [[nodiscard]] bool is_sensible(const ReduceConfig& config) const {
-    return config.parts == 1 || steps_of(config) >= 16;
+    return (config.parts == 1 || steps_of(config) >= 16) && !(config.once && (config.hold || config.across));
   }
   [[nodiscard]] double penalty(const ReduceConfig& config) const {
     return traffic_penalty(config) + work_penalty(config, steps_of(config));
@@ -191,10 +193,13 @@ class GpuRules : public Rules {
 };
 
 std::vector<Config> cpu_space(const KernelSpec& spec) {
+  const auto inputs = std::views::iota(std::size_t{0}, spec.nest.input_count);
+  const bool streams = std::ranges::any_of(inputs, [&](std::size_t input) { return spec.is_streamed(input); });
   return enumerate<ReduceConfig>({{&ReduceConfig::across, directions(spec.dense_nest)},
                                   {&ReduceConfig::hold, {0, 1}},
                                   {&ReduceConfig::vector, {1, 4, 8, 16}},
-                                  {&ReduceConfig::parts, powers_of_two(1, kMostParts)}},
+                                  {&ReduceConfig::parts, powers_of_two(1, kMostParts)},
+                                  {&ReduceConfig::once, streams ? Choices{0, 1} : Choices{0}}},
                                  CpuRules(spec));
 }
 
