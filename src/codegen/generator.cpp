@@ -82,7 +82,7 @@ std::vector<std::int64_t> run_group_sizes(const Target& target) {
   return target.runs_groups_serially() ? Choices{1} : Choices{128, 256};
 }
 
-std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own) {
+std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own, const std::vector<std::int64_t>& group_sizes) {
   const std::vector<Config> space = search_space(spec);
   const std::vector<Family> families = families_for(spec);
   const auto chosen = std::ranges::find(space, own, &Config::text);
@@ -90,7 +90,7 @@ std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& 
   // On a CPU every group is one thread, so a run changes nothing for a kernel.
   if (spec.target.runs_groups_serially()) return {*chosen, *chosen};
   std::vector<Config> configs{*chosen};
-  for (const std::int64_t group_size : run_group_sizes(spec.target)) {
+  for (const std::int64_t group_size : group_sizes) {
     const auto penalties = mapped(space, [&](const Config& config) {
       const Family& family = *std::ranges::find(families, config.family, &Family::name);
       return family.run_penalty != nullptr ? family.run_penalty(spec, config, group_size) : HUGE_VAL;

@@ -15,7 +15,7 @@ using Point = std::vector<std::int64_t>;
 using IsWanted = std::function<bool(const Point&)>;
 
 constexpr std::size_t kMaxRegions = 4096;
-/// Sizes that empty a tensor are small, and are sought among about this many.
+/// Sizes that no region can hold, such as those that empty a tensor, are small. They are sought among about this many.
 constexpr double kSmallPoints = 20'000;
 
 /// Where each dimension's bands start. The planner cuts a fusion otherwise for an empty tensor, and for a product of
@@ -142,9 +142,8 @@ std::vector<plan::Variant> boxes_of(const Definition& definition, const WarmLine
   return boxes;
 }
 
-/// The line's smallest sizes that leave a tensor empty; none where they are too many.
-std::vector<Point> emptying_points(const Definition& definition, const WarmLine& line, const IsWanted& also) {
-  if (!definition.classifier().can_be_emptied()) return {};
+/// The line's smallest sizes for which `is_wanted` holds; none where they are too many.
+std::vector<Point> small_points(const WarmLine& line, const IsWanted& is_wanted) {
   const auto varying = std::ranges::count_if(line, [](const auto& one) { return !one.formula && !one.is_single(); });
   const auto most = static_cast<std::size_t>(std::pow(kSmallPoints, 1 / static_cast<double>(varying)));
   std::vector<Point> points(1);
@@ -160,11 +159,22 @@ std::vector<Point> emptying_points(const Definition& definition, const WarmLine&
     points = std::move(longer);
   }
   for (Point& point : points) point = completed(point, line);
-  std::erase_if(points, [&](const Point& point) {
-    return std::ranges::min(point) < 0 || !definition.classifier().is_emptied(point) || !serves(definition, point) ||
-           (also && !also(point));
-  });
+  std::erase_if(points, [&](const Point& point) { return std::ranges::min(point) < 0 || !is_wanted(point); });
   return points.size() <= kMaxEmptying ? points : std::vector<Point>();
+}
+
+/// A model is imported again for each of the few sizes at which its named form does not hold.
+std::vector<Sized> fixed_stand_ins(const SharedDefinition& model, const WarmLine& line) {
+  std::vector<Sized> launches;
+  for (const Point& point : small_points(line, [&](const Point& sizes) { return !serves(*model, sizes); })) {
+    try {
+      launches.push_back(resolve(model, {}, point));
+    } catch (const Error&) {
+      // A range may run into sizes at which the model has no meaning.
+      continue;
+    }
+  }
+  return launches;
 }
 
 bool spans_buckets(const DimensionSizes& sizes) {
@@ -195,7 +205,10 @@ std::vector<Region> regions_covering(const SharedDefinition& definition, const W
     regions.push_back({launch, launch.definition->classify(launch.sizes, true)});
   };
   const auto cover = [&](const SharedDefinition& form, const IsWanted& also) {
-    for (const Point& point : emptying_points(*form, line, also)) add_bucket({form, point});
+    const auto empties = [&](const Point& point) {
+      return form->classifier().is_emptied(point) && serves(*form, point) && (!also || also(point));
+    };
+    for (const Point& point : small_points(line, empties)) add_bucket({form, point});
     for (const plan::Variant& box : boxes_of(*form, line)) {
       if (const std::optional<Point> point = point_in(*form, box, line, also)) regions.push_back({{form, *point}, box});
     }
@@ -207,10 +220,13 @@ std::vector<Region> regions_covering(const SharedDefinition& definition, const W
   cover(definition, {});
   if (definition->stand_in && definition->stand_in->general)
     cover(definition->stand_in->general, [&](const Point& point) { return !serves(*definition, point); });
-  if (!regions.empty()) return regions;
-  // This refuses the line, unless a stand-in with its sizes compiled in takes it.
-  const auto last = [](const DimensionSizes& sizes) { return sizes.runs.back().last; };
-  add_bucket(resolve(definition, {}, completed(mapped(without_formulas(line, definition->signature()), last), line)));
+  if (regions.empty()) {
+    // This refuses the line, unless a stand-in with its sizes compiled in takes it.
+    const auto last = [](const DimensionSizes& sizes) { return sizes.runs.back().last; };
+    add_bucket(resolve(definition, {}, completed(mapped(without_formulas(line, definition->signature()), last), line)));
+  } else if (definition->stand_in && definition->stand_in->fixed) {
+    std::ranges::for_each(fixed_stand_ins(definition, line), add_bucket);
+  }
   return regions;
 }
 

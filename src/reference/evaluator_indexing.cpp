@@ -24,6 +24,9 @@ void accumulate(std::vector<Estimate>& line, ir::Op step, DType from, DType to) 
       line[i] = total.result();
     } else if (i > 0) {
       line[i] = apply(step, to, line[i - 1], line[i]);
+      // As in `prod`: doubles that are multiplied in another order round where these do not.
+      if (to == DType::F64 && std::isfinite(line[i].value.real()))
+        line[i].error += std::abs(line[i].value.real()) * epsilon(to);
     }
   }
 }

@@ -185,8 +185,11 @@ void Engine::bind_scalars(const ir::Signature& signature, const std::vector<Scal
 
 const Engine::Pooled& Engine::pooled(std::size_t slot, std::int64_t bytes) {
   if (slot >= pool_.size()) pool_.resize(slot + 1);
-  if (bytes > pool_[slot].bytes) pool_[slot] = {queue_.allocate(bytes), bytes, opencl::next_serial()};
-  return pool_[slot];
+  if (bytes <= pool_[slot].bytes) return pool_[slot];
+  // A decoder needs a little more for each token, and should not allocate for each.
+  constexpr std::int64_t kMostSpareBytes = 1 << 20;
+  bytes += std::min(pool_[slot].bytes, kMostSpareBytes);
+  return pool_[slot] = {queue_.allocate(bytes), bytes, opencl::next_serial()};
 }
 
 void Engine::bind_views(const LoadedPlan& ready) {

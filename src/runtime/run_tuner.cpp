@@ -76,7 +76,7 @@ std::optional<store::Tuning> RunTuner::verdict(const Case& wanted, const Draft& 
   if (getenv("FC_FORCE")) tuning.default_ns *= 100; //DEV
   catalog_.write([&](store::Store& store) {
     store.put(tuning);
-    if (!beats_separate(tuning)) return;
+    if (!result.verified.is_right()) return;
     store.put(store::SourceRecord{program.source});
     for (const opencl::Binary& binary : result.verified.binaries) store.put(store::BinaryRecord{source, binary});
   });
@@ -85,7 +85,7 @@ std::optional<store::Tuning> RunTuner::verdict(const Case& wanted, const Draft& 
 
 void RunTuner::add_runs(const Case& wanted, const Draft& draft, store::Plan& plan) {
   if (wanted.definition->fusion() == nullptr) return;
-  const RunFinder finder(wanted, draft, plan, totals_.built, device_.target);
+  const RunFinder finder(wanted, draft, plan, totals_.built, device_.target, codegen::run_group_sizes(device_.target));
   for (const Run& run : finder.runs()) {
     std::optional<std::pair<double, store::PlanStep>> best;
     for (const std::vector<codegen::RunStep>& steps : run.candidates) {

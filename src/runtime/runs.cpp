@@ -37,11 +37,10 @@ verify::ValueRange tame_range(std::int64_t elements) {
 }  // namespace
 
 RunFinder::RunFinder(const Case& wanted, const Draft& draft, const store::Plan& plan,
-                     const std::map<Hash, build::Built>& built, const program::Target& target)
+                     const std::map<Hash, build::Built>& built, const program::Target& target, const std::vector<std::int64_t>& group_sizes)
     : wanted_(wanted), draft_(draft), plan_(plan), wired_(draft.parts().size()) {
   const ir::Signature& signature = wanted.definition->signature();
   tensors_.first_temporary = static_cast<std::uint32_t>(signature.tensor_count());
-  const std::vector<std::int64_t> group_sizes = codegen::run_group_sizes(target);
   if (group_sizes.empty() || wired_.size() < draft.skipped_steps() + kShortestRun) return;
   for (std::size_t output = 0; output < plan.in_place.size(); ++output) {
     for (const std::uint32_t input : plan.in_place[output])
@@ -53,7 +52,7 @@ RunFinder::RunFinder(const Case& wanted, const Draft& draft, const store::Plan& 
     if (!forms_.contains(&problem) && is_small(problem)) {
       const codegen::KernelSpec spec(problem.definition().fusion()->descriptor, problem.identity().variant, target);
       Forms& forms = forms_.emplace(&problem, Forms{spec}).first->second;
-      for (const codegen::Config& config : codegen::configs_for_runs(spec, built.at(problem.key()).config))
+      for (const codegen::Config& config : codegen::configs_for_runs(spec, built.at(problem.key()).config, group_sizes))
         forms.steps.push_back({&forms.spec, config, generate(spec, config).schedule});
     }
     if (!forms_.contains(&problem)) continue;

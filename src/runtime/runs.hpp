@@ -21,7 +21,7 @@ class RunFinder {
  public:
   /// The plan is the draft's, and `built` has its configurations. All must outlive this.
   RunFinder(const Case& wanted, const Draft& draft, const store::Plan& plan, const std::map<Hash, build::Built>& built,
-            const program::Target& target);
+            const program::Target& target, const std::vector<std::int64_t>& group_sizes);
 
   /// They are valid while this is.
   [[nodiscard]] std::vector<Run> runs() const;

@@ -67,6 +67,12 @@ TEST_CASE("plain reductions are right along any axes") {
   check("def f(x: f32[M, N]): return softmax(x)", {6, 41}, 1, Layout::Strided);
 }
 
+TEST_CASE("one row by weights in panels is right") {
+  const Fusion fusion = fusion_of("def f(x: f32[1, 37], a: f32[37, 96], b: f32[37, 96]): return (x @ a) * (x @ b)");
+  const std::set<std::string> families = check_random_configurations(fusion, plan::Variant{}, {}, 1, codegen::weights_for(targets().back(), 2));
+  CHECK(families.contains("row_panels") == targets().back().is_cpu);
+}
+
 TEST_CASE("sorts are right in one group and in several, and scatters and running totals with them") {
   CHECK(check("def f(x: f32[M, N]): return argsort(x)", {3, 77}).contains("merge_sort"));
   check("def f(x: i8[N, 2]): return argsort(x, axis=0, descending=True)", {1100}, 1);
@@ -180,6 +186,13 @@ TEST_CASE("attention is right at ragged sizes, with masks that hide blocks") {
 
 TEST_CASE("decoding is right, with the keys split or whole") {
   CHECK(check(attention("f16", "16", "s + bias", ", bias: f16[S]"), {2, 3, 301}, 2).contains("attention_decode"));
+}
+
+TEST_CASE("decoding for a region is right where most parts have no keys") {
+  for (const char* work : {"s", "where(j <= i - 3, s, -1e4)"}) {
+    const plan::Variant region{{{1, 1}, {1, 1}, {17, 4096}}};
+    CHECK(check_random_configurations(fusion_of(attention("f32", "16", work)), region, {1, 1, 70}, 2).contains("attention_decode"));
+  }
 }
 
 TEST_CASE("attention on tensor cores is right for heads of any size") {

@@ -1,5 +1,10 @@
 // Set FUSION_CACHE_TEST_SEED to any number for other graphs.
 
+#include <fmt/core.h>
+
+#include "api/access.hpp"
+#include "base/random.hpp"
+#include "codegen/generator.hpp"
 #include "support/random_graph.hpp"
 
 namespace fusion_cache::test {
@@ -21,6 +26,30 @@ TEST_CASE("any legal configuration agrees with the reference") {
     INFO("seed ", seed + 1000);
     CHECK_NOTHROW(
         check_random_configurations(graph.fusion, graph.sizes, 1, seed % 4 == 3 ? Layout::Strided : Layout::Dense));
+  }
+}
+
+TEST_CASE("any legal configuration for a wide region agrees with the reference") {
+  const std::array draws{random_graph, random_attention, random_shared_products};
+  for (const std::uint64_t seed : test_seeds(6)) {
+    const RandomGraph graph = draws.at(seed % draws.size())(seed + 3000);
+    INFO("seed ", seed + 3000);
+    CHECK_NOTHROW(check_random_configurations(
+        graph.fusion, region_around(detail::Access::definition(graph.fusion), graph.sizes), graph.sizes, 1));
+  }
+}
+
+TEST_CASE("random rows by prepared weights agree with the reference") {
+  const std::array results{"x @ a", "silu(x @ a) * (x @ b)", "tanh(x) @ a + sum(x)", "rms_norm(x, x[0]) @ b, x @ a"};
+  for (const std::uint64_t seed : test_seeds(4)) {
+    Random random(seed);
+    const Fusion fusion = fusion_of(fmt::format("def f(x: {0}[T, {1}], a: {0}[{1}, {2}], b: {0}[{1}, {2}]): return {3}",
+                                                seed % 3 == 2 ? "f16" : "f32", random.between(40, 3000),
+                                                16 * random.between(3, 9), results.at(seed % results.size())));
+    const Sizes rows{random.between(1, 2)};
+    INFO(fusion.text());
+    CHECK_NOTHROW(check_random_configurations(fusion, variant_of(detail::Access::definition(fusion), rows, Layout::Dense), rows, 1,
+                                              codegen::weights_for(targets().back(), 2)));
   }
 }
 

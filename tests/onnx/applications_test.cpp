@@ -1,5 +1,7 @@
 // Models in applications: prepared weights, shipped caches and the C interface.
 
+#include <fmt/format.h>
+
 #include "fusion_cache/fusion_cache.h"
 #include "models.hpp"
 
@@ -35,6 +37,29 @@ TEST_CASE_FIXTURE(Models, "the example classifies a picture from a shipped cache
   CHECK(!ended.compiled());
   save(classifier(-1));
   CHECK(run(command).out == "class 2, after 0 compiles\n");
+}
+
+TEST_CASE_FIXTURE(Models, "the example generates ONNX Runtime's tokens from a shipped cache, with its key cache in place") {
+  const Ended made = run({build_folder() / "onnx/bin/python", "-B", PROJECT_FOLDER "/tests/onnx/tiny_decoder.py", "model.onnx"});
+  const nlohmann::json texts = made.json();
+  const Ended warmed = run({"fusion-cache", "warm", "model.onnx", PROJECT_FOLDER "/examples/generate/next_token.fuse", "--no-tune",
+                            "--dim", "seq=range(1, 13)", "--dim", "past=range(0, 64)", "--dim", "total=past + seq", "--dim", "vocabulary=96"});
+  REQUIRE(warmed.status == 0);
+  json("export shipped.db");
+  REQUIRE(texts.size() == 2);
+  for (const nlohmann::json& text : texts) {
+    const auto lines = [](const Sizes& tokens) { return fmt::format("{}\n", fmt::join(tokens, "\n")); };
+    write("prompt", lines(text["prompt"]));
+    const Ended ended = run({"sh", "-c", "example-generate model.onnx shipped.db 40 <prompt"}, on_a_new_machine());
+    CHECK(ended.out == lines(text["tokens"]));
+    CHECK(!ended.compiled());
+  }
+}
+
+TEST_CASE_FIXTURE(Models, "a range of a model's sizes includes the few that need a stand-in") {
+  save(named("x", "N") + node("ReduceMax", {"x"}, "y") + kY);
+  json("warm model.onnx --dim N=range(0,40) --no-tune");
+  for (const char* size : {"0", "1", "39"}) CHECK(cli(fmt::format("run model.onnx --dim N={} --on-miss fail", size)).status == 0);
 }
 
 TEST_CASE_FIXTURE(Models, "C callers load a model, learn its ports and launch it") {

@@ -1,5 +1,7 @@
 #include "plan/partition.hpp"
 
+#include <set>
+
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "codegen/families/reduce/passes.hpp"
@@ -43,6 +45,40 @@ TEST_CASE("a residual reads what was stored for the product, and does not normal
   REQUIRE(cut.kernels.size() == 2);
   CHECK(cut.temporaries.size() == 1);
   CHECK(cut.kernels[1].descriptor.parameter_count == 2);
+}
+
+std::size_t distinct_kernels(const plan::Partition& cut) {
+  std::set<Hash> ids;
+  for (const plan::Kernel& kernel : cut.kernels) ids.insert(kernel.descriptor.id());
+  return ids.size();
+}
+
+TEST_CASE("equal layers share their kernels at every size") {
+  const auto layers = [](int count) {
+    const auto weights = tabulated(count, [](int i) { return fmt::format("g{0}: f32[96], a{0}: f32[96, 96], b{0}: f32[96, 96]", i); });
+    const auto body = tabulated(count, [](int i) { return fmt::format("x = x + silu(rms_norm(x, g{0}) @ a{0}) @ b{0}", i); });
+    return fmt::format("def f(x: f32[T, 96], {}): {}; return x", join(weights), join(body, "; "));
+  };
+  for (const std::int64_t rows : {1, 2, 8, 300}) {
+    INFO(rows);
+    CHECK(distinct_kernels(plan_of(layers(3), {rows})) <= 4);
+    CHECK(distinct_kernels(plan_of(layers(20), {rows})) == distinct_kernels(plan_of(layers(3), {rows})));
+  }
+}
+
+TEST_CASE("the steps of an unrolled loop share their kernels") {
+  for (const std::string step : {"x = (concat([x[-1:], x[:-1]]) + concat([x[1:], x[:1]])) * 0.25 + x * 0.5",
+                                 "x = x[::-1] * x", "x = x + sum(x * y, axis=0) * y",
+                                 "y = y + concat([x[1:], x[:1]]) - x; x = x + y - concat([y[-1:], y[:-1]])"}) {
+    INFO(step);
+    const std::string steps = join(std::vector<std::string>(24, step), "; ");
+    const plan::Partition cut = plan_of("def f(x: f32[64, 40], y: f32[64, 40]): " + steps + "; return x", {});
+    CHECK(distinct_kernels(cut) <= 4);
+    CHECK(cut.kernels.size() <= (step.starts_with('y') ? 48 : 24));
+  }
+  // Elementwise steps repeat nothing.
+  const std::string squares = join(std::vector<std::string>(24, "x = x * x + x"), "; ");
+  CHECK(plan_of("def f(x: f32[N]): " + squares + "; return x", {1000}).kernels.size() == 1);
 }
 
 TEST_CASE("normalisations and softmaxes are one kernel with what surrounds them") {

@@ -136,7 +136,7 @@ bool identical(const Numbers& a, const Numbers& b) {
 }
 
 void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout layout,
-                             std::vector<std::string> arguments) {
+                             std::vector<std::string> arguments, Cache& through) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Signature& signature = definition->signature();
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
@@ -168,7 +168,7 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
                        static_cast<std::size_t>(i) * width % contents[t].size());
     views.push_back({buffers.emplace_back(queue().upload(memory)).get(), place.shape, place.offset, place.strides});
   }
-  cache().launch(fusion, std::span(views).first(contents.size()), std::span(views).subspan(contents.size()), {scalars});
+  through.launch(fusion, std::span(views).first(contents.size()), std::span(views).subspan(contents.size()), {scalars});
 
   const auto expected = reference::Evaluator(descriptor, sizes, {arguments.begin(), arguments.end()}).all_outputs();
   for (std::size_t t = contents.size(); t < views.size(); ++t) {
@@ -179,13 +179,27 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
 
 std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
                                                   Layout layout) {
+  return check_random_configurations(fusion, variant_of(detail::Access::definition(fusion), sizes, layout), sizes, count);
+}
+
+plan::Variant region_around(const definition::Definition& definition, const Sizes& sizes) {
+  plan::Variant variant = definition.classify(sizes, true);
+  if (definition.classifier().is_emptied(sizes)) return variant;
+  for (plan::Range& range : variant.dimensions) {
+    if (range.high > 0) range = {1, 8 * range.high};
+  }
+  return variant;
+}
+
+std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant, const Sizes& sizes,
+                                                  std::size_t count, const plan::Weights& weights) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const auto seed = parse_number<std::uint64_t>(environment("FUSION_CACHE_TEST_SEED")).value_or(0);
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;
   for (const plan::Kernel& kernel :
-       plan::partition(definition->fusion()->descriptor, variant_of(*definition, sizes, layout),
-                       codegen::fusing_for(queue().device().target))
+       plan::partition(definition->fusion()->descriptor, variant,
+                       codegen::fusing_for(queue().device().target), weights)
            .kernels) {
     const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});

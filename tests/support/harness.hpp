@@ -7,6 +7,7 @@
 #include "definition/definition.hpp"
 #include "fusion_cache/fusion_cache.hpp"
 #include "opencl/queue.hpp"
+#include "plan/weights.hpp"
 
 namespace fusion_cache::test {
 
@@ -51,12 +52,18 @@ bool skips(bool condition, const char* reason);
 /// Launches the fusion on these bytes, or on seeded random ones, and compares every element with the reference. In the
 /// strided layout, tensors have offsets, gaps and reversed axes. Memory around the outputs must stay untouched.
 void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout layout = Layout::Dense,
-                             std::vector<std::string> arguments = {});
+                             std::vector<std::string> arguments = {}, Cache& through = cache());
 
 /// Checks `count` random legal configurations of each of the fusion's kernels, from each family. On a CPU, that
 /// includes the families for GPUs. Gives the families that it met.
 std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
                                                   Layout layout = Layout::Dense);
+/// The same for kernels that serve a whole variant, which holds these sizes.
+std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant, const Sizes& sizes,
+                                                  std::size_t count, const plan::Weights& weights = {});
+
+/// The sizes from 1 to eight times these, or just these where they are planned apart.
+plan::Variant region_around(const definition::Definition& definition, const Sizes& sizes);
 
 #define CHECK_REFUSED(expression, fragment) \
   CHECK_THROWS_WITH_AS(static_cast<void>(expression), doctest::Contains(fragment), fusion_cache::Error)

@@ -7,6 +7,7 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "build/candidate.hpp"
+#include "runtime/draft.hpp"
 #include "store/store.hpp"
 #include "support/workspace.hpp"
 #include "tune/timing.hpp"
@@ -45,6 +46,25 @@ TEST_CASE("a warmed bucket serves all its sizes and layouts, and its winner is n
   warmed.launch(fusion, {{x.get(), {1009}, 1, {3}}}, {{x.get(), {1009}, 2, {3}}});
   const Numbers after = numbers_of(DType::F32, queue().read(x.get(), 0, 16000));
   for (std::size_t i = 0; i < after.size(); ++i) CHECK(after[i] == (i % 3 == 2 && i < 3 * 1009UL ? 3 * (i - 1) : i));
+}
+
+TEST_CASE("a model's budget goes by each kernel's share of its time") {
+  store::Catalog catalog("", {}, store::print_warning);
+  runtime::Problems problems;
+  std::deque<tune::Job> jobs;
+  for (const auto& [body, time_ns] : {std::pair("x + 1", 2e3), std::pair("x + 2", 20e3)}) {
+    const auto wanted = runtime::Case::of(definition_of(fmt::format("def f(x: f32[4096]): return {}", body)), {});
+    tune::Job& job = jobs.emplace_back(*runtime::Draft(wanted, queue().device(), problems).problems().at(0), queue().device(), catalog, true, 0);
+    job.end_trial(store::Trial{.tuning = {}, .config = job.start_trial(false).value(), .samples_ns = {time_ns}});
+  }
+  // The quick kernel is a step of each of thirty layers.
+  std::vector<const build::Problem*> steps(30, &jobs[0].problem());
+  steps.push_back(&jobs[1].problem());
+  const auto priority = [&](std::size_t job, const std::vector<tune::Contest>& contests) {
+    return jobs[job].priority(HUGE_VAL, stakes_of(contests, jobs).at(&jobs[job].problem()));
+  };
+  CHECK(priority(0, {{{steps}}}) == doctest::Approx(3 * priority(1, {{{steps}}})));
+  CHECK(priority(0, {}) < priority(1, {}));
 }
 
 TEST_CASE("kernels that share a budget are each credited with their share, and a repeated kernel counts once") {

@@ -36,7 +36,7 @@ std::string Tickets::take(const std::string& name) const {
 std::string Tickets::fetch_share(const std::string& array, std::int64_t bytes, const std::string& group,
                                  const std::string& groups) {
   // A CPU's few threads seldom wait.
-  if (is_serial()) return "";
+  if (!has_ptx()) return "";
   if (getenv("FC_NOFETCH")) return ""; //DEV
   const std::string function = functions_.define(
       "void", "fetch_share", "const global uchar* array, uint lines, uint group, uint groups",
@@ -49,11 +49,10 @@ std::string Tickets::fetch_share(const std::string& array, std::int64_t bytes, c
 }
 
 std::string Tickets::await(const std::string& counter, const std::string& awaited) {
-  const std::string body = is_serial() ? fmt::format("while ({} < awaited) continue;", cpu::load_acquire("counter"))
-                                       : fmt::format(
-                                             "if (get_local_id(0) == 0) {{\n  uint seen; uint polls = 0;\n  do {{\n    "
-                                             "{}\n  }} while (seen < awaited && ++polls < 20000);\n}}\n{}",
-                                             ptx::ld_acquire("seen", "counter"), kFullBarrier);
+  const std::string load = has_ptx() ? ptx::ld_acquire("seen", "counter") : "seen = " + cpu::load_acquire("counter") + ";";
+  std::string body = fmt::format("uint seen;\ndo {{\n  {}\n}} while (seen < awaited);", load);
+  if (has_ptx()) body = fmt::format("uint seen, polls = 0;\ndo {{\n  {}\n}} while (seen < awaited && ++polls < 20000);", load); //DEV
+  if (!is_serial()) body = fmt::format("if (get_local_id(0) == 0) {{\n{}\n}}\n{}", body, kFullBarrier);
   if (getenv("FC_POLL")) return fmt::format("  {}({}, {});\n", functions_.define("void", "await_count", "global uint* counter, uint awaited", getenv("FC_POLL")), counter, awaited); //DEV
   return fmt::format("  {}({}, {});\n",
                      functions_.define("void", "await_count", "global uint* counter, uint awaited", body), counter,
@@ -62,16 +61,18 @@ std::string Tickets::await(const std::string& counter, const std::string& awaite
 
 std::string Tickets::count(const std::string& phase, std::size_t phases, const std::string& last_groups) const {
   const std::string counter = counter_before("(" + phase + " + 1)");
-  return fmt::format(
-      R"({0}  uint done;
-  {1}
-  if ({2} == {3} && done + 1 == {4}) {{
-    for (int i = 0; i <= {5}; ++i) counters[i * {6}] = 0;
+  const std::string increment =
+      has_ptx() ? ptx::atom_inc_release("done", counter) : "done = " + cpu::increment_release(counter) + ";";
+  return fmt::format(R"({0}  if (get_local_id(0) == 0) {{
+    uint done;
+    {1}
+    if ({2} == {3} && done + 1 == {4}) {{
+      for (int i = 0; i <= {5}; ++i) counters[i * {6}] = 0;
+    }}
   }}
 )",
-      is_serial() ? "" : fmt::format("  {}\n  if (get_local_id(0) != 0) return;\n", kFullBarrier),
-      is_serial() ? "done = " + cpu::increment_release(counter) + ";" : ptx::atom_inc_release("done", counter), phase,
-      phases - 1, last_groups, phases, kCounterSpacing);
+                     is_serial() ? "" : fmt::format("  {}\n", kFullBarrier), increment, phase, phases - 1, last_groups,
+                     phases, kCounterSpacing);
 }
 
 }  // namespace fusion_cache::codegen

@@ -26,6 +26,7 @@ class Tickets {
 
  private:
   [[nodiscard]] bool is_serial() const { return functions_.target().runs_groups_serially(); }
+  [[nodiscard]] bool has_ptx() const { return functions_.target().compute_capability > 0; }
 
   Functions& functions_;
   std::int64_t group_size_;
