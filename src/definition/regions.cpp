@@ -73,23 +73,45 @@ Point completed(Point point, const WarmLine& line) {
   return point;
 }
 
-std::optional<Point> point_in(const Definition& definition, const plan::Variant& box, const WarmLine& line,
-                              const IsWanted& also) {
-  const auto is_wanted = [&](const Point& point) {
-    return box.holds(point) && completed(point, line) == point && serves(definition, point) &&
-           !definition.classifier().is_emptied(point) && (!also || also(point));
-  };
-  if (Point middle = completed(mapped(box.dimensions, middle_of), line); is_wanted(middle)) return middle;
-  std::vector<ir::Condition> conditions = conditions_for_buckets(definition);
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line[i].formula)
-      conditions.push_back({ir::Condition::Kind::Equal, ir::Size::symbol(i), *line[i].formula, ir::Op::Tensor});
+/// Sizes that `definition` serves and that `replaced`, if there is one, does not.
+struct Served {
+  const Definition& definition;
+  const Definition* replaced = nullptr;
+
+  bool operator()(const Point& point) const {
+    return serves(definition, point) && (replaced == nullptr || !serves(*replaced, point));
   }
-  SizeSearch search({conditions, std::nullopt, is_wanted});
-  const auto runs = mapped(box.dimensions, [](const plan::Range& range) {
-    return SizeRun{divide_up(range.low, range.multiple) * range.multiple, range.high, range.multiple};
-  });
-  return search.find_any(runs);
+};
+
+std::optional<Point> point_in(const plan::Variant& box, const WarmLine& line, const Served& served) {
+  const auto is_wanted = [&](const Point& free) {
+    const Point point = completed(free, line);
+    return box.holds(point) && served(point) && !served.definition.classifier().is_emptied(point);
+  };
+  if (const Point middle = mapped(box.dimensions, middle_of); is_wanted(middle)) return completed(middle, line);
+
+  // The search moves only the dimensions that have no formula.
+  std::vector<SizeRun> runs;
+  ir::Shape values;
+  std::vector<ir::Condition> conditions = conditions_for_buckets(served.definition);
+  for (const auto& [low, high, multiple] : box.dimensions) {
+    const ir::Size symbol = ir::Size::symbol(runs.size());
+    const bool is_free = line.empty() || !line[runs.size()].formula;
+    values.push_back(is_free ? symbol : line[runs.size()].formula.value_or(0));
+    runs.push_back(is_free ? SizeRun{divide_up(low, multiple) * multiple, high, multiple} : SizeRun{0, 0});
+    conditions.push_back({ir::Condition::Kind::AtMost, low, symbol, ir::Op::Tensor});
+    conditions.push_back({ir::Condition::Kind::AtMost, symbol, high, ir::Op::Tensor});
+  }
+  const auto substituted = [&](const std::vector<ir::Condition>& all) {
+    return mapped(all, [&](const ir::Condition& one) {
+      return ir::Condition{one.kind, one.left.substitute(values), one.right.substitute(values), one.source};
+    });
+  };
+  SizeSearch search({substituted(conditions),
+                     served.replaced != nullptr ? std::optional(substituted(served.replaced->signature().conditions)) : std::nullopt,
+                     is_wanted});
+  const std::optional<Point> found = search.find_any(runs);
+  return found ? std::optional(completed(*found, line)) : std::nullopt;
 }
 
 /// The line with each formula in terms of dimensions that have none.
@@ -204,22 +226,23 @@ std::vector<Region> regions_covering(const SharedDefinition& definition, const W
   const auto add_bucket = [&](const Sized& launch) {
     regions.push_back({launch, launch.definition->classify(launch.sizes, true)});
   };
-  const auto cover = [&](const SharedDefinition& form, const IsWanted& also) {
+  const auto cover = [&](const SharedDefinition& form, const Definition* replaced) {
+    const Served served{*form, replaced};
     const auto empties = [&](const Point& point) {
-      return form->classifier().is_emptied(point) && serves(*form, point) && (!also || also(point));
+      return form->classifier().is_emptied(point) && served(point);
     };
     for (const Point& point : small_points(line, empties)) add_bucket({form, point});
     for (const plan::Variant& box : boxes_of(*form, line)) {
-      if (const std::optional<Point> point = point_in(*form, box, line, also)) regions.push_back({{form, *point}, box});
+      if (const std::optional<Point> point = point_in(box, line, served)) regions.push_back({{form, *point}, box});
     }
   };
   if (definition->fusion() == nullptr || std::ranges::none_of(line, spans_buckets)) {
     std::ranges::for_each(launches_covering(definition, without_formulas(line, definition->signature())), add_bucket);
     return regions;
   }
-  cover(definition, {});
+  cover(definition, nullptr);
   if (definition->stand_in && definition->stand_in->general)
-    cover(definition->stand_in->general, [&](const Point& point) { return !serves(*definition, point); });
+    cover(definition->stand_in->general, definition.get());
   if (regions.empty()) {
     // This refuses the line, unless a stand-in with its sizes compiled in takes it.
     const auto last = [](const DimensionSizes& sizes) { return sizes.runs.back().last; };
@@ -231,7 +254,7 @@ std::vector<Region> regions_covering(const SharedDefinition& definition, const W
 }
 
 std::optional<Point> typical_sizes(const Definition& definition, const plan::Variant& variant) {
-  return point_in(definition, variant, {}, {});
+  return point_in(variant, {}, {definition});
 }
 
 }  // namespace fusion_cache::definition
