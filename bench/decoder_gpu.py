@@ -57,7 +57,13 @@ class Contest:
         theirs = self.checked("torch.compile", command, past).token_us() if self.has_peer else None
         weights = self.exact.words.numel() + sum(matrix.numel() for layer in self.exact.layers for matrix in layer)
         read = 2 * (weights + 2 * len(self.exact.layers) * self.exact.groups * self.exact.width * past)
-        return [str(past), f"{ours:.0f}", figure(theirs, 0), figure(theirs and theirs / ours), figure(read / ours / self.bandwidth)]
+        return [
+            str(past),
+            f"{ours:.0f}",
+            figure(theirs, 0),
+            figure(theirs and theirs / ours),
+            figure(read / ours / self.bandwidth),
+        ]
 
 
 def main() -> None:
@@ -73,7 +79,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         contest = Contest(options, Path(scratch))
         print(f"{torch.cuda.get_device_name()}, where a copy moves {contest.bandwidth / 1e3:.0f} GB/s\n")
-        print_table(["past", "us", "torch.compile, us", "relative speed", "share of a copy's bandwidth"], map(contest.token, (128, 2000)))
+        print_table(
+            ["past", "us", "torch.compile, us", "relative speed", "share of a copy's bandwidth"],
+            map(contest.token, (128, 2000)),
+        )
         if not options.alone:
             contest.checked("from source", [*contest.ours[:2], ""], 128)
     rows = ([who, *map(figure, text.seconds[:2])] for who, text in contest.starts.items())

@@ -70,5 +70,12 @@ def peer(script: str, *words: object) -> list[object]:
 def warm(model: Path, cache: Path, budget: str) -> None:
     """Tunes the step of one token, and compiles the prompts' kernels."""
     files = [model, ROOT / "examples/generate/next_token.fuse", "--cache", cache]
-    execute("fusion-cache", "warm", *files, *each("--dim", SIZES | {"seq": "1", "past": "range(1, 2048)"}), "--budget", budget)
+    execute(
+        "fusion-cache",
+        "warm",
+        *files,
+        *each("--dim", SIZES | {"seq": "1", "past": "range(1, 2048)"}),
+        "--budget",
+        budget,
+    )
     execute("fusion-cache", "warm", *files, *each("--dim", SIZES), "--no-tune")

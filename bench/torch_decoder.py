@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 from torch.nn import functional
 from torch_clock import TUNED
+
+import onnx
 
 EPSILON = 1e-5
 

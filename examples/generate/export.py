@@ -34,7 +34,9 @@ def export(model: Any, file: Path) -> None:
     config = model.config
     parts = [f"{layer}.{kind}" for layer in range(config.num_hidden_layers) for kind in ("key", "value")]
     heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-    past = [torch.zeros(1, heads, 5, config.hidden_size // config.num_attention_heads, dtype=model.dtype) for _ in parts]
+    past = [
+        torch.zeros(1, heads, 5, config.hidden_size // config.num_attention_heads, dtype=model.dtype) for _ in parts
+    ]
     ids = torch.arange(3)[None]
     torch.onnx.export(
         WithPast(model).eval(),
@@ -52,7 +54,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--type", choices=["float32", "float16"], default="float32")
-    parser.add_argument("--resize", type=json.loads, help="changes to its configuration, as JSON; the weights are then random")
+    parser.add_argument(
+        "--resize", type=json.loads, help="changes to its configuration, as JSON; the weights are then random"
+    )
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     kind, dtype = transformers.AutoModelForCausalLM, getattr(torch, options.type)

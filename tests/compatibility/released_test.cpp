@@ -31,6 +31,13 @@ Words lines_of(const std::string& name) {
   return lines;
 }
 
+bool are_close(const Workspace& here, const std::string& one, const std::string& other) {
+  const auto values = [&](const std::string& name) {
+    return numbers_of(DType::F32, frontend::parse_npy(here.read(name), name).bytes);
+  };
+  return std::ranges::equal(values(one), values(other), [](double a, double b) { return a == doctest::Approx(b).epsilon(1e-5); });
+}
+
 struct Released : Workspace {
   Released() { write("cache.db", fixture("0.1.0.db")); }
   Json contents(const std::string& cache) {
@@ -66,7 +73,7 @@ TEST_CASE_FIXTURE(Released, "a released cache can be shipped, embedded and warme
 }
 
 TEST_CASE("a cache that a release shipped starts with no compile, and gives what a new compile does") {
-  for (const std::string file : {"format-1.db", "format-2.db", "format-3.db", "format-4.db"}) {
+  for (const std::string file : {"format-1.db", "format-2.db", "format-3.db", "format-4.db", "format-5.db"}) {
     Workspace here;
     here.write("shipped.db", fixture(file));
     const auto start = [&](const Words& flags) {
@@ -93,6 +100,23 @@ TEST_CASE("a cache that a release shipped starts with no compile, and gives what
   }
 }
 
+TEST_CASE("a region that a release shipped serves all its sizes with no compile") {
+  Workspace here;
+  here.write("shipped.db", fixture("format-5.db"));
+  const std::string file = std::string(kFolder) + "ranges.fuse";
+  for (const char* size : {"P=1", "P=15", "P=63"}) {
+    const auto start = [&](const Words& flags) {
+      Words command{"fusion-cache", "run", file, "--dim", size};
+      append(command, flags);
+      return here.run(command, other_driver());
+    };
+    REQUIRE(start({"--shipped", "shipped.db", "--on-miss", "fail", "--cache", "other.db", "--output-dir", "stored"}).status == 0);
+    CHECK(start({"--output-dir", "compiled"}).compiled());
+    CHECK(here.read("stored/present.npy") == here.read("compiled/present.npy"));
+    CHECK(are_close(here, "stored/y.npy", "compiled/y.npy"));
+  }
+}
+
 TEST_CASE("a model keeps its ID, and a cache that a release shipped for it starts with no compile") {
   const std::string model = std::string(kFolder) + "model.onnx";
   CHECK(Workspace().run({"fusion-cache", "id", model}).says("cdc815512f9fc8e53df0dc5414d0e226"));
@@ -108,11 +132,7 @@ TEST_CASE("a model keeps its ID, and a cache that a release shipped for it start
     REQUIRE(shipped.status == 0);
     CHECK(!shipped.compiled());
     CHECK(start({"--output-dir", "compiled"}).compiled());
-    const auto values = [&](const std::string& name) {
-      return numbers_of(DType::F32, frontend::parse_npy(here.read(name), name).bytes);
-    };
-    const auto is_close = [](double a, double b) { return a == doctest::Approx(b).epsilon(1e-5); };
-    CHECK(std::ranges::equal(values("stored/y.npy"), values("compiled/y.npy"), is_close));
+    CHECK(are_close(here, "stored/y.npy", "compiled/y.npy"));
   }
 }
 

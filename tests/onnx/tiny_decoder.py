@@ -39,8 +39,8 @@ def decoder():
     presents = ", ".join(f"float[1, {HEADS}, ?, {HEAD}] present_{part}" for part in PARTS)
     body = START + "".join(LAYER.format(i=i, j=i + 1) for i in range(LAYERS)) + f"logits = MatMul(h{LAYERS}, head)"
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": 23]> g (int64[1, seq] ids, int64[1, total] mask, int64[1, seq] positions, '
-        f"{pasts}) => (float[1, seq, {WORDS}] logits, {presents}) {{ {body} }}"
+        f'<ir_version: 10, opset_import: ["": 23]> g (int64[1, seq] ids, int64[1, total] mask, '
+        f"int64[1, seq] positions, {pasts}) => (float[1, seq, {WORDS}] logits, {presents}) {{ {body} }}"
     )
     arrays = {name: x.astype(np.float32) for name, x in weights.items()} | {n: np.array(x) for n, x in integers.items()}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in arrays.items())

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <ranges>
 
 #include "base/collections.hpp"
