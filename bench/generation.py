@@ -12,6 +12,8 @@ import numpy as np
 from agreement import Array
 from programs import ROOT, each, environment, execute
 
+import onnx
+
 SIZES = {"seq": "range(1, 513)", "past": "range(0, 2048)", "total": "past + seq"}
 # The later half of these is timed.
 TOKENS = 64
@@ -69,13 +71,8 @@ def peer(script: str, *words: object) -> list[object]:
 
 def warm(model: Path, cache: Path, budget: str) -> None:
     """Tunes the step of one token, and compiles the prompts' kernels."""
-    files = [model, ROOT / "examples/generate/next_token.fuse", "--cache", cache]
-    execute(
-        "fusion-cache",
-        "warm",
-        *files,
-        *each("--dim", SIZES | {"seq": "1", "past": "range(1, 2048)"}),
-        "--budget",
-        budget,
-    )
-    execute("fusion-cache", "warm", *files, *each("--dim", SIZES), "--no-tune")
+    logits = onnx.load(model, load_external_data=False).graph.output[0]
+    sizes = SIZES | {"vocabulary": logits.type.tensor_type.shape.dim[2].dim_value}
+    command = ["fusion-cache", "warm", model, ROOT / "examples/generate/next_token.fuse", "--cache", cache]
+    execute(*command, *each("--dim", sizes | {"seq": "1", "past": "range(1, 2048)"}), "--budget", budget)
+    execute(*command, *each("--dim", sizes), "--no-tune")
