@@ -35,6 +35,7 @@ std::vector<KernelText> write_kernels(const KernelSpec& spec, const Config& conf
 std::vector<std::int64_t> run_group_sizes(const Target& target);
 /// The configuration with the text `own`, and then the best one for a run with each of these sizes. None where the
 /// kernel cannot be a step of such runs.
-std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own, const std::vector<std::int64_t>& group_sizes);
+std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own,
+                                     const std::vector<std::int64_t>& group_sizes);
 
 }  // namespace fusion_cache::codegen

@@ -107,9 +107,10 @@ std::optional<Point> point_in(const plan::Variant& box, const WarmLine& line, co
       return ir::Condition{one.kind, one.left.substitute(values), one.right.substitute(values), one.source};
     });
   };
-  SizeSearch search({substituted(conditions),
-                     served.replaced != nullptr ? std::optional(substituted(served.replaced->signature().conditions)) : std::nullopt,
-                     is_wanted});
+  SizeSearch search(
+      {substituted(conditions),
+       served.replaced != nullptr ? std::optional(substituted(served.replaced->signature().conditions)) : std::nullopt,
+       is_wanted});
   const std::optional<Point> found = search.find_any(runs);
   return found ? std::optional(completed(*found, line)) : std::nullopt;
 }
@@ -228,9 +229,7 @@ std::vector<Region> regions_covering(const SharedDefinition& definition, const W
   };
   const auto cover = [&](const SharedDefinition& form, const Definition* replaced) {
     const Served served{*form, replaced};
-    const auto empties = [&](const Point& point) {
-      return form->classifier().is_emptied(point) && served(point);
-    };
+    const auto empties = [&](const Point& point) { return form->classifier().is_emptied(point) && served(point); };
     for (const Point& point : small_points(line, empties)) add_bucket({form, point});
     for (const plan::Variant& box : boxes_of(*form, line)) {
       if (const std::optional<Point> point = point_in(box, line, served)) regions.push_back({{form, *point}, box});
@@ -241,8 +240,7 @@ std::vector<Region> regions_covering(const SharedDefinition& definition, const W
     return regions;
   }
   cover(definition, nullptr);
-  if (definition->stand_in && definition->stand_in->general)
-    cover(definition->stand_in->general, definition.get());
+  if (definition->stand_in && definition->stand_in->general) cover(definition->stand_in->general, definition.get());
   if (regions.empty()) {
     // This refuses the line, unless a stand-in with its sizes compiled in takes it.
     const auto last = [](const DimensionSizes& sizes) { return sizes.runs.back().last; };

@@ -37,7 +37,8 @@ verify::ValueRange tame_range(std::int64_t elements) {
 }  // namespace
 
 RunFinder::RunFinder(const Case& wanted, const Draft& draft, const store::Plan& plan,
-                     const std::map<Hash, build::Built>& built, const program::Target& target, const std::vector<std::int64_t>& group_sizes)
+                     const std::map<Hash, build::Built>& built, const program::Target& target,
+                     const std::vector<std::int64_t>& group_sizes)
     : wanted_(wanted), draft_(draft), plan_(plan), wired_(draft.parts().size()) {
   const ir::Signature& signature = wanted.definition->signature();
   tensors_.first_temporary = static_cast<std::uint32_t>(signature.tensor_count());

@@ -33,8 +33,8 @@ bool shares_general_plan(const Case& own, const std::vector<Case>& cases) {
     return other.definition == own.definition && other.variant.is_region();
   };
   return own.variant.is_region() ||
-         (std::ranges::all_of(own.variant.dimensions, &plan::Range::is_exact) && std::ranges::any_of(cases, is_its_region) &&
-          !own.definition->classifier().is_emptied(own.sizes));
+         (std::ranges::all_of(own.variant.dimensions, &plan::Range::is_exact) &&
+          std::ranges::any_of(cases, is_its_region) && !own.definition->classifier().is_emptied(own.sizes));
 }
 
 /// Regions as few as can be, for a plan that is seldom used: they part only where a tensor is empty.

@@ -69,7 +69,8 @@ TEST_CASE("plain reductions are right along any axes") {
 
 TEST_CASE("one row by weights in panels is right") {
   const Fusion fusion = fusion_of("def f(x: f32[1, 37], a: f32[37, 96], b: f32[37, 96]): return (x @ a) * (x @ b)");
-  const std::set<std::string> families = check_random_configurations(fusion, plan::Variant{}, {}, 1, codegen::weights_for(targets().back(), 2));
+  const std::set<std::string> families =
+      check_random_configurations(fusion, plan::Variant{}, {}, 1, codegen::weights_for(targets().back(), 2));
   CHECK(families.contains("row_panels") == targets().back().is_cpu);
 }
 
@@ -191,7 +192,8 @@ TEST_CASE("decoding is right, with the keys split or whole") {
 TEST_CASE("decoding for a region is right where most parts have no keys") {
   for (const char* work : {"s", "where(j <= i - 3, s, -1e4)"}) {
     const plan::Variant region{{{1, 1}, {1, 1}, {17, 4096}}};
-    CHECK(check_random_configurations(fusion_of(attention("f32", "16", work)), region, {1, 1, 70}, 2).contains("attention_decode"));
+    CHECK(check_random_configurations(fusion_of(attention("f32", "16", work)), region, {1, 1, 70}, 2)
+              .contains("attention_decode"));
   }
 }
 

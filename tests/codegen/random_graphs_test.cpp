@@ -48,8 +48,9 @@ TEST_CASE("random rows by prepared weights agree with the reference") {
                                                 16 * random.between(3, 9), results.at(seed % results.size())));
     const Sizes rows{random.between(1, 2)};
     INFO(fusion.text());
-    CHECK_NOTHROW(check_random_configurations(fusion, variant_of(detail::Access::definition(fusion), rows, Layout::Dense), rows, 1,
-                                              codegen::weights_for(targets().back(), 2)));
+    CHECK_NOTHROW(check_random_configurations(fusion,
+                                              variant_of(detail::Access::definition(fusion), rows, Layout::Dense), rows,
+                                              1, codegen::weights_for(targets().back(), 2)));
   }
 }
 

@@ -35,7 +35,8 @@ bool are_close(const Workspace& here, const std::string& one, const std::string&
   const auto values = [&](const std::string& name) {
     return numbers_of(DType::F32, frontend::parse_npy(here.read(name), name).bytes);
   };
-  return std::ranges::equal(values(one), values(other), [](double a, double b) { return a == doctest::Approx(b).epsilon(1e-5); });
+  return std::ranges::equal(values(one), values(other),
+                            [](double a, double b) { return a == doctest::Approx(b).epsilon(1e-5); });
 }
 
 struct Released : Workspace {
@@ -110,7 +111,8 @@ TEST_CASE("a region that a release shipped serves all its sizes with no compile"
       append(command, flags);
       return here.run(command, other_driver());
     };
-    REQUIRE(start({"--shipped", "shipped.db", "--on-miss", "fail", "--cache", "other.db", "--output-dir", "stored"}).status == 0);
+    REQUIRE(start({"--shipped", "shipped.db", "--on-miss", "fail", "--cache", "other.db", "--output-dir", "stored"})
+                .status == 0);
     CHECK(start({"--output-dir", "compiled"}).compiled());
     CHECK(here.read("stored/present.npy") == here.read("compiled/present.npy"));
     CHECK(are_close(here, "stored/y.npy", "compiled/y.npy"));

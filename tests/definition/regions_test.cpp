@@ -24,9 +24,15 @@ std::vector<std::string> described(const std::string& text) {
 TEST_SUITE_BEGIN("regions");
 
 TEST_CASE("regions hold every size of a line that the fusion takes") {
-  const std::array bodies{"x + table[:T], y, z",      "concat([x, y]) * z[:T + S]",   "x + y[:T], z",
-                          "x[:, None] @ y[None], z",  "x[3:], y, z",          "x[:S, None], z",
-                          "table[:1][T % 3], x, y, z", "x + table[S:S + T], z", "max(x[2:]), y, z"};
+  const std::array bodies{"x + table[:T], y, z",
+                          "concat([x, y]) * z[:T + S]",
+                          "x + y[:T], z",
+                          "x[:, None] @ y[None], z",
+                          "x[3:], y, z",
+                          "x[:S, None], z",
+                          "table[:1][T % 3], x, y, z",
+                          "x + table[S:S + T], z",
+                          "max(x[2:]), y, z"};
   const std::array<std::pair<const char*, std::int64_t (*)(std::int64_t, std::int64_t)>, 3> formulas{
       {{"T + S", [](std::int64_t t, std::int64_t s) { return t + s; }},
        {"T * S // 3", [](std::int64_t t, std::int64_t s) { return t * s / 3; }},
@@ -37,7 +43,8 @@ TEST_CASE("regions hold every size of a line that the fusion takes") {
     const std::int64_t step = Sizes{1, 1, 3, 4}[random.below(4)];
     const auto& [formula, value] = formulas.at(seed % bodies.size() == 1 ? 0 : seed / bodies.size() % formulas.size());
     const std::string text = fmt::format(
-        "def f(x: f32[T], y: f32[S], z: f32[U], table: f32[77]): return {}\nwarm(f, T=range({}, 150, {}), S=[0, 1, 5, 40], U={})",
+        "def f(x: f32[T], y: f32[S], z: f32[U], table: f32[77]): return {}\nwarm(f, T=range({}, 150, {}), S=[0, 1, 5, "
+        "40], U={})",
         bodies.at(seed % bodies.size()), first, step, formula);
     INFO(text);
     const definition::SharedDefinition fusion = definition_of(text);
@@ -66,7 +73,8 @@ TEST_CASE("regions part at an empty tensor and by a product's rows, however long
   CHECK(described(head + "warm(f, T=range(1, 513), N=range(5, 100))") ==
         std::vector<std::string>{"T=1, N=5..128", "T=2..16, N=5..128", "T=17..128, N=5..128", "T=129..512, N=5..128"});
   CHECK(described(head + "warm(f, T=range(1, 10**6), N=range(0, 10**6))").size() == 8);
-  CHECK(described(head + "warm(f, T=200, N=range(64, 1025, 64))") == std::vector<std::string>{"T=129..256, N=33..1024 by 4"});
+  CHECK(described(head + "warm(f, T=200, N=range(64, 1025, 64))") ==
+        std::vector<std::string>{"T=129..256, N=33..1024 by 4"});
 }
 
 TEST_CASE("sizes and lists stay buckets, which are tuned at their very sizes") {

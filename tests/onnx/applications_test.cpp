@@ -39,12 +39,14 @@ TEST_CASE_FIXTURE(Models, "the example classifies a picture from a shipped cache
   CHECK(run(command).out == "class 2, after 0 compiles\n");
 }
 
-TEST_CASE_FIXTURE(Models, "the example generates ONNX Runtime's tokens from a shipped cache, with its key cache in place") {
-  const Ended made = run({build_folder() / "onnx/bin/python", "-B", PROJECT_FOLDER "/tests/onnx/tiny_decoder.py", "model.onnx"});
+TEST_CASE_FIXTURE(Models,
+                  "the example generates ONNX Runtime's tokens from a shipped cache, with its key cache in place") {
+  const Ended made =
+      run({build_folder() / "onnx/bin/python", "-B", PROJECT_FOLDER "/tests/onnx/tiny_decoder.py", "model.onnx"});
   const nlohmann::json texts = made.json();
   const std::string choice = PROJECT_FOLDER "/examples/generate/next_token.fuse";
-  const Ended warmed = run({"fusion-cache", "warm", "model.onnx", choice, "--no-tune",
-                            "--dim", "seq=range(1, 13)", "--dim", "past=range(0, 64)", "--dim", "total=past + seq", "--dim", "vocabulary=96"});
+  const Ended warmed = run({"fusion-cache", "warm", "model.onnx", choice, "--no-tune", "--dim", "seq=range(1, 13)",
+                            "--dim", "past=range(0, 64)", "--dim", "total=past + seq", "--dim", "vocabulary=96"});
   REQUIRE(warmed.status == 0);
   json("export shipped.db");
   REQUIRE(texts.size() == 2);
@@ -60,7 +62,8 @@ TEST_CASE_FIXTURE(Models, "the example generates ONNX Runtime's tokens from a sh
 TEST_CASE_FIXTURE(Models, "a range of a model's sizes includes the few that need a stand-in") {
   save(named("x", "N") + node("ReduceMax", {"x"}, "y") + kY);
   json("warm model.onnx --dim N=range(0,40) --no-tune");
-  for (const char* size : {"0", "1", "39"}) CHECK(cli(fmt::format("run model.onnx --dim N={} --on-miss fail", size)).status == 0);
+  for (const char* size : {"0", "1", "39"})
+    CHECK(cli(fmt::format("run model.onnx --dim N={} --on-miss fail", size)).status == 0);
 }
 
 TEST_CASE_FIXTURE(Models, "C callers load a model, learn its ports and launch it") {

@@ -55,8 +55,10 @@ std::size_t distinct_kernels(const plan::Partition& cut) {
 
 TEST_CASE("equal layers share their kernels at every size") {
   const auto layers = [](int count) {
-    const auto weights = tabulated(count, [](int i) { return fmt::format("g{0}: f32[96], a{0}: f32[96, 96], b{0}: f32[96, 96]", i); });
-    const auto body = tabulated(count, [](int i) { return fmt::format("x = x + silu(rms_norm(x, g{0}) @ a{0}) @ b{0}", i); });
+    const auto weights =
+        tabulated(count, [](int i) { return fmt::format("g{0}: f32[96], a{0}: f32[96, 96], b{0}: f32[96, 96]", i); });
+    const auto body =
+        tabulated(count, [](int i) { return fmt::format("x = x + silu(rms_norm(x, g{0}) @ a{0}) @ b{0}", i); });
     return fmt::format("def f(x: f32[T, 96], {}): {}; return x", join(weights), join(body, "; "));
   };
   for (const std::int64_t rows : {1, 2, 8, 300}) {
@@ -67,9 +69,9 @@ TEST_CASE("equal layers share their kernels at every size") {
 }
 
 TEST_CASE("the steps of an unrolled loop share their kernels") {
-  for (const std::string step : {"x = (concat([x[-1:], x[:-1]]) + concat([x[1:], x[:1]])) * 0.25 + x * 0.5",
-                                 "x = x[::-1] * x", "x = x + sum(x * y, axis=0) * y",
-                                 "y = y + concat([x[1:], x[:1]]) - x; x = x + y - concat([y[-1:], y[:-1]])"}) {
+  for (const std::string step :
+       {"x = (concat([x[-1:], x[:-1]]) + concat([x[1:], x[:1]])) * 0.25 + x * 0.5", "x = x[::-1] * x",
+        "x = x + sum(x * y, axis=0) * y", "y = y + concat([x[1:], x[:1]]) - x; x = x + y - concat([y[-1:], y[:-1]])"}) {
     INFO(step);
     const std::string steps = join(std::vector<std::string>(24, step), "; ");
     const plan::Partition cut = plan_of("def f(x: f32[64, 40], y: f32[64, 40]): " + steps + "; return x", {});

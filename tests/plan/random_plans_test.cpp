@@ -12,7 +12,8 @@
 namespace fusion_cache::test {
 namespace {
 
-plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes, const plan::Weights& weights = {}, const std::optional<plan::Variant>& variant = {}) {
+plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes, const plan::Weights& weights = {},
+                           const std::optional<plan::Variant>& variant = {}) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const ir::Descriptor& descriptor = definition->fusion()->descriptor;
   std::vector<std::string> bytes;
@@ -26,8 +27,8 @@ plan::Partition check_plan(const Fusion& fusion, const Sizes& sizes, const plan:
       elements.push_back(ir::load_element(&pattern[i * size_of(node.type) % pattern.size()], node.type));
   }
   const auto expected = reference::Evaluator(descriptor, sizes, {bytes.begin(), bytes.end()}).all_outputs();
-  plan::Partition cut =
-      plan::partition(descriptor, variant.value_or(definition->classify(sizes, true)), {.shared_factors = true, .repeated_norms = true}, weights);
+  plan::Partition cut = plan::partition(descriptor, variant.value_or(definition->classify(sizes, true)),
+                                        {.shared_factors = true, .repeated_norms = true}, weights);
   const auto actual = interpret(cut, definition->signature(), sizes, inputs, scalars);
   for (std::size_t which = 0; which < expected.size(); ++which) {
     const DType type = descriptor.output(which).type;
@@ -72,7 +73,8 @@ TEST_CASE("a plan for a wide region computes what the reference does") {
   for (const std::uint64_t seed : test_seeds(400)) {
     const RandomGraph graph = draws.at(seed % draws.size())(seed + 5000);
     INFO("seed ", seed, " at ", ir::to_string(graph.sizes), ": ", graph.fusion.text());
-    CHECK_NOTHROW(check_plan(graph.fusion, graph.sizes, {}, region_around(detail::Access::definition(graph.fusion), graph.sizes)));
+    CHECK_NOTHROW(check_plan(graph.fusion, graph.sizes, {},
+                             region_around(detail::Access::definition(graph.fusion), graph.sizes)));
   }
 }
 
@@ -80,8 +82,9 @@ TEST_CASE("a GPU's product of one row normalises that row itself") {
   for (const std::string norm : {"rms_norm(x, g)", "layer_norm(x, g, g)", "x / sqrt(sum(x * x))",
                                  "cast(cast(x * rsqrt(mean(x ** 2, axis=-1, keepdims=True) + 1), f16), f32) * g"}) {
     INFO(norm);
-    const Fusion fusion = fusion_of("def f(x: f32[1, T, 48], g: f32[48], a: f32[48, 40], b: f32[48, 40]):\n  y = " + norm +
-                                    "\n  return silu(y @ a) * (y @ b)");
+    const Fusion fusion =
+        fusion_of("def f(x: f32[1, T, 48], g: f32[48], a: f32[48, 40], b: f32[48, 40]):\n  y = " + norm +
+                  "\n  return silu(y @ a) * (y @ b)");
     CHECK(check_plan(fusion, {1}).kernels.size() == 1);
   }
 }

@@ -31,7 +31,9 @@ struct Growing {
   }
   [[nodiscard]] std::int64_t count(std::int64_t length) const { return strides[0] * shape[0] / kRoom * length; }
   [[nodiscard]] TensorView view(std::int64_t length) const { return {buffer.get(), shape_at(length), 0, strides}; }
-  [[nodiscard]] Numbers contents() const { return numbers_of(type, queue().read(buffer.get(), 0, count(kRoom) * ir::bytes_of(type))); }
+  [[nodiscard]] Numbers contents() const {
+    return numbers_of(type, queue().read(buffer.get(), 0, count(kRoom) * ir::bytes_of(type)));
+  }
 
   /// Appends `added` positions of this value. Gives the fusion's other output, and the kernels that it launched.
   std::pair<double, std::size_t> append(Cache& through, const Fusion& fusion, std::int64_t added, double value) {
@@ -57,15 +59,20 @@ std::string appending(const Growing& cache) {
     sizes[cache.axis] = name;
     return fmt::format("{}[{}]", name_of(cache.type), fmt::join(sizes, ", "));
   };
-  return fmt::format("def f(past: {}, x: {}):\n  present = concat([past, x + x], axis={})\n  return present, sum(cast(present, f32))\n",
-                     shape_with("P"), shape_with("T"), cache.axis);
+  return fmt::format(
+      "def f(past: {}, x: {}):\n  present = concat([past, x + x], axis={})\n  return present, sum(cast(present, "
+      "f32))\n",
+      shape_with("P"), shape_with("T"), cache.axis);
 }
 
 TEST_SUITE_BEGIN("appends");
 
 TEST_CASE("a cache grows in place along any axis, and nothing past its end is written") {
-  const std::vector<std::tuple<DType, Sizes, std::size_t>> cases{
-      {DType::F32, {3, 0, 8}, 1}, {DType::F16, {1, 0, 16}, 1}, {DType::I32, {0}, 0}, {DType::F32, {2, 4, 0}, 2}, {DType::I8, {2, 0, 3}, 1}};
+  const std::vector<std::tuple<DType, Sizes, std::size_t>> cases{{DType::F32, {3, 0, 8}, 1},
+                                                                 {DType::F16, {1, 0, 16}, 1},
+                                                                 {DType::I32, {0}, 0},
+                                                                 {DType::F32, {2, 4, 0}, 2},
+                                                                 {DType::I8, {2, 0, 3}, 1}};
   for (const auto& [type, shape, axis] : cases) {
     Growing grown(type, shape, axis);
     const Fusion fusion = fusion_of(appending(grown));
@@ -107,7 +114,8 @@ TEST_CASE("a plan that writes the whole output reads a copy of the input") {
   const Workspace here;
   store::Catalog catalog(here / "cache.db", {}, store::print_warning);
   runtime::Problems problems;
-  const runtime::Draft draft(runtime::Case::of(detail::Access::shared(fusion), {3, 1}, false), queue().device(), problems, runtime::Cut::Plain);
+  const runtime::Draft draft(runtime::Case::of(detail::Access::shared(fusion), {3, 1}, false), queue().device(),
+                             problems, runtime::Cut::Plain);
   build::LocalRunner runner(queue().beside());
   build::Pipeline pipeline(queue().device(), catalog, runner, {.has_binary = [](const Hash&) { return false; }});
   std::map<Hash, build::Built> built;
@@ -124,20 +132,23 @@ TEST_CASE("an input anywhere but at the start of its output is refused") {
   const Growing grown(DType::F32, {3, 0, 8}, 1);
   const opencl::Memory other = queue().allocate(1024);
   const auto launch = [&](const TensorView& past) {
-    cache().launch(fusion_of(appending(grown)), {past, {other.get(), grown.shape_at(1)}}, {grown.view(3), {other.get(), {}, 200}});
+    cache().launch(fusion_of(appending(grown)), {past, {other.get(), grown.shape_at(1)}},
+                   {grown.view(3), {other.get(), {}, 200}});
   };
   CHECK_REFUSED(launch({grown.buffer.get(), grown.shape_at(2), 8, grown.strides}), "overlaps input 'past'");
   CHECK_REFUSED(launch({grown.buffer.get(), grown.shape_at(2)}), "overlaps input 'past'");
 }
 
 TEST_CASE("random appends agree with the reference, in any layout") {
-  const std::array uses{"sum(y, axis=1)", "softmax(x @ transpose(y, [0, 2, 1])) @ y", "y[:, ::-1] + 1", "past * 2", "concat([past, x], axis=1)"};
+  const std::array uses{"sum(y, axis=1)", "softmax(x @ transpose(y, [0, 2, 1])) @ y", "y[:, ::-1] + 1", "past * 2",
+                        "concat([past, x], axis=1)"};
   for (const std::uint64_t seed : test_seeds(5)) {
     Random random(seed);
     const std::string text = fmt::format(
         "def f(past: f32[2, P, {0}], x: f32[2, T, {0}]):\n  y = concat([past, {1}], axis=1)\n  return y, {2}",
         Sizes{5, 16}[random.below(2)], random.below(2) == 0 ? "x, tanh(x)" : "softmax(x)", uses.at(seed % uses.size()));
-    CHECK_NOTHROW(check_against_reference(fusion_of(text), {random.between(1, 40), random.between(1, 5)}, static_cast<Layout>(1 + seed % 3)));
+    CHECK_NOTHROW(check_against_reference(fusion_of(text), {random.between(1, 40), random.between(1, 5)},
+                                          static_cast<Layout>(1 + seed % 3)));
   }
 }
 

@@ -14,7 +14,9 @@ constexpr const char* kLayer = "def f(x: f32[T, 24], w: f32[24, N]): return soft
 constexpr const char* kRows = "def f(x: f32[8, N]): return sum(x * x, axis=1)\n";
 
 struct Ranges : Workspace {
-  Cache opened(OnMiss on_miss = OnMiss::Fail) { return Cache(queue().get(), {.path = *this / "cache.db", .on_miss = on_miss}); }
+  Cache opened(OnMiss on_miss = OnMiss::Fail) {
+    return Cache(queue().get(), {.path = *this / "cache.db", .on_miss = on_miss});
+  }
   store::Catalog catalog() { return {*this / "cache.db", {}, store::print_warning}; }
   store::Plan plan_for(const std::string& text, const Sizes& sizes) {
     store::Catalog stored = catalog();
@@ -32,7 +34,8 @@ TEST_CASE_FIXTURE(Ranges, "every size of a warmed range is a hit, and right, in 
     if (preloads) warmed.preload();
     for (const std::int64_t rows : {0, 1, 2, 16, 17, 19}) {
       for (const std::int64_t columns : {1, 2, 16, 17, 64, 69})
-        check_against_reference(fusion, {rows, columns}, (rows + columns) % 3 == 0 ? Layout::Strided : Layout::Dense, {}, warmed);
+        check_against_reference(fusion, {rows, columns}, (rows + columns) % 3 == 0 ? Layout::Strided : Layout::Dense,
+                                {}, warmed);
     }
     CHECK(warmed.stats().compiles == 0);
     CHECK_REFUSED(check_against_reference(fusion, {33, 8}, Layout::Dense, {}, warmed), "new bucket");
@@ -54,7 +57,8 @@ TEST_CASE_FIXTURE(Ranges, "a dry run says what a warm makes, and makes nothing")
 TEST_CASE_FIXTURE(Ranges, "a warm that would take hours says so before it starts") {
   write("f.fuse", kRows);
   const Process warm = start({"fusion-cache", "warm", "f.fuse", "--dim", "N=range(1, 5000)", "--budget", "3h"});
-  CHECK(eventually([&] { return read_file(warm.output_stem + ".err", 10'000).find("about 3 hours") != std::string::npos; }));
+  CHECK(eventually(
+      [&] { return read_file(warm.output_stem + ".err", 10'000).find("about 3 hours") != std::string::npos; }));
   kill(warm.id, SIGKILL);
   static_cast<void>(warm.wait());
 }
@@ -108,7 +112,8 @@ TEST_CASE_FIXTURE(Ranges, "a range is split only where a narrower kernel was mea
     CHECK(plan_for(kRows, {100}).choices.size() == (gain > 1 ? narrower.size() : 0));
   }
   Cache warmed = opened();
-  for (const std::int64_t size : {17, 512, 513, 1025, 29999}) check_against_reference(fusion_of(kRows), {size}, Layout::Dense, {}, warmed);
+  for (const std::int64_t size : {17, 512, 513, 1025, 29999})
+    check_against_reference(fusion_of(kRows), {size}, Layout::Dense, {}, warmed);
 }
 
 TEST_CASE_FIXTURE(Ranges, "a region that takes the place of buckets loses no coverage") {

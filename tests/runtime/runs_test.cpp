@@ -23,7 +23,8 @@ std::string decoder(int layers) {
                      each("past{0}: f32[4, P, 16], g{0}: f32[64], a{0}: f32[64, 64], b{0}: f32[64, 64]", ", "),
                      each("  q = reshape(rms_norm(x, g{0}) @ a{0}, [4, 1, 16])\n"
                           "  keys{0} = concat([past{0}, q[:, :, ::-1] * gain], axis=1)\n"
-                          "  x = x + reshape(softmax(q @ transpose(keys{0}, [0, 2, 1])) @ keys{0}, [1, 64]) @ b{0}\n", ""),
+                          "  x = x + reshape(softmax(q @ transpose(keys{0}, [0, 2, 1])) @ keys{0}, [1, 64]) @ b{0}\n",
+                          ""),
                      each("keys{}", ", "));
 }
 
@@ -141,7 +142,8 @@ TEST_CASE("a warm keeps a run only if it wins, and separate launches stand in fo
   warm_with_ratio(2);
   CHECK(launches() == 1);
   CHECK(here.cli("inspect f").says("1-12"));
-  for (const char* report : {"r.json", "r.csv", "r.html", "r.db"}) CHECK(here.cli(std::string("export ") + report).status == 0);
+  for (const char* report : {"r.json", "r.csv", "r.html", "r.db"})
+    CHECK(here.cli(std::string("export ") + report).status == 0);
 
   for (const store::Tuning& verdict : verdicts)
     catalog.write([&](store::Store& store) { store.erase<store::BinaryRecord>(verdict.source); });

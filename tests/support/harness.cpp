@@ -179,7 +179,8 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
 
 std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
                                                   Layout layout) {
-  return check_random_configurations(fusion, variant_of(detail::Access::definition(fusion), sizes, layout), sizes, count);
+  return check_random_configurations(fusion, variant_of(detail::Access::definition(fusion), sizes, layout), sizes,
+                                     count);
 }
 
 plan::Variant region_around(const definition::Definition& definition, const Sizes& sizes) {
@@ -191,15 +192,14 @@ plan::Variant region_around(const definition::Definition& definition, const Size
   return variant;
 }
 
-std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant, const Sizes& sizes,
-                                                  std::size_t count, const plan::Weights& weights) {
+std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant,
+                                                  const Sizes& sizes, std::size_t count, const plan::Weights& weights) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const auto seed = parse_number<std::uint64_t>(environment("FUSION_CACHE_TEST_SEED")).value_or(0);
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;
   for (const plan::Kernel& kernel :
-       plan::partition(definition->fusion()->descriptor, variant,
-                       codegen::fusing_for(queue().device().target), weights)
+       plan::partition(definition->fusion()->descriptor, variant, codegen::fusing_for(queue().device().target), weights)
            .kernels) {
     const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});

@@ -59,8 +59,9 @@ void check_against_reference(const Fusion& fusion, const Sizes& sizes, Layout la
 std::set<std::string> check_random_configurations(const Fusion& fusion, const Sizes& sizes, std::size_t count,
                                                   Layout layout = Layout::Dense);
 /// The same for kernels that serve a whole variant, which holds these sizes.
-std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant, const Sizes& sizes,
-                                                  std::size_t count, const plan::Weights& weights = {});
+std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant,
+                                                  const Sizes& sizes, std::size_t count,
+                                                  const plan::Weights& weights = {});
 
 /// The sizes from 1 to eight times these, or just these where they are planned apart.
 plan::Variant region_around(const definition::Definition& definition, const Sizes& sizes);

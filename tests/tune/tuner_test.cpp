@@ -54,7 +54,8 @@ TEST_CASE("a model's budget goes by each kernel's share of its time") {
   std::deque<tune::Job> jobs;
   for (const auto& [body, time_ns] : {std::pair("x + 1", 2e3), std::pair("x + 2", 20e3)}) {
     const auto wanted = runtime::Case::of(definition_of(fmt::format("def f(x: f32[4096]): return {}", body)), {});
-    tune::Job& job = jobs.emplace_back(*runtime::Draft(wanted, queue().device(), problems).problems().at(0), queue().device(), catalog, true, 0);
+    tune::Job& job = jobs.emplace_back(*runtime::Draft(wanted, queue().device(), problems).problems().at(0),
+                                       queue().device(), catalog, true, 0);
     job.end_trial(store::Trial{.tuning = {}, .config = job.start_trial(false).value(), .samples_ns = {time_ns}});
   }
   // The quick kernel is a step of each of thirty layers.

@@ -197,7 +197,8 @@ TEST_CASE("mutants of a sum") { mutate("def f(x: f32[M, N]): return sum(x, axis=
 
 TEST_CASE("mutants of a row by panels") {
   if (is_beyond_sample() || skips(is_on_gpu(), "only a CPU has panels")) return;
-  mutate("def f(x: f32[1, 300], w: f32[12, 300, 16]): return x @ reshape(transpose(w, [1, 0, 2]), [300, 192])", {}, {"row_panels"});
+  mutate("def f(x: f32[1, 300], w: f32[12, 300, 16]): return x @ reshape(transpose(w, [1, 0, 2]), [300, 192])", {},
+         {"row_panels"});
 }
 
 TEST_CASE("mutants of a softmax") {

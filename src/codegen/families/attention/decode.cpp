@@ -113,14 +113,17 @@ class DecodingAttention {
     const KeyBlocks tile(emitter_, attention_.scores, config_, "get_group_id(0)");
     const std::string key = tile.keys(tile.first_block()).nearest(kernel_, "get_local_id(0)");
     const Site site = tile.batch.with(Variable::Key, key);
-    for (const auto& [operand, along, length] : {std::tuple(&attention_.keys, Variable::Depth, attention_.depth),
-                                                 std::tuple(&attention_.values, Variable::Column, attention_.columns)}) {
+    for (const auto& [operand, along, length] :
+         {std::tuple(&attention_.keys, Variable::Depth, attention_.depth),
+          std::tuple(&attention_.values, Variable::Column, attention_.columns)}) {
       const plan::Nest& nest = attention_.spec.nest;
       for (const plan::ValueId id : nest.needed_for({operand->value})) {
         const plan::Value& load = nest.values[id];
-        if (load.kind != plan::Value::Kind::Load || !load.operands.empty() || !is_consecutive(load.index, along)) continue;
+        if (load.kind != plan::Value::Kind::Load || !load.operands.empty() || !is_consecutive(load.index, along))
+          continue;
         for (std::int64_t first = 0; first < length; first += ptx::kLineBytes / ir::bytes_of(load.type)) {
-          const std::string element = emitter_.element(load.argument, load.index, site.with(along, std::to_string(first)));
+          const std::string element =
+              emitter_.element(load.argument, load.index, site.with(along, std::to_string(first)));
           kernel_.statement(ptx::prefetch_l2("&" + element));
         }
       }

@@ -48,11 +48,13 @@ std::int64_t panel_of(const KernelSpec& spec) {
 
 std::vector<Config> space(const KernelSpec& spec) {
   const std::int64_t panel = panel_of(spec);
-  const std::int64_t lanes = std::min<std::int64_t>(panel, std::clamp<std::int64_t>(spec.target.vector_bytes / 4, 4, 16));
+  const std::int64_t lanes =
+      std::min<std::int64_t>(panel, std::clamp<std::int64_t>(spec.target.vector_bytes / 4, 4, 16));
   if (lanes < 4 || (panel != lanes && panel != 2 * lanes) || (lanes & (lanes - 1)) != 0) return {};
   const std::vector<Pass> passes = schedule_passes(spec, false);
   const auto is_sum = [&](const Accumulator& one) { return spec.nest.values[one.reduction()].op == ir::Op::Sum; };
-  if (passes.size() != 1 || !passes[0].stores.empty() || !std::ranges::all_of(passes[0].accumulators, is_sum)) return {};
+  if (passes.size() != 1 || !passes[0].stores.empty() || !std::ranges::all_of(passes[0].accumulators, is_sum))
+    return {};
   return with_best_at(size_of(weights_of(spec.nest)[0]->type) >= 4 ? kPenalty : kNarrowPenalty,
                       {Config::of(RowPanelsConfig{lanes})});
 }
@@ -76,8 +78,9 @@ void write(ProgramWriter& program, const RowPanelsConfig& config) {
       return site;
     });
     const auto fresh_sums = [&] {
-      return tabulated(sites.size() * pass.accumulators.size(),
-                       [&](std::size_t i) { return Running(kernel, pass.accumulators[i / sites.size()], config.vector); });
+      return tabulated(sites.size() * pass.accumulators.size(), [&](std::size_t i) {
+        return Running(kernel, pass.accumulators[i / sites.size()], config.vector);
+      });
     };
     std::vector<Running> totals = fresh_sums();
     const std::string columns = kernel.size(domain.columns);
@@ -89,7 +92,8 @@ void write(ProgramWriter& program, const RowPanelsConfig& config) {
                                         kLongestChain, columns);
         for (const Site& site : sites) {
           for (const plan::Value* weights : weights_of(spec.nest))
-            emitter.prefetch(weights->argument, weights->index + prefetch_distance(weights->type), site.with(Variable::Column, "column"));
+            emitter.prefetch(weights->argument, weights->index + prefetch_distance(weights->type),
+                             site.with(Variable::Column, "column"));
         }
         for (std::size_t i = 0; i < sums.size(); ++i) {
           const Site site = sites[i % sites.size()].with(Variable::Column, "column");
@@ -112,7 +116,11 @@ void write(ProgramWriter& program, const RowPanelsConfig& config) {
 }  // namespace
 
 Family reduce_panels_family() {
-  return {plan::Domain::Kind::Reduce, RowPanelsConfig::kFamily, serial_groups, space, write_typed<RowPanelsConfig, write>,
+  return {plan::Domain::Kind::Reduce,
+          RowPanelsConfig::kFamily,
+          serial_groups,
+          space,
+          write_typed<RowPanelsConfig, write>,
           /*version=*/1};
 }
 

@@ -239,8 +239,8 @@ class Stage {
       visits.push_back(visit(kernel_.let_index("column", "first + {}", offset), is_whole ? "" : end, "first"));
     }
     for (const plan::Value& value : spec_.nest.values) {
-      if (spec_.target.has_prefetch() && config_.once && value.kind == plan::Value::Kind::Load && value.operands.empty() &&
-          spec_.is_streamed(value.argument) && is_consecutive(value.index, Variable::Column))
+      if (spec_.target.has_prefetch() && config_.once && value.kind == plan::Value::Kind::Load &&
+          value.operands.empty() && spec_.is_streamed(value.argument) && is_consecutive(value.index, Variable::Column))
         emitter_.prefetch(value.argument, value.index + prefetch_distance(value.type), visits[0].site);
     }
     write_visits(pass, running, visits);
