@@ -88,7 +88,7 @@ std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
     if (!kernel) return nullptr;
     loaded->add(choice, std::move(*kernel));
   }
-  if (plan.variant.is_region()) regions_[plan.address()] = loaded;
+  if (plan.variant.is_region()) regions_[plan.address()] = {loaded};
   return loaded;
 }
 
@@ -150,10 +150,26 @@ void Loader::search(const Case& wanted) {
   }
 }
 
+std::shared_ptr<LoadedPlan> Loader::find_region(const Case& wanted) {
+  const Preference preference(wanted);
+  for (auto& [address, region] : regions_) {
+    std::shared_ptr<LoadedPlan> loaded = address.owner == wanted.definition->id() ? region.plan.lock() : nullptr;
+    const auto rank = loaded ? preference.rank(loaded->variant, loaded->time_ns > 0) : std::nullopt;
+    if (!rank || loaded->needs_judging_by(*wanted.definition)) continue;
+    if (!region.stored) region.stored = catalog_.list<store::PlanHead>(address.owner);
+    const bool may_be_outranked = std::ranges::any_of(*region.stored, [&](const store::PlanHead& other) {
+      return other.key.variant != loaded->variant && preference.rank(other.key.variant, true).value_or(*rank) < *rank;
+    });
+    if (!may_be_outranked) return loaded;
+  }
+  return nullptr;
+}
+
 std::shared_ptr<LoadedPlan> Loader::find_stored(const Case& wanted) {
+  if (std::shared_ptr<LoadedPlan> region = find_region(wanted)) return region;
   std::shared_ptr<LoadedPlan> unjudged;
   for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
-    std::shared_ptr<LoadedPlan> loaded = plan.variant.is_region() ? regions_[plan.address()].lock() : nullptr;
+    std::shared_ptr<LoadedPlan> loaded = plan.variant.is_region() ? regions_[plan.address()].plan.lock() : nullptr;
     if (!loaded || loaded->time_ns != plan.time_ns) loaded = load(plan);
     if (loaded && !loaded->needs_judging_by(*wanted.definition)) return loaded;
     if (loaded) unjudged = loaded;

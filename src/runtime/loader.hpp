@@ -31,6 +31,12 @@ class Loader {
   [[nodiscard]] Stats stats() const;
 
  private:
+  /// A plan that its buckets share.
+  struct Region {
+    std::weak_ptr<LoadedPlan> plan;
+    std::optional<std::vector<store::PlanHead>> stored = {};  ///< the fusion's plans, as first asked for
+  };
+
   opencl::ProgramHandle load_program(const Hash& source, bool any_form);
   opencl::ProgramHandle keep(const std::optional<LoadedBinary>& loaded);
   /// Nothing unless CLBlast won, is wanted, and can run.
@@ -38,6 +44,9 @@ class Loader {
   /// Nothing where it has no finished binary that loads.
   std::optional<opencl::Executable> load_step(const store::PlanStep& step);
   opencl::ProgramHandle compile(const program::Source& source);
+  /// A loaded region that no stored plan can outrank. A decoder enters a new bucket now and then, and would stall to
+  /// decode its plan again.
+  std::shared_ptr<LoadedPlan> find_region(const Case& wanted);
   std::shared_ptr<LoadedPlan> find_stored(const Case& wanted);
   void search(const Case& wanted);
   /// Builds the preferred cut, or the plain one where that fails.
@@ -50,7 +59,7 @@ class Loader {
   store::Catalog& catalog_;
   const CacheOptions& options_;
   std::map<Hash, opencl::ProgramHandle> programs_;
-  std::map<store::Address, std::weak_ptr<LoadedPlan>> regions_;  // so that their buckets share them
+  std::map<store::Address, Region> regions_;
   std::vector<PlainSource> unstored_;
   mutable std::mutex stats_mutex_;
   Stats stats_;
