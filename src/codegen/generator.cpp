@@ -15,7 +15,7 @@ std::vector<Family> families_for(const KernelSpec& spec) {
       reduce_family(),          product_tiles_family(),    product_tensor_cores_family(), product_wgmma_family(),
       product_packed_family(),  product_clblast_family(),  attention_wgmma_family(),      attention_mma_family(),
       attention_tiles_family(), attention_packed_family(), attention_decode_gpu_family(), attention_decode_cpu_family(),
-      sort_merge_family(),      product_panels_family(),   product_unpacking_family(), reduce_panels_family()};
+      sort_merge_family(),      product_panels_family(),   product_unpacking_family(), reduce_panels_family(), reduce_matvec_family()};
   std::erase_if(families,
                 [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
   return families;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "api/access.hpp"
 #include "codegen/generator.hpp"
 #include "plan/partition.hpp"
 #include "support/random_graph.hpp"
@@ -65,6 +66,20 @@ TEST_CASE("plain reductions are right along any axes") {
   check("def f(x: f64[M, N]): return argmin(x, axis=0), max(x, axis=0)", {70, 19}, 1);
   check("def f(t: f32[50, 64], i: i32[T]): return sum(take(t, i % 50, axis=0), axis=1)", {9}, 1);
   check("def f(x: f32[M, N]): return softmax(x)", {6, 41}, 1, Layout::Strided);
+}
+
+TEST_CASE("a matrix times a vector is right, with any reductions of the vector in front") {
+  const auto matvec = [](const std::string& results, const std::string& type, const Sizes& sizes) {
+    INFO(results);
+    const std::string head = fmt::format("def f(x: {0}[K], a: {0}[N, K], b: {0}[N, K], r: {0}[N]): return ", type);
+    const Fusion fusion = fusion_of(head + results);
+    const plan::Variant variant = variant_of(detail::Access::definition(fusion), sizes, Layout::Dense);
+    CHECK(check_random_configurations(fusion, variant, sizes, 2, {}, targets().front()).contains("matvec"));
+  };
+  matvec("r + sum(a * x, axis=1)", "f16", {576, 21});
+  matvec("silu(sum(a * tanh(x), axis=1)) * sum(abs(b - x), axis=1)", "f32", {75, 9});
+  matvec("rms_norm(x, b[0])[None] @ transpose(a)", "f16", {200, 13});
+  matvec("layer_norm(x, b[0], b[1])[None] @ transpose(a) + r", "f32", {52, 16});
 }
 
 TEST_CASE("one row by weights in panels is right") {

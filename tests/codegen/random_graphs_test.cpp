@@ -54,6 +54,21 @@ TEST_CASE("random rows by prepared weights agree with the reference") {
   }
 }
 
+TEST_CASE("random matrices times a vector agree with the reference") {
+  const std::array vectors{"x", "rms_norm(x, b[0])", "softmax(x)", "layer_norm(x, b[0], b[1])", "x / max(abs(x))"};
+  const std::array types{"f32", "f16", "bf16"};
+  for (const std::uint64_t seed : test_seeds(5)) {
+    Random random(seed);
+    const Fusion fusion = fusion_of(fmt::format(
+        "def f(x: {0}[1, {1}], a: {0}[N, {1}], b: {0}[N, {1}]): h = {2}; return tanh(h @ transpose(a)) * (h @ transpose(b))",
+        types.at(seed % types.size()), random.between(33, 75) << random.below(4), vectors.at(seed % vectors.size())));
+    const Sizes rows{random.between(8, 70)};
+    INFO(fusion.text());
+    const plan::Variant variant = variant_of(detail::Access::definition(fusion), rows, Layout::Dense);
+    CHECK(check_random_configurations(fusion, variant, rows, 1, {}, targets().front()).contains("matvec"));
+  }
+}
+
 /// The default against the whole fusion's reference, and a random configuration of each family against its kernel's.
 void check_pattern(RandomGraph (*draw)(std::uint64_t), std::size_t count) {
   for (const std::uint64_t seed : test_seeds(count)) {

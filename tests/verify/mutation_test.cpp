@@ -201,6 +201,11 @@ TEST_CASE("mutants of a row by panels") {
          {"row_panels"});
 }
 
+TEST_CASE("mutants of a matrix times a vector") {
+  if (is_beyond_sample()) return;
+  mutate("def f(x: f32[300], w: f32[70, 300]): return sum(w * tanh(x), axis=1)", {}, {"matvec"});
+}
+
 TEST_CASE("mutants of a softmax") {
   if (is_beyond_sample()) return;
   mutate("def f(x: f32[M, N]): return softmax(x)", {30, 400}, {"reduce"});

@@ -45,6 +45,7 @@ Family map_transpose_cpu_family();
 Family map_transpose_gpu_family();
 Family reduce_family();
 Family reduce_panels_family();
+Family reduce_matvec_family();
 Family sort_merge_family();
 Family product_tiles_family();
 Family product_tensor_cores_family();

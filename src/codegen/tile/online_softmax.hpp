@@ -5,6 +5,9 @@
 
 namespace fusion_cache::codegen {
 
+/// Joins a float with that of the lane whose number differs by the bits of `mask`. `pattern` is such as "{} + {}".
+void join_lanes(KernelWriter& kernel, const std::string& variable, std::int64_t mask, std::string_view pattern);
+
 /// The softmax of a warp's rows, a block of keys at a time, on scores that tensor cores have left in fragments. Each
 /// row has its peak so far and the total of its weights. When the peak rises, what has been summed decays.
 class OnlineSoftmax {

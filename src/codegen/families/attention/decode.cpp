@@ -7,6 +7,7 @@
 #include "codegen/families/attention/attention.hpp"
 #include "codegen/families/families.hpp"
 #include "codegen/isa/ptx.hpp"
+#include "codegen/tile/online_softmax.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -15,6 +16,8 @@ using plan::Variable;
 
 constexpr std::int64_t kWidestRead = 8;
 constexpr std::int64_t kMostQueries = 16;
+constexpr std::string_view kGreater = "fmax({}, {})";
+constexpr std::string_view kSum = "{} + {}";
 
 /// A group has a work-item for each key of a block.
 struct DecodeConfig : AttentionTiling {
@@ -90,7 +93,7 @@ class DecodingAttention {
     const std::int64_t rows = config_.tile_m;
     kernel_.declare_local(
         fmt::format("{} queries[{}][{}]", key_type_.name(), rows, divide_up(attention_.depth, key_type_.width)));
-    kernel_.declare_local(fmt::format("float4 scores[{}][{}]", rows, config_.tile_n / 4));
+    kernel_.declare_local(fmt::format("{} pooled[{}][{}]", pool_type().name(), rows, pools() / pool_type().width));
     kernel_.declare_local(fmt::format("float weights[{}][{}]", config_.tile_n, rows));
     kernel_.declare_local(fmt::format("{} exchange[{}]", value_type_.name(), config_.tile_n));
     load_queries();
@@ -107,6 +110,34 @@ class DecodingAttention {
   void for_each_row(const std::function<void(const std::string&)>& body) { kernel_.unroll("i", config_.tile_m, body); }
   [[nodiscard]] std::int64_t teams() const { return config_.tile_n / rules_.team; }
   [[nodiscard]] std::int64_t padded_columns() const { return rules_.team * rules_.value_run; }
+
+  /// Short loops are unrolled whole, so that their loads are one wait for memory.
+  void unroll_next(std::int64_t steps) { kernel_.line("#pragma unroll {}", steps <= 8 ? 8 : 4); }
+
+  /// With shuffles, a warp pools its numbers before they pass through local memory.
+  [[nodiscard]] std::int64_t pools() const {
+    return config_.tile_n / (attention_.spec.target.has_shuffles() ? ptx::kWarp : 1);
+  }
+  [[nodiscard]] Vector pool_type() const { return {DType::F32, std::min<std::int64_t>(pools(), 4)}; }
+
+  /// Hands in the work-item's number for a row. `pattern` joins two numbers.
+  void pool(const std::string& row, const std::string& number, std::string_view pattern) {
+    const std::int64_t members = config_.tile_n / pools();
+    const std::string own = kernel_.declare({DType::F32}, "own", " = " + number);
+    for (std::int64_t mask = 1; mask < members; mask *= 2) join_lanes(kernel_, own, mask, pattern);
+    kernel_.line("if ({0} % {1} == 0) ((local float*)pooled[{2}])[{0} / {1}] = {3};", item_, members, row, own);
+  }
+
+  /// After a barrier, the numbers of the whole group, joined.
+  std::string pooled(const std::string& row, std::string_view pattern) {
+    Vector type = pool_type();
+    std::string lanes = kernel_.declare(type, "lanes", fmt::format(" = pooled[{}][0]", row));
+    kernel_.line("for (int j = 1; j < {}; ++j) {} = {};", pools() / type.width, lanes,
+                 fmt::format(fmt::runtime(pattern), lanes, fmt::format("pooled[{}][j]", row)));
+    while ((type.width /= 2) > 0)
+      lanes = kernel_.let(type, "lanes", fmt::format(fmt::runtime(pattern), lanes + ".lo", lanes + ".hi"));
+    return lanes;
+  }
 
   /// A key cache is long gone from the device's cache when a model comes round to it again.
   void prefetch_first_block() {
@@ -158,7 +189,7 @@ class DecodingAttention {
     std::string own = per_row({DType::F32}, "own_scores");
     for_each_row([&](const std::string& i) { kernel_.line("{}[{}] = 0;", own, i); });
     {
-      kernel_.line("#pragma unroll 4");
+      unroll_next(divide_up(attention_.depth, key_type_.width));
       const auto loop = kernel_.block("for ({} k = 0; k < {}; k += {})", kernel_.index_type(),
                                       kernel_.size(domain_.depth), key_type_.width);
       const std::string key = attention_.keys.read(emitter_, {tile_.batch, keys, {"0"}}, item_, "k", key_type_.width);
@@ -176,7 +207,7 @@ class DecodingAttention {
       kernel_.line("{} = {};", sum,
                    attention_.scores.at(emitter_, key.with(Variable::Row, tile_.rows.nearest(kernel_, i)), sum, false));
       if (!keys.end.empty()) kernel_.line("if (!({})) {} = -INFINITY;", keys.holds(keys.first + " + " + item_), sum);
-      kernel_.line("((local float*)scores[{}])[{}] = {};", i, item_, sum);
+      pool(i, sum, kGreater);
     });
     kernel_.barrier();
     return own;
@@ -186,10 +217,7 @@ class DecodingAttention {
     const Vector real{DType::F32};
     for_each_row([&](const std::string& i) {
       const std::string peak = fmt::format("{}[{}]", peaks_, i);
-      const std::string lanes = kernel_.declare({DType::F32, 4}, "highest", " = " + peak);
-      kernel_.line("for (int j = 0; j < {0}; ++j) {1} = fmax({1}, scores[{2}][j]);", config_.tile_n / 4, lanes, i);
-      const std::string highest =
-          kernel_.let(real, "highest", fmt::format("fmax(fmax({0}.x, {0}.y), fmax({0}.z, {0}.w))", lanes));
+      const std::string highest = kernel_.let(real, "highest", fmt::format(kGreater, peak, pooled(i, kGreater)));
       const std::string decay =
           kernel_.let(real, "decay", attention_.scores.weight(kernel_.functions(), real, peak, highest));
       const std::string weight = kernel_.let(
@@ -204,7 +232,7 @@ class DecodingAttention {
 
   /// Each team takes every so many of the block's keys.
   void add_values(const Span& keys) {
-    kernel_.line("#pragma unroll 4");
+    unroll_next(rules_.team);
     const auto loop = kernel_.block("for (int step = 0; step < {}; ++step)", rules_.team);
     const std::string key = kernel_.let_index("key", "step * {} + {} / {}", teams(), item_, rules_.team);
     const Window window{tile_.batch, Span::on(kernel_, domain_.columns, "0", padded_columns()), keys};
@@ -216,36 +244,27 @@ class DecodingAttention {
     });
   }
 
-  /// The first team adds up what all have summed.
+  /// A work-item adds up what all teams have summed for a column.
   void store_rows() {
-    for_each_row(
-        [&](const std::string& i) { kernel_.line("((local float*)scores[{0}])[{1}] = {2}[{0}];", i, item_, totals_); });
+    for_each_row([&](const std::string& i) { pool(i, fmt::format("{}[{}]", totals_, i), kSum); });
     const Epilogue epilogue = epilogue_of(kernel_, tile_, padded_columns());
     for (std::int64_t row = 0; row < config_.tile_m; ++row) {
+      if (row > 0) kernel_.barrier();
       kernel_.line("exchange[{}] = {}[{}];", item_, sums_, row);
       kernel_.barrier();
-      {
-        const auto first_team = kernel_.block("if ({} < {})", item_, rules_.team);
-        const std::string sum = kernel_.declare(value_type_, "sum", " = 0");
-        const std::string lanes = kernel_.declare({DType::F32, 4}, "total", " = 0");
-        kernel_.line("for (int j = 0; j < {}; ++j) {} += exchange[j * {} + {}];", teams(), sum, rules_.team, item_);
-        kernel_.line("for (int j = 0; j < {}; ++j) {} += scores[{}][j];", config_.tile_n / 4, lanes, row);
-        const std::string total =
-            kernel_.let({DType::F32}, "total", fmt::format("{0}.x + {0}.y + ({0}.z + {0}.w)", lanes));
-        const std::string peak = fmt::format("{}[{}]", peaks_, row);
-        if (config_.parts > 1) {
-          store_row_state(kernel_, tile_, std::to_string(row), peak, total, item_ + " == 0");
-        } else {
-          kernel_.line("{} *= {};", sum, attention_.scores.reciprocal(peak, total));
-        }
-        // A record in scratch memory is aligned for four floats.
-        const std::int64_t width = std::min<std::int64_t>(value_type_.width, 4);
-        for (std::int64_t lane = 0; lane < value_type_.width; lane += width) {
-          epilogue.take(emitter_, std::to_string(row), fmt::format("{} + {}", column_, lane), width,
-                        {width == value_type_.width ? sum : sum + (lane == 0 ? ".lo" : ".hi")});
-        }
+      const auto columns = kernel_.rolled("for ({} place = {}; place < {}; place += {})", kernel_.index_type(), item_,
+                                          padded_columns(), config_.tile_n);
+      const std::string sum = kernel_.declare({DType::F32}, "sum", " = 0");
+      kernel_.line("for (int j = 0; j < {}; ++j) {} += ((local float*)exchange)[j * {} + place];", teams(), sum,
+                   padded_columns());
+      const std::string total = pooled(std::to_string(row), kSum);
+      const std::string peak = fmt::format("{}[{}]", peaks_, row);
+      if (config_.parts > 1) {
+        store_row_state(kernel_, tile_, std::to_string(row), peak, total, "place == 0");
+      } else {
+        kernel_.line("{} *= {};", sum, attention_.scores.reciprocal(peak, total));
       }
-      kernel_.barrier();
+      epilogue.take(emitter_, std::to_string(row), "place", 1, {sum});
     }
   }
 

@@ -167,15 +167,8 @@ class Stage {
       const std::string condition =
           first_lane.empty() ? is_inside
                              : kernel_.let(lanes, "is_new", fmt::format("{} >= (int){}", lanes.iota(), first_lane));
-      for (Running& one : running) {
-        std::string position;
-        if (one.accumulator().needs_position()) {
-          position =
-              one.type(1).splat(fmt::format("({}){}", Vector{one.type(1).type}.name(), site[Variable::Column].name));
-          if (config_.column_lanes() > 1) position += " + " + one.type(1).iota();
-        }
-        one.absorb(emitter_.full_value(one.accumulator().input(), site), position, condition, !first_lane.empty());
-      }
+      for (Running& one : running)
+        one.absorb(emitter_.full_value(one.accumulator().input(), site), one.position(site), condition, !first_lane.empty());
       for (const ValueId id : pass.held) kernel_.line("held{}[step] = {};", id, emitter_.value(id, site));
       if (pass.stores.empty()) continue;
       const auto inside = kernel_.only_if({is_inside, row_.is_inside});

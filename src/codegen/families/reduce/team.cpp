@@ -63,6 +63,12 @@ void Running::assign(const State& state) {
   for (std::size_t i = 0; i < next.size(); ++i) kernel_->line("{} = {};", state_[i], next[i]);
 }
 
+std::string Running::position(const Site& site) const {
+  if (!accumulator_->needs_position()) return "";
+  const std::string first = type(1).splat(fmt::format("({}){}", Vector{type(1).type}.name(), site[plan::Variable::Column].name));
+  return site.along == plan::Variable::Column && site.width > 1 ? first + " + " + type(1).iota() : first;
+}
+
 void Running::absorb(const std::string& x, const std::string& position, const std::string& condition, bool per_lane) {
   State next = accumulator_->absorb(*kernel_, width_, state_, x, position);
   for (std::size_t i = 0; i < next.size() && !condition.empty(); ++i) {
@@ -100,9 +106,9 @@ void Running::merge_team(const Teams& teams) {
   const State shared = suffixed(state_, "_shared");
   for (std::size_t i = 0; i < shared.size(); ++i)
     kernel_->declare_local(fmt::format("{} {}[{}][{}]", type(i).name(), shared[i], leaders, teams.count));
-  const std::string leader = fmt::format("member / {}", in_warp);
-  const std::string is_leader = in_warp == 1 ? "" : fmt::format("member % {} == 0", in_warp);
-  const auto of_leader = [&](const std::string& which) { return suffixed(shared, fmt::format("[{}][team]", which)); };
+  const std::string leader = fmt::format("{} / {}", teams.member, in_warp);
+  const std::string is_leader = in_warp == 1 ? "" : fmt::format("{} % {} == 0", teams.member, in_warp);
+  const auto of_leader = [&](const std::string& which) { return suffixed(shared, fmt::format("[{}][{}]", which, teams.team)); };
   const auto publish = [&] {
     for (std::size_t i = 0; i < shared.size(); ++i) kernel_->line("{} = {};", of_leader(leader)[i], state_[i]);
   };
@@ -121,7 +127,7 @@ void Running::merge_team(const Teams& teams) {
     kernel_->barrier();
   }
   const std::int64_t left = std::min(leaders, in_warp);
-  assign(of_leader(fmt::format("member % {}", left)));
+  assign(of_leader(fmt::format("{} % {}", teams.member, left)));
   shuffle(left, spacing);
 }
 

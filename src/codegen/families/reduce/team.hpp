@@ -2,15 +2,19 @@
 
 // Merging the states that the lanes of a vector, or the work-items of a team, have accumulated.
 
+#include "codegen/emit/site.hpp"
 #include "codegen/families/reduce/accumulator.hpp"
 
 namespace fusion_cache::codegen {
 
-/// A group holds `count` teams of `size` work-items. In the kernel, `team` and `member` say which one a work-item is.
+/// A group holds `count` teams of `size` work-items.
 struct Teams {
   std::int64_t size;
   std::int64_t count;
   bool interleaved;  ///< neighbouring work-items belong to different teams
+  /// What says in the kernel which one a work-item is.
+  std::string_view member = "member";
+  std::string_view team = "team";
 
   /// How many members of a team can exchange values through shuffles.
   [[nodiscard]] std::int64_t in_one_warp(const Target& target) const;
@@ -27,6 +31,8 @@ class Running {
   [[nodiscard]] const Accumulator::State& state() const { return state_; }
   [[nodiscard]] Vector type(std::size_t field) const { return {accumulator_->fields()[field], width_}; }
 
+  /// The site's columns, where the accumulator needs them.
+  [[nodiscard]] std::string position(const Site& site) const;
   /// `condition` is empty, a scalar, or with `per_lane` a bool for each lane.
   void absorb(const std::string& x, const std::string& position, const std::string& condition, bool per_lane);
   void merge(const Accumulator::State& other);
