@@ -35,6 +35,37 @@ Buffer upload(const fc::Cache& cache, Tokens values) {
   return allocate(cache, std::ssize(values), fc::DType::I64, values.data());
 }
 
+/// Host memory that the device can copy to by itself. A read into other memory may hold up the launches after it.
+class PinnedToken {
+ public:
+  explicit PinnedToken(const fc::Cache& cache) : queue_(cache.queue()) {
+    cl_int status = CL_SUCCESS;
+    buffer_.reset(clCreateBuffer(cache.context(), CL_MEM_ALLOC_HOST_PTR, sizeof *token_, nullptr, &status));
+    check(status);
+    token_ = static_cast<std::int64_t*>(clEnqueueMapBuffer(queue_, buffer_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                                                           0, sizeof *token_, 0, nullptr, nullptr, &status));
+    check(status);
+  }
+  ~PinnedToken() { clEnqueueUnmapMemObject(queue_, buffer_.get(), token_, 0, nullptr, nullptr); }
+  PinnedToken(const PinnedToken&) = delete;
+  PinnedToken& operator=(const PinnedToken&) = delete;
+
+  void start_reading(cl_mem source) {
+    check(clEnqueueReadBuffer(queue_, source, CL_FALSE, 0, sizeof *token_, token_, 0, nullptr, &copied_));
+  }
+  std::int64_t await() {
+    check(clWaitForEvents(1, &copied_));
+    check(clReleaseEvent(copied_));
+    return *token_;
+  }
+
+ private:
+  cl_command_queue queue_;
+  Buffer buffer_{nullptr, clReleaseMemObject};
+  std::int64_t* token_ = nullptr;
+  cl_event copied_ = nullptr;
+};
+
 Tokens counting(std::int64_t count) {
   Tokens numbers(static_cast<std::size_t>(count));
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -117,6 +148,7 @@ void generate(const char* model, const std::string& shipped, const Tokens& promp
   const fc::Fusion choose = greedy_choice(decoder.type());
   const Buffer given = upload(cache, prompt);
   const Buffer next = allocate(cache, 1, fc::DType::I64);
+  PinnedToken token(cache);
 
   fc::TensorView logits;
   for (std::int64_t first = 0; first < std::ssize(prompt); first += kLongestPart)
@@ -125,13 +157,9 @@ void generate(const char* model, const std::string& shipped, const Tokens& promp
   for (std::int64_t made = 0; made < count; ++made) {
     cache.launch(choose, {logits}, {{next.get(), {1, 1}}});
     // The token goes on to the model on the device. The host only gets a copy, while the next one is under way.
-    std::int64_t token = 0;
-    cl_event copied = nullptr;
-    check(clEnqueueReadBuffer(cache.queue(), next.get(), CL_FALSE, 0, sizeof token, &token, 0, nullptr, &copied));
+    token.start_reading(next.get());
     if (made > 0 && made + 1 < count) logits = decoder.feed(next.get(), 0, 1);
-    check(clWaitForEvents(1, &copied));
-    check(clReleaseEvent(copied));
-    std::cout << token << '\n' << std::flush;
+    std::cout << token.await() << '\n' << std::flush;
     times.push_back(milliseconds_since(start));
     // The first launch of one token loads its kernels, which should not hold up the first token.
     if (made == 0 && count > 1) logits = decoder.feed(next.get(), 0, 1);

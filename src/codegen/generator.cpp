@@ -10,12 +10,13 @@ namespace fusion_cache::codegen {
 namespace {
 
 std::vector<Family> families_for(const KernelSpec& spec) {
-  std::vector<Family> families{
-      map_stream_cpu_family(),  map_stream_gpu_family(),   map_transpose_cpu_family(),    map_transpose_gpu_family(),
-      reduce_family(),          product_tiles_family(),    product_tensor_cores_family(), product_wgmma_family(),
-      product_packed_family(),  product_clblast_family(),  attention_wgmma_family(),      attention_mma_family(),
-      attention_tiles_family(), attention_packed_family(), attention_decode_gpu_family(), attention_decode_cpu_family(),
-      sort_merge_family(),      product_panels_family(),   product_unpacking_family(), reduce_panels_family(), reduce_matvec_family()};
+  std::vector<Family> families{map_stream_cpu_family(),       map_stream_gpu_family(),   map_transpose_cpu_family(),
+                               map_transpose_gpu_family(),    reduce_family(),           product_tiles_family(),
+                               product_tensor_cores_family(), product_wgmma_family(),    product_packed_family(),
+                               product_clblast_family(),      attention_wgmma_family(),  attention_mma_family(),
+                               attention_tiles_family(),      attention_packed_family(), attention_decode_gpu_family(),
+                               attention_decode_cpu_family(), sort_merge_family(),       product_panels_family(),
+                               product_unpacking_family(),    reduce_panels_family(),    reduce_matvec_family()};
   std::erase_if(families,
                 [&](const Family& family) { return family.kind != spec.domain().kind || !family.suits(spec.target); });
   return families;
@@ -78,11 +79,11 @@ std::vector<KernelText> write_kernels(const KernelSpec& spec, const Config& conf
 
 std::vector<std::int64_t> run_group_sizes(const Target& target) {
   if (!target.lets_groups_wait()) return {};
-  if (getenv("FC_G")) return {atoi(getenv("FC_G"))}; //DEV
   return target.runs_groups_serially() ? Choices{1} : Choices{128, 256};
 }
 
-std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own, const std::vector<std::int64_t>& group_sizes) {
+std::vector<Config> configs_for_runs(const KernelSpec& spec, const std::string& own,
+                                     const std::vector<std::int64_t>& group_sizes) {
   const std::vector<Config> space = search_space(spec);
   const std::vector<Family> families = families_for(spec);
   const auto chosen = std::ranges::find(space, own, &Config::text);

@@ -25,7 +25,7 @@ bool RunTuner::are_right(const Draft& draft, const Run& run, const std::vector<c
     const build::Problem& problem = *draft.parts()[run.first + i].typical;
     const std::string config = steps[i].config.text();
     const auto [known, is_new] = checked_.try_emplace({&problem, config}, true);
-    if (!getenv("FC_FORCE") /*DEV*/ && is_new && config != totals_.built.at(problem.key()).config) {
+    if (is_new && config != totals_.built.at(problem.key()).config) {
       build::Pipeline pipeline(device_, catalog_, worker_, {.has_binary = [](const Hash&) { return false; }});
       known->second = pipeline.passes(problem, config);
       totals_.compiles += pipeline.compiles();
@@ -51,7 +51,7 @@ std::optional<store::Tuning> RunTuner::verdict(const Case& wanted, const Draft& 
       .source = source};
   const auto [known, is_new] = verdicts_.try_emplace(tuning.address());
   if (!is_new) return known->second;
-  const bool searches = options_.budget_seconds >= kLeastSecondsForRuns || getenv("FC_FORCE"); //DEV
+  const bool searches = options_.budget_seconds >= kLeastSecondsForRuns;
   const std::optional<store::Tuning> stored = catalog_.find<store::Tuning>(tuning.address());
   const bool has_binary =
       catalog_.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, opencl::Compatibility::of(device_)[0]))
@@ -73,7 +73,6 @@ std::optional<store::Tuning> RunTuner::verdict(const Case& wanted, const Draft& 
   tuning.time_ns = result.time_ns;
   tuning.default_ns = result.separate_ns;
   tuning.noise = result.noise;
-  if (getenv("FC_FORCE")) tuning.default_ns *= 100; //DEV
   catalog_.write([&](store::Store& store) {
     store.put(tuning);
     if (!result.verified.is_right()) return;

@@ -60,7 +60,8 @@ TEST_CASE("random matrices times a vector agree with the reference") {
   for (const std::uint64_t seed : test_seeds(5)) {
     Random random(seed);
     const Fusion fusion = fusion_of(fmt::format(
-        "def f(x: {0}[1, {1}], a: {0}[N, {1}], b: {0}[N, {1}]): h = {2}; return tanh(h @ transpose(a)) * (h @ transpose(b))",
+        "def f(x: {0}[1, {1}], a: {0}[N, {1}], b: {0}[N, {1}]): h = {2}; return tanh(h @ transpose(a)) * (h @ "
+        "transpose(b))",
         types.at(seed % types.size()), random.between(33, 75) << random.below(4), vectors.at(seed % vectors.size())));
     const Sizes rows{random.between(8, 70)};
     INFO(fusion.text());

@@ -193,14 +193,14 @@ plan::Variant region_around(const definition::Definition& definition, const Size
 }
 
 std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant,
-                                                  const Sizes& sizes, std::size_t count, const plan::Weights& weights, const program::Target& planned_for) {
+                                                  const Sizes& sizes, std::size_t count, const plan::Weights& weights,
+                                                  const program::Target& planned_for) {
   const definition::SharedDefinition definition = detail::Access::shared(fusion);
   const auto seed = parse_number<std::uint64_t>(environment("FUSION_CACHE_TEST_SEED")).value_or(0);
   Random random(definition->id().low + hash_of(sizes).low + seed);
   std::set<std::string> families;
   for (const plan::Kernel& kernel :
-       plan::partition(definition->fusion()->descriptor, variant, codegen::fusing_for(planned_for), weights)
-           .kernels) {
+       plan::partition(definition->fusion()->descriptor, variant, codegen::fusing_for(planned_for), weights).kernels) {
     const auto own = std::make_shared<const definition::Definition>(
         ir::NamedDescriptor{kernel.descriptor, ir::Names::generic(kernel.descriptor)});
     const Sizes own_sizes = mapped(kernel.wiring.dimensions, [&](std::uint32_t dimension) { return sizes[dimension]; });

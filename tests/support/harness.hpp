@@ -61,7 +61,8 @@ std::set<std::string> check_random_configurations(const Fusion& fusion, const Si
 /// The same for kernels that serve a whole variant, which holds these sizes.
 std::set<std::string> check_random_configurations(const Fusion& fusion, const plan::Variant& variant,
                                                   const Sizes& sizes, std::size_t count,
-                                                  const plan::Weights& weights = {}, const program::Target& planned_for = queue().device().target);
+                                                  const plan::Weights& weights = {},
+                                                  const program::Target& planned_for = queue().device().target);
 
 /// The sizes from 1 to eight times these, or just these where they are planned apart.
 plan::Variant region_around(const definition::Definition& definition, const Sizes& sizes);

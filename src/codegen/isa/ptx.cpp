@@ -29,9 +29,16 @@ std::string prefetch_l2(const std::string& pointer) {
   return fmt::format(R"(asm volatile("prefetch.global.L2 [%0];" : : "l"({}));)", pointer);
 }
 
-std::string ld_acquire(const std::string& word, const std::string& pointer) {
-  return fmt::format(R"(asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"({}) : "l"({}) : "memory");)", word,
-                     pointer);
+std::string await_word(const std::string& pointer, const std::string& least) {
+  // Each load that acquires would empty the L1 cache under the groups that are at work, so only the last one does.
+  return fmt::format(R"(uint seen;
+for (;;) {{
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"({0}) : "memory");
+  if (seen >= {1}) break;
+  asm volatile("nanosleep.u32 100;");
+}}
+asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"({0}) : "memory");)",
+                     pointer, least);
 }
 
 std::string atom_inc_release(const std::string& old, const std::string& pointer) {

@@ -36,8 +36,8 @@ std::string ld_global_cs(const std::vector<std::string>& words, const std::strin
 
 /// Starts to bring a line into the second-level cache, which all multiprocessors share.
 std::string prefetch_l2(const std::string& pointer);
-/// Loads a word. Later loads see what any multiprocessor wrote before it released that word.
-std::string ld_acquire(const std::string& word, const std::string& pointer);
+/// Waits until a word reaches `least`. Later loads see what any multiprocessor wrote before it released that word.
+std::string await_word(const std::string& pointer, const std::string& least);
 /// Adds 1 to a word once the group's earlier writes can be seen, and gives its old value.
 std::string atom_inc_release(const std::string& old, const std::string& pointer);
 

@@ -37,11 +37,11 @@ std::string Tickets::fetch_share(const std::string& array, std::int64_t bytes, c
                                  const std::string& groups) {
   // A CPU's few threads seldom wait.
   if (!has_ptx()) return "";
-  if (getenv("FC_NOFETCH")) return ""; //DEV
   const std::string function = functions_.define(
       "void", "fetch_share", "const global uchar* array, uint lines, uint group, uint groups",
       fmt::format("const uint share = (lines + groups - 1) / groups;\n"
                   "const uint end = min((group + 1) * share, lines);\n"
+                  "#pragma unroll 1\n"
                   "for (uint line = group * share + get_local_id(0); line < end; line += {})\n  {}",
                   group_size_, ptx::prefetch_l2(fmt::format("array + (ulong)line * {}", kLineBytes))));
   return fmt::format("  {}((const global uchar*){}, {}, {}, {});\n", function, array, divide_up(bytes, kLineBytes),
@@ -49,11 +49,9 @@ std::string Tickets::fetch_share(const std::string& array, std::int64_t bytes, c
 }
 
 std::string Tickets::await(const std::string& counter, const std::string& awaited) {
-  const std::string load = has_ptx() ? ptx::ld_acquire("seen", "counter") : "seen = " + cpu::load_acquire("counter") + ";";
-  std::string body = fmt::format("uint seen;\ndo {{\n  {}\n}} while (seen < awaited);", load);
-  if (has_ptx()) body = fmt::format("uint seen, polls = 0;\ndo {{\n  {}\n}} while (seen < awaited && ++polls < 20000);", load); //DEV
+  std::string body = has_ptx() ? ptx::await_word("counter", "awaited")
+                               : fmt::format("while ({} < awaited) continue;", cpu::load_acquire("counter"));
   if (!is_serial()) body = fmt::format("if (get_local_id(0) == 0) {{\n{}\n}}\n{}", body, kFullBarrier);
-  if (getenv("FC_POLL")) return fmt::format("  {}({}, {});\n", functions_.define("void", "await_count", "global uint* counter, uint awaited", getenv("FC_POLL")), counter, awaited); //DEV
   return fmt::format("  {}({}, {});\n",
                      functions_.define("void", "await_count", "global uint* counter, uint awaited", body), counter,
                      awaited);

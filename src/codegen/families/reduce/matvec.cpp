@@ -114,7 +114,6 @@ std::vector<Config> space(const KernelSpec& spec) {
 /// Where it fits, it is ahead of any configuration of `reduce`.
 double run_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size) {
   const auto typed = config.as<MatvecConfig>();
-  if (getenv("FC_NOMATVEC")) return HUGE_VAL; //DEV
   return typed.group_size() == group_size ? Matvec(spec).penalty(typed) : HUGE_VAL;
 }
 

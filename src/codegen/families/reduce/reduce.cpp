@@ -168,7 +168,8 @@ class Stage {
           first_lane.empty() ? is_inside
                              : kernel_.let(lanes, "is_new", fmt::format("{} >= (int){}", lanes.iota(), first_lane));
       for (Running& one : running)
-        one.absorb(emitter_.full_value(one.accumulator().input(), site), one.position(site), condition, !first_lane.empty());
+        one.absorb(emitter_.full_value(one.accumulator().input(), site), one.position(site), condition,
+                   !first_lane.empty());
       for (const ValueId id : pass.held) kernel_.line("held{}[step] = {};", id, emitter_.value(id, site));
       if (pass.stores.empty()) continue;
       const auto inside = kernel_.only_if({is_inside, row_.is_inside});

@@ -65,7 +65,8 @@ void Running::assign(const State& state) {
 
 std::string Running::position(const Site& site) const {
   if (!accumulator_->needs_position()) return "";
-  const std::string first = type(1).splat(fmt::format("({}){}", Vector{type(1).type}.name(), site[plan::Variable::Column].name));
+  const std::string first =
+      type(1).splat(fmt::format("({}){}", Vector{type(1).type}.name(), site[plan::Variable::Column].name));
   return site.along == plan::Variable::Column && site.width > 1 ? first + " + " + type(1).iota() : first;
 }
 
@@ -108,7 +109,9 @@ void Running::merge_team(const Teams& teams) {
     kernel_->declare_local(fmt::format("{} {}[{}][{}]", type(i).name(), shared[i], leaders, teams.count));
   const std::string leader = fmt::format("{} / {}", teams.member, in_warp);
   const std::string is_leader = in_warp == 1 ? "" : fmt::format("{} % {} == 0", teams.member, in_warp);
-  const auto of_leader = [&](const std::string& which) { return suffixed(shared, fmt::format("[{}][{}]", which, teams.team)); };
+  const auto of_leader = [&](const std::string& which) {
+    return suffixed(shared, fmt::format("[{}][{}]", which, teams.team));
+  };
   const auto publish = [&] {
     for (std::size_t i = 0; i < shared.size(); ++i) kernel_->line("{} = {};", of_leader(leader)[i], state_[i]);
   };
