@@ -92,12 +92,15 @@ TEST_CASE_FIXTURE(Ranges, "a tuned region outranks what a miss compiled, and a t
   // Without its machine code, the region is compiled again with its tunings.
   json("export bare.db --no-binaries");
   const nlohmann::json ran = json("run " + write("f.fuse", kRows) + " --dim N=100 --cache bare.db");
-  CHECK(ran["stats"]["compiles"] == 1);
+  CHECK(ran["stats"]["compiles"] == 1 + plan_for(kRows, {100}).choices.size());
   CHECK(json("run f.fuse --dim N=131 --cache bare.db")["stats"]["compiles"] == 0);
 }
 
 TEST_CASE_FIXTURE(Ranges, "a range is split only where a narrower kernel was measured to gain") {
   write("f.fuse", std::string(kRows) + "warm(f, N=range(17, 30000))");
+  json("warm f.fuse --no-tune");
+  // A GPU has a kernel for odd rows from the start.
+  const std::size_t unmeasured = plan_for(kRows, {100}).choices.size();
   json("warm f.fuse --budget 6s");
   std::vector<store::Tuning> narrower = catalog().list<store::Tuning>();
   std::erase_if(narrower, [](const store::Tuning& tuning) { return tuning.wider_ns == 0; });
@@ -109,7 +112,7 @@ TEST_CASE_FIXTURE(Ranges, "a range is split only where a narrower kernel was mea
       catalog().write([&](store::Store& store) { store.put(tuning); });
     }
     json("warm f.fuse --no-tune");
-    CHECK(plan_for(kRows, {100}).choices.size() == (gain > 1 ? narrower.size() : 0));
+    CHECK(plan_for(kRows, {100}).choices.size() == unmeasured + (gain > 1 ? narrower.size() : 0));
   }
   Cache warmed = opened();
   for (const std::int64_t size : {17, 512, 513, 1025, 29999})
