@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/collections.hpp"
+#include "runtime/loader.hpp"
 #include "runtime/miss.hpp"
 #include "runtime/warm.hpp"
 #include "support/workspace.hpp"
@@ -88,6 +89,17 @@ TEST_CASE_FIXTURE(Ranges, "a tuned region outranks what a miss compiled, and a t
   }
   CHECK(plan_for(kRows, {100}).variant.is_region());
   CHECK(!plan_for(kRows, {200}).variant.is_region());
+
+  // That holds once the region is loaded too, and its buckets share it.
+  store::Catalog stored = catalog();
+  const CacheOptions options{.on_miss = OnMiss::Fail};
+  runtime::Loader loader(queue(), stored, options);
+  const auto loaded = [&](std::int64_t size) {
+    return loader.prepare(runtime::Case::of(definition_of(kRows), {size}));
+  };
+  const auto region = loaded(100);
+  CHECK(loaded(131) == region);
+  CHECK(!loaded(200)->variant.is_region());
 
   // Without its machine code, the region is compiled again with its tunings.
   json("export bare.db --no-binaries");

@@ -134,8 +134,10 @@ class DecodingAttention {
     std::string lanes = kernel_.declare(type, "lanes", fmt::format(" = pooled[{}][0]", row));
     kernel_.line("for (int j = 1; j < {}; ++j) {} = {};", pools() / type.width, lanes,
                  fmt::format(fmt::runtime(pattern), lanes, fmt::format("pooled[{}][j]", row)));
-    while ((type.width /= 2) > 0)
-      lanes = kernel_.let(type, "lanes", fmt::format(fmt::runtime(pattern), lanes + ".lo", lanes + ".hi"));
+    for (type.width /= 2; type.width > 0; type.width /= 2) {
+      const std::string halves = fmt::format(fmt::runtime(pattern), lanes + ".lo", lanes + ".hi");
+      lanes = kernel_.let(type, "lanes", halves);
+    }
     return lanes;
   }
 
