@@ -32,13 +32,13 @@ void OnlineSoftmax::for_each_in(const Fragments& fragments, const Row& row,
   });
 }
 
-/// Among the four lanes that share a row.
 void join_lanes(KernelWriter& kernel, const std::string& variable, std::int64_t mask, std::string_view pattern) {
   const std::string other = kernel.declare({DType::U32}, "other");
   kernel.statement(ptx::shfl_bfly(other, "as_uint(" + variable + ")", std::to_string(mask)));
   kernel.line("{} = {};", variable, fmt::format(fmt::runtime(pattern), variable, "as_float(" + other + ")"));
 }
 
+/// Among the four lanes that share a row.
 void OnlineSoftmax::join_lanes(const std::string& variable, std::string_view pattern) {
   for (const std::int64_t mask : {1, 2}) codegen::join_lanes(kernel_, variable, mask, pattern);
 }

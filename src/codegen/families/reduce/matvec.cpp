@@ -20,6 +20,8 @@ constexpr std::int64_t kMostWeights = 64;
 /// The elements of the vector that a work-item works out.
 constexpr std::int64_t kMostStaged = 16;
 constexpr std::int64_t kFewestTeams = 4;
+/// A reduction's state has up to three fields of 8 bytes.
+constexpr std::int64_t kMostStateBytes = 24;
 
 struct MatvecConfig {
   static constexpr std::string_view kFamily = "matvec";
@@ -78,7 +80,7 @@ struct Matvec {
   }
 
   [[nodiscard]] bool is_legal(const MatvecConfig& c) const {
-    const std::int64_t states = 8 * c.group_size() * std::ssize(spec.nest.all(Value::Kind::Reduce)) * 3;
+    const std::int64_t states = kMostStateBytes * c.group_size() * std::ssize(spec.nest.all(Value::Kind::Reduce));
     return c.group_size() <= spec.target.max_group && held_weights(c) <= kMostWeights &&
            columns <= kMostStaged * c.group_size() && spec.can_vectorise(spec.domain().columns, c.vector) &&
            4 * (columns + c.vector) * std::ssize(staged) + states < spec.target.local_bytes;
@@ -111,7 +113,7 @@ std::vector<Config> space(const KernelSpec& spec) {
                                                         matvec));
 }
 
-/// Where it fits, it is ahead of any configuration of `reduce`.
+/// Without `kPenalty`, so a good fit is ahead of `reduce`.
 double run_penalty(const KernelSpec& spec, const Config& config, std::int64_t group_size) {
   const auto typed = config.as<MatvecConfig>();
   return typed.group_size() == group_size ? Matvec(spec).penalty(typed) : HUGE_VAL;
@@ -189,10 +191,7 @@ class MatvecWriter {
   void conclude(Running& running, const Teams& teams) {
     running.merge_lanes();
     running.merge_team(teams);
-    const ValueId id = running.accumulator().reduction();
-    emitter_.define(
-        id, row_,
-        kernel_.let({spec_.nest.values[id].type}, "result", running.accumulator().result(kernel_, 1, running.state())));
+    running.conclude(emitter_, row_);
   }
 
   void reduce_shared(const Pass& pass, const std::vector<Visit>& staging) {

@@ -102,12 +102,7 @@ void write(ProgramWriter& program, const RowPanelsConfig& config) {
       }
       for (std::size_t i = 0; i < sums.size(); ++i) totals[i].merge(sums[i].state());
     }
-    for (std::size_t i = 0; i < totals.size(); ++i) {
-      const Accumulator& sum = totals[i].accumulator();
-      emitter.define(sum.reduction(), sites[i % sites.size()],
-                     kernel.let({spec.nest.values[sum.reduction()].type, config.vector}, "result",
-                                sum.result(kernel, config.vector, totals[i].state())));
-    }
+    for (std::size_t i = 0; i < totals.size(); ++i) totals[i].conclude(emitter, sites[i % sites.size()]);
     for (const Site& site : sites) emitter.store(spec.nest.stores, site);
   }
   kernel.finish(tasks, 1);

@@ -128,13 +128,6 @@ class Stage {
         config_.across ? Site().with_lanes(Variable::Row, config_.vector, row, true) : Site().with(Variable::Row, row);
   }
 
-  void conclude(const Running& running) {
-    const ValueId id = running.accumulator().reduction();
-    const Vector type{spec_.nest.values[id].type, config_.row_lanes()};
-    emitter_.define(id, row_.site,
-                    kernel_.let(type, "result", running.accumulator().result(kernel_, type.width, running.state())));
-  }
-
   void merge_parts(const Accumulator& accumulator) {
     Running running(kernel_, accumulator, config_.row_lanes());
     {
@@ -143,7 +136,7 @@ class Stage {
       running.merge(partials_.of(kernel_, running, "other"));
     }
     running.merge_team(config_.teams());
-    conclude(running);
+    running.conclude(emitter_, row_.site);
   }
 
   /// Past `end`, a visit reads the `safe` column instead and ignores it. Loads that need no branch can all be in
@@ -251,7 +244,7 @@ class Stage {
       if (!config_.across) one.merge_lanes();
       one.merge_team(config_.teams());
       if (config_.parts == 1) {
-        conclude(one);
+        one.conclude(emitter_, row_.site);
         continue;
       }
       const Accumulator::State fields = partials_.of(kernel_, one, "part");

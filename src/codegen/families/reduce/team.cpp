@@ -134,4 +134,10 @@ void Running::merge_team(const Teams& teams) {
   shuffle(left, spacing);
 }
 
+void Running::conclude(Emitter& emitter, const Site& row) const {
+  const plan::ValueId id = accumulator_->reduction();
+  const Vector type{emitter.nest().values[id].type, width_};
+  emitter.define(id, row, kernel_->let(type, "result", accumulator_->result(*kernel_, width_, state_)));
+}
+
 }  // namespace fusion_cache::codegen

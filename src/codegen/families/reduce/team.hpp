@@ -2,7 +2,7 @@
 
 // Merging the states that the lanes of a vector, or the work-items of a team, have accumulated.
 
-#include "codegen/emit/site.hpp"
+#include "codegen/emit/emitter.hpp"
 #include "codegen/families/reduce/accumulator.hpp"
 
 namespace fusion_cache::codegen {
@@ -40,6 +40,8 @@ class Running {
   void merge_lanes();
   /// Leaves every member with the state of its whole team. All work-items of the group must get here.
   void merge_team(const Teams& teams);
+  /// Gives the emitter the reduction's result for a row, once the state holds all of that row.
+  void conclude(Emitter& emitter, const Site& row) const;
 
  private:
   /// Evaluates each field into a constant.
