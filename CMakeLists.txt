@@ -5,6 +5,7 @@ option(FUSION_CACHE_TESTS "Build the tests and the examples" OFF)
 option(FUSION_CACHE_BENCH "Build fusion-cache-bench" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_INSTALL "Add the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
 option(FUSION_CACHE_ONNX "Build the ONNX importer, where its libraries are installed" ON)
+option(FUSION_CACHE_REMOTE "Build the remote cache, where its libraries are installed" ON)
 option(FUSION_CACHE_PRECOMPILE "Compile each folder as one unit, which builds sooner and hides missing includes" OFF)
 option(FUSION_CACHE_WERROR "Treat warnings as errors" OFF)
 
@@ -45,13 +46,25 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 # The library's objects. The programs and the tests link them directly, since they use more than the public interface.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/(layer|onnx)/[^/]*$")
+if(FUSION_CACHE_REMOTE)
+  pkg_check_modules(Sodium IMPORTED_TARGET libsodium)
+  pkg_check_modules(Curl libcurl>=7.75)
+endif()
+if(FUSION_CACHE_REMOTE AND Sodium_FOUND AND Curl_FOUND)
+  set(sodium PkgConfig::Sodium)
+  list(FILTER library_sources EXCLUDE REGEX "/src/remote/absent.cpp$")
+else()
+  message(STATUS "fusion-cache: leaving out the remote cache, which needs libcurl4-openssl-dev and libsodium-dev")
+  list(FILTER library_sources EXCLUDE REGEX "/src/remote/(crypto|http).cpp$")
+endif()
 embed_migrations("${PROJECT_BINARY_DIR}/migrations.cpp")
 add_library(fusion_cache_objects OBJECT ${library_sources} "${PROJECT_BINARY_DIR}/migrations.cpp")
 set_target_properties(fusion_cache_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(fusion_cache_objects PUBLIC include src ${CLBLAST_INCLUDE_DIR})
+target_include_directories(fusion_cache_objects PUBLIC include src ${CLBLAST_INCLUDE_DIR} ${Curl_INCLUDE_DIRS})
 target_compile_definitions(fusion_cache_objects PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(fusion_cache_objects PUBLIC PkgConfig::FusionCacheOpenCL PkgConfig::Storage fmt::fmt cereal::cereal
-                                                  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+                                                  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
+                                                  ${sodium})
 share_compilation(fusion_cache_objects cmake/precompiled.hpp)
 
 # The parts find each other by these, wherever the installation is moved.
@@ -60,7 +73,7 @@ file(RELATIVE_PATH lib_to_bin "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FU
 set_source_files_properties(src/base/installation.cpp PROPERTIES COMPILE_DEFINITIONS
                             "FUSION_CACHE_BIN_TO_LIB=\"${bin_to_lib}\";FUSION_CACHE_LIB_TO_BIN=\"${lib_to_bin}\"")
 
-# Raise this when a C++ struct grows, since programs must then be compiled again.
+# Raise this only where compiled programs cannot be kept working, as src/api/first_options.cpp keeps them.
 set(binary_interface 0)
 add_library(fusion_cache SHARED)
 add_library(fusion_cache::fusion_cache ALIAS fusion_cache)

@@ -8,6 +8,8 @@
 
 namespace fusion_cache::cli {
 
+inline constexpr const char* kAllDevices = "all";
+
 /// What the command line said. Each command reads only the options that it offers.
 struct Arguments {
   std::vector<std::string> files;
@@ -45,6 +47,10 @@ struct Arguments {
 
   std::vector<std::string> shipped;
   bool quiet = false;
+
+  std::optional<std::string> remote;
+  std::vector<std::string> trust;
+  std::string key;
 };
 
 int devices_command(const Arguments& arguments);
@@ -58,5 +64,8 @@ int diff_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 int prune_command(const Arguments& arguments);
 int exec_command(const Arguments& arguments);
+int keygen_command(const Arguments& arguments);
+int push_command(const Arguments& arguments);
+int pull_command(const Arguments& arguments);
 
 }  // namespace fusion_cache::cli

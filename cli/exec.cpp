@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "contents.hpp"
 #include "layer/journal.hpp"
+#include "remote/remote.hpp"
 #include "selection.hpp"
 
 namespace fusion_cache::cli {
@@ -79,6 +80,9 @@ int exec_command(const Arguments& arguments) {
     variables["FUSION_CACHE_SHIPPED"] += std::filesystem::absolute(path).string() + ":";
   }
   if (!arguments.device.empty()) variables["FUSION_CACHE_DEVICE"] = arguments.device;
+  const remote::Settings remote = remote::Settings::of(arguments.remote, arguments.trust);
+  if (!remote.url.empty() || arguments.remote) variables[remote::kRemoteVariable] = remote.url;
+  if (!remote.trust.empty()) variables[remote::kTrustVariable] = join(remote.trust, ":");
   // PyOpenCL's own cache salts each source, and its binaries hold no code for launches.
   variables["PYOPENCL_NO_CACHE"] = "1";
   const TemporaryFolder folder;

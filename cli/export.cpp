@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "misses.hpp"
 #include "report.hpp"
 #include "selection.hpp"
 
@@ -75,6 +76,8 @@ std::string as_csv(const Contents& contents, store::Store& /*store*/) {
   return csv;
 }
 
+std::string as_misses(const Contents& /*contents*/, store::Store& store) { return misses_text(store); }
+
 /// Defines the bytes under the name of the file, for C and C++.
 std::string as_source(store::Store& store, const std::filesystem::path& out, bool with_binaries) {
   constexpr std::size_t kBytesInLine = 28;
@@ -109,13 +112,14 @@ const unsigned char {0}[] =)",
 
 int export_command(const Arguments& arguments) {
   using Format = std::pair<std::string_view, std::string (*)(const Contents&, store::Store&)>;
-  const std::vector<Format> formats{{".db", nullptr},   {".cpp", nullptr}, {".t4.json", as_t4},
-                                    {".json", as_json}, {".csv", as_csv},  {".html", html_report}};
+  const std::vector<Format> formats{{".db", nullptr},          {".cpp", nullptr}, {".t4.json", as_t4},
+                                    {".json", as_json},        {".csv", as_csv},  {".html", html_report},
+                                    {kMissesEnding, as_misses}};
   const std::string& out = arguments.subject;
   const auto format =
       std::ranges::find_if(formats, [&](const Format& candidate) { return lowercase(out).ends_with(candidate.first); });
   if (format == formats.end())
-    refuse("cannot tell what {} should be; end it in .db, .json, .t4.json, .csv, .html or .cpp", out);
+    refuse("cannot tell what {} should be; end it in .db, .json, .t4.json, .csv, .html, .cpp or .misses", out);
   const auto store = open_existing(required_cache_path(arguments));
   if (std::error_code ignored; std::filesystem::equivalent(out, store->path(), ignored))
     refuse("{} is the cache itself; export to another file", out);

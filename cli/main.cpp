@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "output.hpp"
 #include "tune/messages.hpp"
@@ -28,9 +29,14 @@ class CommandLine {
     add("verify", "Check every entry; exit 1 on damage", verify_command);
     add_prune();
     add_exec();
+    add_sharing();
   }
 
   int run(int count, char** words) {
+    words_.assign(words, words + count);
+    app_.failure_message([this](const CLI::App* app, const CLI::Error& error) {
+      return without_credentials(CLI::FailureMessage::simple(app, error));
+    });
     try {
       // A program's arguments reach it untouched.
       char** const end = words + count;
@@ -43,7 +49,7 @@ class CommandLine {
       if (count == 1) fmt::print(stderr, "{}", app_.help());
       if (count > 1 && app_.exit(error) == 0) return 0;
       if (std::find(words, words + count, std::string_view("--json")) != words + count)
-        print_json({{"error", error.what()}});
+        print_json({{"error", without_credentials(error.what())}});
       return 2;
     } catch (const Error& error) {
       return report_failure(error.what(), error.kind() == ErrorKind::BadInput ? 2 : 1);
@@ -55,7 +61,17 @@ class CommandLine {
  private:
   using Command = int (*)(const Arguments&);
 
-  [[nodiscard]] int report_failure(const char* message, int status) const {
+  /// A URL in the wrong place is taken for a file, or for an unknown argument.
+  [[nodiscard]] std::string without_credentials(std::string message) const {
+    for (const std::string& word : words_) {
+      if (word.find_first_of("@?", word.find("://")) != std::string::npos)
+        message = replace_all(message, word, "<a URL>");
+    }
+    return message;
+  }
+
+  [[nodiscard]] int report_failure(const char* cause, int status) const {
+    const std::string message = without_credentials(cause);
     fmt::print(stderr, "fusion-cache: error: {}\n", message);
     if (arguments_.json) print_json({{"error", message}});
     return status;
@@ -89,8 +105,10 @@ class CommandLine {
   void add_warm() {
     CLI::App* app = add("warm", "Tune, compile and store fusions", warm_command);
     app->add_option("FILE", arguments_.files,
-                    ".fuse, .onnx or T1 .json files; without any, all that the cache has recorded");
+                    ".fuse, .onnx, T1 .json or .misses files; without any, all that the cache has recorded");
     add_selection(app);
+    add_remote(app);
+    offer_all_devices(app);
     app->add_option("--budget", arguments_.budget, "The time for the whole search, such as 500ms, 30s or 5m")
         ->type_name("TIME")
         ->capture_default_str();
@@ -108,6 +126,7 @@ class CommandLine {
     app->add_option("FILE", arguments_.files, kFileKinds)->required();
     add_selection(app, "An input, as .npy or .pb; without any, the warm lines run on seeded random data");
     add_shipped(app);
+    add_remote(app);
     repeatable(app, "--scalar", arguments_.scalars, "NAME=V", "A run-time scalar");
     app->add_option("--output-dir", arguments_.output_folder, "Write each output there, as NAME.npy")->type_name("DIR");
     app->add_option("--repeat", arguments_.repeat, "Launch this often, and report the median time")
@@ -115,7 +134,7 @@ class CommandLine {
         ->capture_default_str();
     app->add_flag("--clblast", arguments_.clblast, "Call CLBlast for the products that it won, through the layer");
     app->add_option("--on-miss", arguments_.on_miss, "What to do without stored machine code")
-        ->check(CLI::IsMember({"compile", "tune", "fail"}))
+        ->check(CLI::IsMember({"compile", "tune", "background", "fail"}))
         ->capture_default_str();
   }
 
@@ -133,7 +152,8 @@ class CommandLine {
 
   void add_transfers() {
     CLI::App* out = add("export", "Write a cache to ship, or a report", export_command);
-    out->add_option("OUT", arguments_.subject, "Ends in .db, .json, .t4.json, .csv, .html or .cpp")->required();
+    out->add_option("OUT", arguments_.subject, "Ends in .db, .json, .t4.json, .csv, .html, .cpp or .misses")
+        ->required();
     CLI::App* in = add("import", "Merge exported caches into this one", import_command);
     in->add_option("FILE", arguments_.files, "Caches, in any order")->required();
     for (CLI::App* app : {out, in})
@@ -159,9 +179,36 @@ class CommandLine {
     repeatable(app, "--shipped", arguments_.shipped, "PATH", "A read-only cache to look in as well");
   }
 
+  static void offer_all_devices(CLI::App* app) {
+    CLI::Option* device = app->get_option("--device");
+    device->description(device->get_description() + "; or 'all', for each kind of device once");
+  }
+
+  void add_remote(CLI::App* app) {
+    app->add_option("--remote", arguments_.remote, "A remote cache, over http, https or s3; else FUSION_CACHE_REMOTE")
+        ->type_name("URL");
+    repeatable(app, "--trust", arguments_.trust, "KEY.pub",
+               "A key whose signatures count there; else FUSION_CACHE_TRUST");
+  }
+
+  void add_sharing() {
+    CLI::App* keygen = add("keygen", "Make a pair of keys for signing a remote cache", keygen_command);
+    keygen->add_option("NAME", arguments_.subject, "Writes NAME and NAME.pub")->required();
+    CLI::App* push = add("push", "Sign this cache, and merge it into a remote one", push_command);
+    push->add_option("URL,--remote", arguments_.remote, "http, https or s3; else FUSION_CACHE_REMOTE")
+        ->type_name("URL");
+    push->add_option("--key", arguments_.key, "The secret key that keygen wrote")->type_name("FILE")->required();
+    CLI::App* pull = add("pull", "Merge what a remote cache has for this device into this one", pull_command);
+    pull->add_option("FILE", arguments_.files, "Only the fusions of these files");
+    add_selection(pull);
+    add_remote(pull);
+    offer_all_devices(pull);
+  }
+
   void add_exec() {
     CLI::App* app = add("exec", "Run any OpenCL program, with its builds cached", exec_command);
     add_shipped(app);
+    add_remote(app);
     app->add_flag("--quiet", arguments_.quiet, "Print no summary");
     app->add_option("PROGRAM", arguments_.files, "The program and its arguments, after --");
   }
@@ -169,6 +216,7 @@ class CommandLine {
   CLI::App app_{
       "Tunes OpenCL kernels once, and keeps their machine code in one file, so that programs start with no compile.",
       "fusion-cache"};
+  std::vector<std::string> words_;
   Arguments arguments_;
   Command chosen_ = nullptr;
 };

@@ -29,13 +29,17 @@ std::vector<runtime::Case> cases_to_run(const Arguments& arguments, GivenArrays&
 class Runner {
  public:
   Runner(const opencl::Queue& queue, const Arguments& arguments) : queue_(queue), arguments_(arguments) {
-    const std::map<std::string, OnMiss> policies{
-        {"compile", OnMiss::Compile}, {"tune", OnMiss::Tune}, {"fail", OnMiss::Fail}};
+    const std::map<std::string, OnMiss> policies{{"compile", OnMiss::Compile},
+                                                 {"tune", OnMiss::Tune},
+                                                 {"background", OnMiss::TuneInBackground},
+                                                 {"fail", OnMiss::Fail}};
     const Stopwatch clock;
     cache_.emplace(queue.get(), CacheOptions{.path = cache_path(arguments),
                                              .shipped = {arguments.shipped.begin(), arguments.shipped.end()},
                                              .on_miss = policies.at(arguments.on_miss),
-                                             .use_clblast = arguments.clblast});
+                                             .use_clblast = arguments.clblast,
+                                             .remote = arguments.remote,
+                                             .trust = arguments.trust});
     ready_ms_ = clock.milliseconds();
   }
 
@@ -62,6 +66,8 @@ class Runner {
     ready_ms_ += clock.milliseconds();
     const std::size_t kernels = cache_->stats().launches - launches_before;
     const Json files = folder.empty() ? Json::object() : Json(data.write_outputs(folder));
+    // The rest are timed as an application would see them in the end.
+    if (arguments_.repeat > 1) cache_->wait_for_background(std::chrono::duration<double>::max());
     if (!flusher_ && arguments_.repeat > 1) flusher_.emplace(queue_);
     while (std::ssize(times) < arguments_.repeat) {
       flusher_->flush();

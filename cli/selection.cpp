@@ -65,6 +65,18 @@ std::string required_cache_path(const Arguments& arguments) {
   return path;
 }
 
+std::vector<std::vector<opencl::Device>> selected_kinds(const Arguments& arguments) {
+  if (arguments.device != kAllDevices) return {{opencl::select_device(arguments.device)}};
+  std::vector<Hash> keys;
+  std::vector<std::vector<opencl::Device>> kinds;
+  for (const opencl::Device& device : opencl::list_devices()) {
+    const std::size_t kind = intern(keys, hash_of(device.model, device.architecture, device.driver, device.target));
+    kinds.resize(keys.size());
+    kinds[kind].push_back(device);
+  }
+  return kinds;
+}
+
 std::map<std::string, std::string> assignments(std::string_view option, const std::vector<std::string>& words) {
   std::map<std::string, std::string> values;
   for (const std::string& word : words) {

@@ -12,6 +12,9 @@ std::string cache_path(const Arguments& arguments);
 /// The same, for a command that cannot do without.
 std::string required_cache_path(const Arguments& arguments);
 
+/// The device of `--device`; with "all", every device, with equal ones together.
+std::vector<std::vector<opencl::Device>> selected_kinds(const Arguments& arguments);
+
 /// The two sides of each NAME=VALUE.
 std::map<std::string, std::string> assignments(std::string_view option, const std::vector<std::string>& words);
 /// In seconds, from "500ms", "30s", "5m" or "1h".

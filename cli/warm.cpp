@@ -9,7 +9,9 @@
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "misses.hpp"
 #include "output.hpp"
+#include "runtime/fetch.hpp"
 #include "selection.hpp"
 #include "store/names.hpp"
 
@@ -89,50 +91,61 @@ std::string described(const runtime::Forecast& forecast) {
                                    : fmt::format("{:.0f} hours", minutes / 60));
 }
 
-int print_forecast(const runtime::Forecast& forecast, const opencl::Device& device, const Arguments& arguments) {
-  if (arguments.json) {
-    print_json({{"device", device.name},
-                {"plans", forecast.plans},
-                {"programs", forecast.programs},
-                {"new_programs", forecast.missing},
-                {"seconds", forecast.seconds}});
-  } else {
-    fmt::print("On {}, {}.\n", device.name, described(forecast));
-  }
-  return 0;
+/// What a warm's files ask for.
+struct Wishes {
+  std::vector<runtime::Case> given;
+  std::vector<std::string> lists;  ///< the paths of lists of misses
+};
+
+Wishes read_wishes(Arguments arguments) {
+  Wishes wishes;
+  const auto is_list = [](const std::string& path) { return lowercase(path).ends_with(kMissesEnding); };
+  std::ranges::copy_if(arguments.files, std::back_inserter(wishes.lists), is_list);
+  std::erase_if(arguments.files, is_list);
+  if (!arguments.files.empty()) wishes.given = cases_to_warm(arguments);
+  if (arguments.files.empty() && !wishes.lists.empty() && !(arguments.dimensions.empty() && arguments.only.empty()))
+    refuse("--dim and --only do not apply to a list of misses");
+  return wishes;
 }
 
-}  // namespace
+/// Those that no given case covers, each once.
+std::vector<runtime::Case> listed_cases(const Wishes& wishes, store::Catalog& catalog) {
+  std::map<std::pair<Hash, plan::Variant>, runtime::Case> distinct;
+  for (const std::string& path : wishes.lists) {
+    for (const runtime::Case& wanted : read_misses(path, wishes.given, catalog)) {
+      const auto covers = [&](const runtime::Case& given) {
+        return given.definition == wanted.definition && given.variant.holds(wanted.variant) &&
+               runtime::Preference(wanted).rank(given.variant, true);
+      };
+      if (std::ranges::none_of(wishes.given, covers))
+        distinct.try_emplace({wanted.definition->id(), wanted.variant}, wanted);
+    }
+  }
+  return mapped(distinct, [](const auto& entry) { return entry.second; });
+}
 
-int warm_command(const Arguments& arguments) {
-  const double budget = parse_duration("--budget", arguments.budget);
-  ProgressLine progress(budget);
-  const tune::Options options{arguments.no_tune ? 0 : budget, arguments.retune,
-                              parse_duration("--deadline", arguments.deadline),
-                              [&](const tune::Progress& state) { progress.show(state); }};
-  std::vector<runtime::Case> given;
-  if (!arguments.files.empty()) given = cases_to_warm(arguments);
+/// What other machines ask for must not fail the warm of a team's own files, now or later.
+void record_listed(store::Catalog& catalog, const runtime::Case& wanted, const std::exception_ptr& failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Storage) throw;
+    return print_warning(fmt::format("a listed miss is left out: {}", error.what()));
+  }
+  catalog.write([&](store::Store& store) { wanted.record_listed(store); });
+}
 
-  const Stopwatch context_clock;
-  const opencl::Device device = opencl::select_device(arguments.device);
-  const double context_ms = context_clock.milliseconds();
-  const Stopwatch clock;
-  const std::string path = required_cache_path(arguments);
-  store::Catalog catalog = store::Catalog(path, {}, print_warning).strict();
+Json forecast_json(const runtime::Forecast& forecast, const opencl::Device& device) {
+  return {{"device", device.name},
+          {"plans", forecast.plans},
+          {"programs", forecast.programs},
+          {"new_programs", forecast.missing},
+          {"seconds", forecast.seconds}};
+}
 
-  const std::vector<runtime::Case> cases =
-      own_shard(arguments.files.empty() ? recorded(catalog, arguments) : given, arguments.shard);
-  runtime::Warm warm(device, catalog, cases, options);
-  const runtime::Forecast forecast = warm.forecast();
-  if (arguments.dry_run) return print_forecast(forecast, device, arguments);
-  if (forecast.seconds > kLongWarmSeconds) print_warning(described(forecast) + "; narrow the sizes, or use --shard");
-  if (!arguments.files.empty()) record_warm(catalog, cases);
-  const runtime::Warmed warmed = warm.run();
-  progress.clear();
-  arguments.files.empty() ? excuse_superseded(catalog, cases, warmed) : warmed.require_success();
-  // Only now, so that a version that fails leaves the name to one that works. Other shards' names count too.
-  runtime::claim_names(catalog, given);
-
+/// Prints them too, unless the report is JSON.
+Json report_plans(store::Catalog& catalog, const std::vector<runtime::Case>& cases, const runtime::Warmed& warmed,
+                  const Arguments& arguments) {
   Table table({"fusion", "sizes", "kernels>", "time>", "gain>", "trials>", "failed>"});
   Json results = Json::array();
   for (std::size_t i = 0; i < cases.size(); ++i) {
@@ -167,17 +180,92 @@ int warm_command(const Arguments& arguments) {
          {"failed", failed},
          {"configs", mapped(plan.steps, [](const store::PlanStep& step) { return config_json(step.config); })}});
   }
-  if (arguments.json) {
-    print_json(
-        {{"device", device.name},
-         {"results", results},
-         {"stats", stats_json({warmed.totals.compiles, 0, warmed.totals.trials}, context_ms, clock.milliseconds())}});
-    return 0;
+  if (!arguments.json && !table.is_empty()) table.print();
+  return results;
+}
+
+/// One command's warms, one for each kind of device.
+class Warmer {
+ public:
+  Warmer(const Arguments& arguments, const Wishes& wishes)
+      : arguments_(arguments), catalog_(store::Catalog(required_cache_path(arguments), {}, print_warning).strict()) {
+    cases_ = own_shard(arguments.files.empty() ? recorded(catalog_, arguments) : wishes.given, arguments.shard);
+    trusted_ = cases_.size();
+    append(cases_, own_shard(listed_cases(wishes, catalog_), arguments.shard));
   }
-  if (!table.is_empty()) table.print();
-  if (cases.empty()) return 0;
-  fmt::print("\nWarmed {} for {} in {}: {}, {}.\n", path, device.name, format_duration(clock.seconds() * 1e9),
-             counted(warmed.totals.trials, "trial"), counted(warmed.totals.compiles, "compile"));
+
+  /// Gives the report.
+  Json warm(const std::vector<opencl::Device>& kind, tune::Options options, double context_ms) {
+    const opencl::Device& device = kind[0];
+    const Stopwatch clock;
+    ProgressLine progress(options.budget_seconds);
+    options.on_progress = [&](const tune::Progress& state) { progress.show(state); };
+    options.equals = part_of(kind, 1, kind.size());
+    if (!arguments_.dry_run && !cases_.empty()) runtime::fetch(remote_, catalog_, device, runtime::ids_of(cases_));
+    runtime::Warm warm(device, catalog_, cases_, options);
+    const runtime::Forecast forecast = warm.forecast();
+    if (arguments_.dry_run && !arguments_.json) fmt::print("On {}, {}.\n", device.name, described(forecast));
+    if (arguments_.dry_run) return forecast_json(forecast, device);
+    if (forecast.seconds > kLongWarmSeconds) print_warning(described(forecast) + "; narrow the sizes, or use --shard");
+    if (!arguments_.files.empty()) record_warm(catalog_, part_of(cases_, 0, trusted_));
+    const runtime::Warmed warmed = warm.run();
+    progress.clear();
+    for (std::size_t i = trusted_; i < cases_.size(); ++i) record_listed(catalog_, cases_[i], warmed.failures[i]);
+    for (std::size_t i = 0; i < trusted_; ++i) {
+      if (warmed.failures[i] && !arguments_.files.empty()) std::rethrow_exception(warmed.failures[i]);
+    }
+    if (arguments_.files.empty()) excuse_superseded(catalog_, cases_, warmed);
+
+    const Json results = report_plans(catalog_, cases_, warmed, arguments_);
+    if (!arguments_.json && !cases_.empty()) {
+      fmt::print("\nWarmed {} for {}{} in {}: {}, {}.\n", catalog_.path(), device.name,
+                 kind.size() > 1 ? fmt::format(", on {} of them,", kind.size()) : "",
+                 format_duration(clock.seconds() * 1e9), counted(warmed.totals.trials, "trial"),
+                 counted(warmed.totals.compiles, "compile"));
+    }
+    return {{"device", device.name},
+            {"device_count", kind.size()},
+            {"results", results},
+            {"stats", stats_json({warmed.totals.compiles, 0, warmed.totals.trials}, context_ms, clock.milliseconds())}};
+  }
+
+  store::Catalog& catalog() { return catalog_; }
+
+ private:
+  const Arguments& arguments_;
+  store::Catalog catalog_;
+  remote::Remote remote_{remote::Settings::of(arguments_.remote, arguments_.trust), print_warning};
+  std::vector<runtime::Case> cases_;
+  std::size_t trusted_ = 0;  // the first cases; the others are from lists of misses
+};
+
+}  // namespace
+
+int warm_command(const Arguments& arguments) {
+  const double budget = parse_duration("--budget", arguments.budget);
+  const tune::Options options{arguments.no_tune ? 0 : budget, arguments.retune,
+                              parse_duration("--deadline", arguments.deadline)};
+  const Wishes wishes = read_wishes(arguments);
+  const Stopwatch context_clock;
+  const std::vector<std::vector<opencl::Device>> kinds = selected_kinds(arguments);
+  const double context_ms = context_clock.milliseconds();
+
+  Warmer warmer(arguments, wishes);
+  Json reports = Json::array();
+  std::vector<std::string> failed;
+  for (const std::vector<opencl::Device>& kind : kinds) {
+    try {
+      reports.push_back(warmer.warm(kind, options, context_ms));
+    } catch (const Error& error) {
+      if (kinds.size() == 1 || error.kind() == ErrorKind::Storage) throw;
+      print_warning(fmt::format("{}: {}", kind[0].name, error.what()));
+      failed.push_back(kind[0].name);
+    }
+  }
+  if (!failed.empty()) fail(ErrorKind::Tuning, "the warm failed on {}", join(failed));
+  // Only now, so that a version that fails leaves the name to one that works. Other shards' names count too.
+  if (!arguments.dry_run) runtime::claim_names(warmer.catalog(), wishes.given);
+  if (arguments.json) print_json(arguments.device == kAllDevices ? Json{{"devices", reports}} : reports[0]);
   return 0;
 }
 

@@ -35,6 +35,9 @@ target_include_directories(other-driver PRIVATE ${FusionCacheOpenCL_INCLUDE_DIRS
 # scripts/fresh-root runs it. Here it is only kept compiling.
 add_library(consumer OBJECT consumer/main.cpp)
 target_link_libraries(consumer PRIVATE fusion_cache::fusion_cache)
+# A build without the remote cache uses it.
+add_library(absent-remote OBJECT ../src/remote/absent.cpp)
+target_link_libraries(absent-remote PRIVATE fusion_cache_objects)
 
 include("${doctest_DIR}/doctest.cmake")
 doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "

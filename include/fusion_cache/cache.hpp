@@ -57,6 +57,9 @@ enum class OnMiss {
   Compile,  ///< compiles the stored winner, or else the default configuration
   Tune,     ///< searches for `tune_budget`, on data of its own
   Fail,     ///< throws `ErrorKind::Miss`
+  /// Compiles, and then searches for `tune_budget` while the program leaves the device idle. The winner takes over
+  /// between two launches, and the last digits of a sum may then change.
+  TuneInBackground,
 };
 
 struct CacheOptions {
@@ -80,6 +83,11 @@ struct CacheOptions {
   std::string device = {};
   /// Gets warnings, on any thread, and must neither throw nor use the cache. The default prints them to standard error.
   std::function<void(std::string_view)> log = {};
+  /// The http, https or s3 URL of a remote cache, which a miss asks before it compiles. The default is
+  /// `FUSION_CACHE_REMOTE`; an empty one means none.
+  std::optional<std::string> remote = {};
+  /// The public keys whose signatures count there, as files or as their text. The default is `FUSION_CACHE_TRUST`.
+  std::vector<std::string> trust = {};
 };
 
 struct Stats {
@@ -95,10 +103,11 @@ struct Stats {
 /// child, every member but the destructor throws.
 class FUSION_CACHE_API Cache {
  public:
+  // The tag tells these from the constructors for programs that were compiled with fewer options.
   /// Makes its own context, and an in-order queue with profiling.
-  explicit Cache(const CacheOptions& options = {});
+  [[gnu::abi_tag("v2")]] explicit Cache(const CacheOptions& options = {});
   /// Retains the caller's queue.
-  explicit Cache(cl_command_queue queue, const CacheOptions& options = {});
+  [[gnu::abi_tag("v2")]] explicit Cache(cl_command_queue queue, const CacheOptions& options = {});
   ~Cache();
   Cache(Cache&& other) noexcept;
   Cache& operator=(Cache&& other) noexcept;
@@ -110,6 +119,11 @@ class FUSION_CACHE_API Cache {
   /// Makes all that is stored for this device ready to launch, or only the given fusions. Gives the number of variants.
   std::size_t preload();
   std::size_t preload(const std::vector<Fusion>& fusions);
+  /// The same on another thread. A launch meanwhile loads what it needs by itself, and waits for nothing else.
+  void preload_in_background();
+  void preload_in_background(const std::vector<Fusion>& fusions);
+  /// Waits until no preloading or tuning goes on in the background. False where some still does after `timeout`.
+  bool wait_for_background(std::chrono::duration<double> timeout);
   /// The stored fusion with this name or whole ID. Shipped caches are asked first, from the last to the first. Unlike a
   /// launch it needs its file: where that is missing or damaged, it throws rather than risk an earlier version.
   [[nodiscard]] Fusion find(std::string_view name_or_id) const;

@@ -33,7 +33,12 @@ typedef enum fc_status {
 /* The cause of this thread's last failure. It is valid until the next one. */
 const char* fc_last_message(void);
 
-typedef enum fc_on_miss { FC_ON_MISS_COMPILE = 0, FC_ON_MISS_TUNE = 1, FC_ON_MISS_FAIL = 2 } fc_on_miss;
+typedef enum fc_on_miss {
+  FC_ON_MISS_COMPILE = 0,
+  FC_ON_MISS_TUNE = 1,
+  FC_ON_MISS_FAIL = 2,
+  FC_ON_MISS_TUNE_IN_BACKGROUND = 3
+} fc_on_miss;
 
 /* Set `size` to `sizeof(fc_options)`. Zero is each other field's default. */
 typedef struct fc_options {
@@ -47,8 +52,11 @@ typedef struct fc_options {
   const char* device; /* for a cache that makes its own queue */
   void (*log)(const char* warning, void* data);
   void* log_data;
-  int64_t max_bytes;   /* of the writable cache; -1 for no cap */
-  double tune_seconds; /* for FC_ON_MISS_TUNE */
+  int64_t max_bytes;        /* of the writable cache; -1 for no cap */
+  double tune_seconds;      /* for a miss that is tuned */
+  const char* remote;       /* its URL; "" for none, whatever FUSION_CACHE_REMOTE says */
+  const char* const* trust; /* public keys, as files or as their text */
+  size_t trust_count;
 } fc_options;
 
 /* Retains the queue; without one, makes its own. `options` may be null. */
@@ -72,6 +80,8 @@ fc_status fc_get_stats(const fc_cache* cache, fc_stats* stats);
 
 /* Makes these fusions ready to launch; with a null list, all that is stored for the device. */
 fc_status fc_preload(fc_cache* cache, const fc_fusion* const* fusions, size_t count);
+/* The same on another thread. A launch meanwhile waits only for what it needs. */
+fc_status fc_preload_in_background(fc_cache* cache, const fc_fusion* const* fusions, size_t count);
 
 /* The fusion of this name in `.fuse` text; the name may be null where there is only one. */
 fc_status fc_parse(const char* text, const char* name, fc_fusion** fusion);

@@ -1,5 +1,7 @@
 #include "api/c_interface.hpp"
 
+#include <bit>
+
 #include "base/text.hpp"
 #include "ir/number.hpp"
 
@@ -32,9 +34,11 @@ fc_status status_of(ErrorKind kind) {
 CacheOptions converted(const fc_options& given) {
   if (given.size < offsetof(fc_options, tune_seconds) + sizeof given.tune_seconds)
     refuse("the options' size must be sizeof(fc_options)");
-  const std::array policies{OnMiss::Compile, OnMiss::Tune, OnMiss::Fail};
-  if (given.on_miss >= policies.size()) refuse("on_miss must be one of FC_ON_MISS_*");
-  CacheOptions options{.on_miss = policies.at(given.on_miss), .device = given.device != nullptr ? given.device : ""};
+  const std::array policies{OnMiss::Compile, OnMiss::Tune, OnMiss::Fail, OnMiss::TuneInBackground};
+  // C may store any number in an enum, which C++ must not read as one.
+  const auto policy = std::bit_cast<std::underlying_type_t<fc_on_miss>>(given.on_miss);
+  if (policy >= policies.size()) refuse("on_miss must be one of FC_ON_MISS_*");
+  CacheOptions options{.on_miss = policies.at(policy), .device = given.device != nullptr ? given.device : ""};
   if (given.path != nullptr) options.path = given.path;
   for (const char* path : items(given.shipped, given.shipped_count, "shipped"))
     options.shipped.emplace_back(required(path, "shipped"));
@@ -45,7 +49,16 @@ CacheOptions converted(const fc_options& given) {
     };
   if (given.max_bytes != 0) options.max_bytes = std::max<std::int64_t>(given.max_bytes, 0);
   if (given.tune_seconds > 0) options.tune_budget = std::chrono::duration<double>(given.tune_seconds);
+  if (given.size < offsetof(fc_options, trust_count) + sizeof given.trust_count) return options;
+  if (given.remote != nullptr) options.remote = given.remote;
+  for (const char* key : items(given.trust, given.trust_count, "trust"))
+    options.trust.emplace_back(required(key, "trust"));
   return options;
+}
+
+std::vector<Fusion> fusions_of(const fc_fusion* const* fusions, std::size_t count) {
+  return mapped(items(fusions, count, "fusions"),
+                [](const fc_fusion* one) { return required(one, "fusions")->fusion; });
 }
 
 Scalar scalar_of(const fc_scalar& given, DType type) {
@@ -105,9 +118,16 @@ fc_status fc_get_stats(const fc_cache* cache, fc_stats* stats) {
 fc_status fc_preload(fc_cache* cache, const fc_fusion* const* fusions, size_t count) {
   return guarded([&] {
     Cache& opened = required(cache, "cache")->cache;
-    const auto chosen =
-        mapped(items(fusions, count, "fusions"), [](const fc_fusion* one) { return required(one, "fusions")->fusion; });
+    const std::vector<Fusion> chosen = fusions_of(fusions, count);
     fusions == nullptr ? opened.preload() : opened.preload(chosen);
+  });
+}
+
+fc_status fc_preload_in_background(fc_cache* cache, const fc_fusion* const* fusions, size_t count) {
+  return guarded([&] {
+    Cache& opened = required(cache, "cache")->cache;
+    const std::vector<Fusion> chosen = fusions_of(fusions, count);
+    fusions == nullptr ? opened.preload_in_background() : opened.preload_in_background(chosen);
   });
 }
 

@@ -26,6 +26,16 @@ std::size_t dimension_called(const std::string& name, const Fusion& fusion) {
   return position_of(names, name);
 }
 
+std::vector<Hash> ids_with_stand_ins(const std::vector<Fusion>& fusions) {
+  std::vector<Hash> ids;
+  for (const Fusion& fusion : fusions) {
+    const definition::Definition& own = Access::definition(fusion);
+    ids.push_back(own.id());
+    if (own.stand_in && own.stand_in->general) ids.push_back(own.stand_in->general->id());
+  }
+  return ids;
+}
+
 }  // namespace
 
 struct Cache::State : runtime::Engine {
@@ -69,15 +79,16 @@ Stats Cache::stats() const { return state().stats(); }
 std::size_t Cache::preload() { return state().preload(std::nullopt, api::stored_definition); }
 
 std::size_t Cache::preload(const std::vector<Fusion>& fusions) {
-  std::size_t count = 0;
-  for (const Fusion& fusion : fusions) {
-    const definition::Definition& own = Access::definition(fusion);
-    count += state().preload(own.id(), api::stored_definition);
-    if (own.stand_in && own.stand_in->general)
-      count += state().preload(own.stand_in->general->id(), api::stored_definition);
-  }
-  return count;
+  return state().preload(ids_with_stand_ins(fusions), api::stored_definition);
 }
+
+void Cache::preload_in_background() { state().preload_in_background(std::nullopt, api::stored_definition); }
+
+void Cache::preload_in_background(const std::vector<Fusion>& fusions) {
+  state().preload_in_background(ids_with_stand_ins(fusions), api::stored_definition);
+}
+
+bool Cache::wait_for_background(std::chrono::duration<double> timeout) { return state().wait_for_background(timeout); }
 
 Fusion Cache::find(std::string_view name_or_id) const {
   return Access::fusion(api::find_definition(state().catalog(), name_or_id));

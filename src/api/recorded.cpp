@@ -3,6 +3,7 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "frontend/definitions.hpp"
+#include "store/names.hpp"
 
 namespace fusion_cache::api {
 namespace {
@@ -58,6 +59,7 @@ definition::SharedDefinition find_definition(store::Catalog& catalog, std::strin
   for (auto cache = caches.rbegin(); cache != caches.rend() && (cache->is_shipped || is_id || lost.empty()); ++cache) {
     std::vector<definition::SharedDefinition> found;
     for (const DefinitionRecord& record : cache->records) {
+      if (store::is_listed(record)) continue;
       names.push_back(record.name);
       if (auto definition = is_id || record.name == name_or_id ? decoded(catalog, record) : nullptr)
         found.push_back(definition);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <map>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,11 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts);
 
 /// Differs between a process and one that it forks, and costs no system call.
 std::uint64_t fork_generation();
+
+/// The cores that this thread may run on.
+std::int64_t usable_cores();
+
+void sleep_unless_stopped(double seconds, const std::stop_token& stop);
 
 /// A new private folder, removed with its contents on destruction.
 class TemporaryFolder {

@@ -15,6 +15,10 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
 std::string lowercase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 
+/// Two lowercase digits for each byte.
+std::string hex_of(std::string_view bytes);
+std::optional<std::string> bytes_from_hex(std::string_view text);
+
 /// "1 trial", "2 trials".
 std::string counted(std::size_t count, std::string_view noun);
 

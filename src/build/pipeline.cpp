@@ -2,6 +2,9 @@
 
 #include <chrono>
 
+#include "base/collections.hpp"
+#include "program/pack.hpp"
+
 namespace fusion_cache::build {
 namespace {
 
@@ -19,6 +22,14 @@ double deadline_for(const store::Tuning& winner) { return 30 + 50 * winner.time_
 bool has_run_here(const store::Tuning& tuning, const Hash& source, const store::Provenance& here) {
   return tuning.source == source && (tuning.verified.architecture.empty() ? tuning.verified.driver == here.driver
                                                                           : tuning.verified.has_compiler_of(here));
+}
+
+std::optional<store::Trial> standing_failure(store::Catalog& catalog, const Problem& problem, const std::string& config,
+                                             double deadline_seconds) {
+  for (store::Trial& trial : catalog.find_all<store::Trial>(store::Trial{problem.key(), config}.address())) {
+    if (trial.still_fails(problem.provenance(), deadline_seconds)) return std::move(trial);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -100,20 +111,8 @@ Pipeline::Attempt Pipeline::attempt(Runner& runner, Suite& suite, const std::str
 
 Runner& Pipeline::runner_for(const Problem& problem) {
   if (options_.local == nullptr) return worker_;
-  try {
-    if (problem.is_generated()) return *options_.local;
-    worker_.start();
-    return worker_;
-  } catch (const Error&) {
-    return *options_.local;
-  }
-}
-
-std::optional<store::Trial> Pipeline::standing_failure(const Problem& problem, const std::string& config) {
-  for (store::Trial& trial : catalog_.find_all<store::Trial>(store::Trial{problem.key(), config}.address())) {
-    if (trial.still_fails(problem.provenance(), options_.deadline_seconds)) return std::move(trial);
-  }
-  return std::nullopt;
+  const bool wants_worker = !problem.is_generated() || options_.prefers_worker;
+  return wants_worker && worker_.try_start() ? worker_ : *options_.local;
 }
 
 void Pipeline::record_failure(const Problem& problem, const std::string& config, const Reply& reply) {
@@ -123,7 +122,7 @@ void Pipeline::record_failure(const Problem& problem, const std::string& config,
 }
 
 std::optional<Built> Pipeline::build_winner(const Problem& problem, const store::Tuning& tuning) {
-  if (standing_failure(problem, tuning.config)) return std::nullopt;
+  if (standing_failure(catalog_, problem, tuning.config, options_.deadline_seconds)) return std::nullopt;
   const store::Provenance& here = problem.provenance();
   const store::Judge& judge = tuning.verified.judge;
   const Hash source = hash_of(problem.program(tuning.config).source);
@@ -174,7 +173,7 @@ Built Pipeline::build_default(const Problem& problem) {
   Suite suite(problem, device_, Effort::Quick);
   Reply first;
   for (const std::string& config : configs) {
-    const std::optional<store::Trial> failure = standing_failure(problem, config);
+    const std::optional<store::Trial> failure = standing_failure(catalog_, problem, config, options_.deadline_seconds);
     Attempt result{failure ? Reply{failure->outcome, failure->detail} : Reply{}};
     if (!is_final(result.reply.outcome)) {
       // A hand-written kernel's binary may have been stored for another description of it, with another reference.
@@ -184,6 +183,8 @@ Built Pipeline::build_default(const Problem& problem) {
       Runner& runner = runner_for(problem);
       runner.set_deadline(kDefaultDeadlineSeconds);
       result = attempt(runner, suite, config);
+      // PoCL may abort where another process builds the same program, which is not the program's fault.
+      if (result.reply.outcome == Outcome::Crashed && options_.prefers_worker) result = attempt(runner, suite, config);
       if (is_final(result.reply.outcome) && !result.is_untested) record_failure(problem, config, result.reply);
     }
     if (result.reply.is_right()) {
@@ -210,14 +211,45 @@ Built Pipeline::build_default(const Problem& problem) {
 bool Pipeline::passes(const Problem& problem, const std::string& config) {
   Suite suite(problem, device_, Effort::Thorough);
   worker_.set_deadline(kDefaultDeadlineSeconds);
-  return suite.fits() && !standing_failure(problem, config) && attempt(worker_, suite, config).reply.is_right() &&
-         !suite.is_blind();
+  return suite.fits() && !standing_failure(catalog_, problem, config, options_.deadline_seconds) &&
+         attempt(worker_, suite, config).reply.is_right() && !suite.is_blind();
 }
 
 Built Pipeline::build(const Problem& problem) {
   const std::optional<store::Tuning> tuning = problem.stored_tuning(catalog_);
   std::optional<Built> winner = tuning ? build_winner(problem, *tuning) : std::nullopt;
   return winner ? std::move(*winner) : build_default(problem);
+}
+
+bool Pipeline::can_share(const Problem& problem, const opencl::Device& device, store::Catalog& catalog) {
+  return problem.is_generated() && !problem.has_slow_reference() && Suite(problem, device, Effort::Quick).fits() &&
+         !problem.stored_tuning(catalog) && !standing_failure(catalog, problem, problem.default_config(), 0);
+}
+
+std::vector<Built> Pipeline::build_packed(std::span<const Problem* const> problems) {
+  const auto programs = mapped(problems, [](const Problem* one) { return one->program(one->default_config()); });
+  Runner& runner = runner_for(*problems[0]);
+  runner.set_deadline(kDefaultDeadlineSeconds);
+  ++compiles_;
+  // All are launched before any binary is taken, since that freezes the program on PoCL.
+  bool works = true;
+  for (std::size_t i = 0; works && i < problems.size(); ++i) {
+    Command command{
+        .kind = i == 0 ? Kind::Build : Kind::Share, .program = programs[i], .symbols = problems[i]->shape().symbols()};
+    if (i == 0) command.pack = program::packed(programs);
+    works = runner.ask(command).is_right();
+  }
+  std::vector<Built> built;
+  for (std::uint32_t slot = 0; works && slot < problems.size(); ++slot) {
+    Reply reply = Suite(*problems[slot], device_, Effort::Quick).verify(runner, slot);
+    works = reply.is_right();
+    if (works)
+      built.push_back(store(*problems[slot], problems[slot]->default_config(), std::move(reply), std::nullopt));
+  }
+  // A failure is blamed on a kernel only when it stands alone.
+  if (!works) runner.reset();
+  for (const Problem* problem : problems.subspan(built.size())) built.push_back(build(*problem));
+  return built;
 }
 
 }  // namespace fusion_cache::build

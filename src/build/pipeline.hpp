@@ -24,6 +24,8 @@ class Pipeline {
   struct Options {
     /// Takes kernels that cannot be expected to crash. Without it, the worker takes all.
     Runner* local = nullptr;
+    /// `local` takes them only where the worker does not start.
+    bool prefers_worker = false;
     /// Whether the source has finished machine code that can be used.
     std::function<bool(const Hash&)> has_binary;
     /// Someone waits for a launch, so slow checks are left out, as is a second look at a tuning of format 1.
@@ -41,6 +43,11 @@ class Pipeline {
   /// The best configuration that passes its tests here: the stored winner, else the default, else one of the next few.
   /// Throws where none does.
   Built build(const Problem& problem);
+
+  /// The same for problems that `can_share`, as one program where that works.
+  std::vector<Built> build_packed(std::span<const Problem* const> problems);
+  /// Whether `build` would compile its default configuration, and give that the usual test.
+  static bool can_share(const Problem& problem, const opencl::Device& device, store::Catalog& catalog);
 
   /// Whether a configuration passes the full check. Nothing is stored.
   bool passes(const Problem& problem, const std::string& config);
@@ -64,7 +71,6 @@ class Pipeline {
   Reply compile_unless_stored(Runner& runner, const Problem& problem, const std::string& config);
   /// The worker, where the kernel might crash and there is one.
   Runner& runner_for(const Problem& problem);
-  std::optional<store::Trial> standing_failure(const Problem& problem, const std::string& config);
   void record_failure(const Problem& problem, const std::string& config, const Reply& reply);
 
   const opencl::Device& device_;

@@ -1,11 +1,18 @@
 #include "build/runner.hpp"
 
-#include "definition/includes.hpp"
-
 namespace fusion_cache::build {
 
 using Kind = Command::Kind;
 using store::Outcome;
+
+bool Runner::try_start() {
+  try {
+    start();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 Reply LocalRunner::ask(const Command& command) {
   try {
@@ -22,10 +29,6 @@ void LocalRunner::reset() {
   slots_.clear();
   rig_.reset();
   loaded = {};
-}
-
-opencl::ProgramHandle compile(const opencl::Context& context, const program::Source& source) {
-  return opencl::build_from_source(context, definition::with_unread_includes_refused(source).value_or(source));
 }
 
 Reply LocalRunner::load(const verify::TestCase& test) {
@@ -49,9 +52,12 @@ Reply LocalRunner::obey(const Command& command) {
   if (command.kind == Kind::Build) {
     const program::Program& program = command.program.value();
     while (slots_.size() > command.slot) slots_.pop_back();
-    slots_.emplace_back(
-        queue_, command.binary ? opencl::build_from_binary(queue_, *command.binary) : compile(queue_, program.source),
-        program, command.symbols);
+    slots_.emplace_back(queue_, Compiled(queue_, command.pack.value_or(program.source), command.binary), program,
+                        command.symbols);
+    return {};
+  }
+  if (command.kind == Kind::Share) {
+    slots_.push_back(Candidate(queue_, slots_.at(0).compiled(), command.program.value(), command.symbols));
     return {};
   }
   Candidate& candidate = slots_.at(command.slot);

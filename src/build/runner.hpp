@@ -9,16 +9,19 @@ namespace fusion_cache::build {
 struct Command {
   enum class Kind : std::uint8_t {
     Load,        ///< `test`
-    Build,       ///< `program` into `slot`, from `binary` if there is one, dropping any later slots
+    Build,       ///< `program` into `slot`, from `binary` or `pack` if there is one, dropping any later slots
+    Share,       ///< `program` into the next slot, from the pack in the first
     Check,       ///< `slot`, on samples of large outputs
     CheckWhole,  ///< `slot`, on all of them, and against `peer` if there is one
     Finish,      ///< `slot` into binaries; with `verify`, they are checked and take its place
     // Only the tuner's worker takes these.
     Open,       ///< the device called `text`
     Bandwidth,  ///< times a copy
-    Time,       ///< `slot`, and stops after one sample above `cutoff_ns`
-    Race,       ///< all slots, interleaved
-    Duel,       ///< the first slot and `slot`, interleaved
+    Sample,     ///< times one run of `slot`
+    // The tuner's side makes these of samples.
+    Time,  ///< `slot`, and stops after one sample above `cutoff_ns`
+    Race,  ///< all slots, interleaved
+    Duel,  ///< the first slot and `slot`, interleaved
   };
 
   Kind kind{};
@@ -28,12 +31,13 @@ struct Command {
   std::optional<verify::TestCase> test = {};
   std::optional<program::Program> program = {};
   std::optional<opencl::Binary> binary = {};
+  std::optional<program::Source> pack = {};
   std::vector<std::int64_t> symbols = {};
   double cutoff_ns = 0;
   bool verify = false;
 
   static void fields(auto& self, auto& archive) {
-    archive(self.kind, self.slot, self.peer, self.text, self.test, self.program, self.binary, self.symbols,
+    archive(self.kind, self.slot, self.peer, self.text, self.test, self.program, self.binary, self.pack, self.symbols,
             self.cutoff_ns, self.verify);
   }
 };
@@ -52,9 +56,6 @@ struct Reply {
   }
 };
 
-/// Builds self-contained source, and lets the driver read no file for it.
-opencl::ProgramHandle compile(const opencl::Context& context, const program::Source& source);
-
 /// A place where kernels are compiled and run: this process, or a worker.
 class Runner {
  public:
@@ -65,6 +66,7 @@ class Runner {
 
   /// Throws where the runner cannot be had.
   virtual void start() {}
+  bool try_start();
   /// A kernel's failure is in the reply.
   virtual Reply ask(const Command& command) = 0;
   /// How long a kernel may run from now on, where it can be stopped.

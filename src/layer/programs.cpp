@@ -90,7 +90,7 @@ cl_int Programs::build(cl_program program, const std::string& options, const std
       Program::Build{runtime::PlainSource({*text, options}, context, catalog()), options});
   if (!build->source.obstacle().empty()) return pass(build->source.obstacle());
 
-  if (std::optional<runtime::LoadedBinary> loaded = build->source.load()) {
+  if (std::optional<runtime::LoadedBinary> loaded = build->source.load(remote_)) {
     note(kHit, loaded->record.binary.needs.format_name());
     build->stand_in = loaded->program;
     build->binary = loaded->record.binary.needs.format == opencl::Format::Cubin

@@ -76,6 +76,7 @@ class Programs {
 
   std::once_flag catalog_once_;
   std::optional<store::Catalog> catalog_;
+  remote::Remote remote_{remote::Settings::of({}, {}), store::print_warning};
   std::mutex storing_;  // so that a binary is never replaced by an earlier one
 };
 

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "ir/shape.hpp"
 #include "opencl/clblast.hpp"
+#include "program/pack.hpp"
 
 namespace fusion_cache::opencl {
 namespace {
@@ -41,9 +42,14 @@ void CommandChain::add_marker() {
   });
 }
 
-Executable::Executable(ProgramHandle program, program::Schedule schedule)
+Executable::Executable(ProgramHandle program, program::Schedule schedule, const std::optional<Hash>& source)
     : program_(std::move(program)), schedule_(std::move(schedule)) {
-  for (const program::Launch& launch : schedule_.launches) {
+  // Asking for a kernel that is not there crashes PoCL where its log is on.
+  const std::string names =
+      source ? info<std::string>(clGetProgramInfo, program_.get(), cl_program_info{CL_PROGRAM_KERNEL_NAMES}) : "";
+  for (program::Launch& launch : schedule_.launches) {
+    if (source && names.find(source->hex()) != std::string::npos)
+      launch.entry = program::packed_name(launch.entry, *source);
     auto handle = KernelHandle::make(fmt::format("finding the kernel '{}'", launch.entry), clCreateKernel,
                                      program_.get(), launch.entry.c_str());
     if (const auto count = info<cl_uint>(clGetKernelInfo, handle.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});

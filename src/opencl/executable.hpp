@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "base/hash.hpp"
 #include "fusion_cache/error.hpp"
 #include "ir/number.hpp"
 #include "opencl/queue.hpp"
@@ -69,7 +70,10 @@ class CommandChain {
 /// A built program, ready for the launches of a schedule. One thread at a time may use it.
 class Executable {
  public:
-  Executable(ProgramHandle program, program::Schedule schedule);
+  /// With the hash of the schedule's `source`, the program may also be a pack that holds it.
+  Executable(ProgramHandle program, program::Schedule schedule, const std::optional<Hash>& source = {});
+  /// The same kernels, for another thread.
+  [[nodiscard]] Executable twin() const { return {program_, schedule_}; }
 
   [[nodiscard]] cl_program program() const { return program_.get(); }
   [[nodiscard]] const program::Schedule& schedule() const { return schedule_; }

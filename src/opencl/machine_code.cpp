@@ -16,6 +16,15 @@ void build(const Context& context, cl_program program, const std::string& option
   check(status, "building a program");
 }
 
+ProgramHandle build_as_written(const Context& context, const program::Source& source, std::string_view last_option) {
+  const char* text = source.text.c_str();
+  const std::size_t length = source.text.size();
+  auto program =
+      ProgramHandle::make("creating a program", clCreateProgramWithSource, context.context(), 1U, &text, &length);
+  build(context, program.get(), source.options + std::string(last_option));
+  return program;
+}
+
 }  // namespace
 
 std::vector<Compatibility> Compatibility::of(const Device& device) {
@@ -29,15 +38,14 @@ std::string_view Compatibility::format_name() const {
 }
 
 ProgramHandle build_from_source(const Context& context, const program::Source& source, std::string_view last_option) {
-  const char* text = source.text.c_str();
-  const std::size_t length = source.text.size();
-  auto program =
-      ProgramHandle::make("creating a program", clCreateProgramWithSource, context.context(), 1U, &text, &length);
-  build(context, program.get(), source.options + std::string(last_option));
-  if (!source.options.ends_with(program::kSm90aOption)) return program;
-  Binary ptx = driver_binary(context, program.get());
-  ptx.bytes = retargeted_to_sm90a(ptx.bytes);
-  return build_from_binary(context, ptx);
+  if (!source.options.ends_with(program::kSm90aOption)) return build_as_written(context, source, last_option);
+  return build_from_binary(context, compile_to_ptx(context, source));
+}
+
+Binary compile_to_ptx(const Context& context, const program::Source& source) {
+  Binary ptx = driver_binary(context, build_as_written(context, source, kOwnBuildOption).get());
+  if (source.options.ends_with(program::kSm90aOption)) ptx.bytes = retargeted_to_sm90a(ptx.bytes);
+  return ptx;
 }
 
 std::string build_log(const Context& context, cl_program program) {

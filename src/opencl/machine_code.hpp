@@ -41,6 +41,8 @@ inline constexpr std::string_view kOwnBuildOption = " -DFUSION_CACHE_BUILD";
 /// A failure's message has the compiler's log.
 ProgramHandle build_from_source(const Context& context, const program::Source& source,
                                 std::string_view last_option = kOwnBuildOption);
+/// On NVIDIA. Unlike a build, it does not also assemble the PTX for `sm_90a`.
+Binary compile_to_ptx(const Context& context, const program::Source& source);
 std::string build_log(const Context& context, cl_program program);
 /// The bytes must be whole: drivers crash on damaged ones.
 ProgramHandle build_from_binary(const Context& context, const Binary& binary, const std::string& options = "");

@@ -16,9 +16,13 @@ store::DefinitionRecord record_of(const definition::Definition& definition) {
   return {definition.id(), definition.signature().name, definition.encoded()};
 }
 
-void record_request(store::Store& store, const Case& wanted) {
-  const store::Request request{wanted.definition->id(), wanted.variant, wanted.sizes};
-  if (!store.find<store::Request>(request.address())) store.put(request);
+/// The first sizes stay.
+void record_request(store::Store& store, const Case& wanted, bool was_missed) {
+  const store::Request request{wanted.definition->id(), wanted.variant, wanted.sizes, was_missed};
+  const std::optional<store::Request> stored = store.find<store::Request>(request.address());
+  if (!stored) store.put(request);
+  if (stored && stored->was_missed && !was_missed)
+    store.put(store::Request{stored->fusion, stored->variant, stored->sizes, false});
 }
 
 }  // namespace
@@ -72,12 +76,23 @@ std::string Case::label() const {
 
 void Case::record_launch(store::Store& store) const {
   store::record_launch(store, record_of(*definition));
-  record_request(store, *this);
+  record_request(store, *this, true);
+}
+
+void Case::record_listed(store::Store& store) const {
+  store::record_listed(store, record_of(*definition));
+  record_request(store, *this, false);
 }
 
 void Case::record_warm(store::Store& store) const {
   store::record_warm(store, record_of(*definition));
-  record_request(store, *this);
+  record_request(store, *this, false);
+}
+
+std::set<Hash> ids_of(const std::vector<Case>& cases) {
+  std::set<Hash> ids;
+  for (const Case& wanted : cases) ids.insert(wanted.definition->id());
+  return ids;
 }
 
 std::vector<Case> cases_covering(const definition::SharedDefinition& definition, const definition::WarmLine& line) {

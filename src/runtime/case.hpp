@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "definition/definition.hpp"
 #include "store/store.hpp"
 
@@ -25,8 +27,11 @@ struct Case {
   [[nodiscard]] std::string label() const;
   // Each stores the definition and the request.
   void record_launch(store::Store& store) const;
+  void record_listed(store::Store& store) const;
   void record_warm(store::Store& store) const;
 };
+
+std::set<Hash> ids_of(const std::vector<Case>& cases);
 
 /// What a warm of the line has to build.
 std::vector<Case> cases_covering(const definition::SharedDefinition& definition, const definition::WarmLine& line);

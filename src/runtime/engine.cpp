@@ -5,7 +5,6 @@
 #include "base/collections.hpp"
 #include "base/text.hpp"
 #include "runtime/miss.hpp"
-#include "runtime/warm.hpp"
 #include "store/names.hpp"
 
 namespace fusion_cache::runtime {
@@ -24,15 +23,6 @@ bool writes_over_inputs(const ir::Signature& signature, const opencl::Bindings& 
   });
 }
 
-/// What a miss compiled must not hide what a later warm has tuned. The plans are in the order of their addresses.
-bool is_covered_by_tuned_region(const store::Plan& plan, const std::vector<store::Plan>& all) {
-  // Exact sizes may be those that empty a tensor, which no region serves.
-  return plan.time_ns == 0 && !std::ranges::all_of(plan.variant.dimensions, &plan::Range::is_exact) &&
-         std::ranges::any_of(
-             std::ranges::equal_range(all, plan.fusion, {}, &store::Plan::fusion),
-             [&](const store::Plan& other) { return other.time_ns > 0 && other.variant.holds(plan.variant); });
-}
-
 std::vector<store::Shipped> shipped_caches(const CacheOptions& options) {
   auto caches =
       mapped(options.shipped, [](const std::filesystem::path& path) { return store::Shipped(path.string()); });
@@ -47,13 +37,17 @@ Engine::Engine(opencl::Queue queue, CacheOptions options)
       options_(std::move(options)),
       catalog_(options_.path ? options_.path->string() : store::default_cache_path(), shipped_caches(options_),
                options_.log ? options_.log : store::print_warning, options_.max_bytes),
-      loader_(queue_, catalog_, options_) {}
+      loader_(queue_, catalog_, options_, activity_),
+      preloading_([this](std::string_view cause) { catalog_.warn(fmt::format("preloading has stopped: {}", cause)); }),
+      tuning_([this](std::string_view cause) { catalog_.warn(fmt::format("a fusion stays untuned: {}", cause)); }) {}
 
 Engine::~Engine() {
+  preloading_.stop();
+  tuning_.stop();
   try {
     take_back_names();
     if (unrecorded_.empty()) return;
-    catalog_.write([&](store::Store& store) {
+    catalog_.note([&](store::Store& store) {
       for (const Case& wanted : unrecorded_) wanted.record_launch(store);
     });
   } catch (const std::exception& error) {
@@ -62,13 +56,12 @@ Engine::~Engine() {
 }
 
 void Engine::take_back_names() {
-  catalog_.read([&](store::Store& store, bool is_shipped) {
-    if (is_shipped) return;
-    for (const auto& [id, wanted] : launched_) {
-      const std::optional<Hash> holder = unwarmed_holder(store, id, wanted.definition->signature().name);
-      if (holder && !launched_.contains(*holder)) unrecorded_.push_back(wanted);
-    }
-  });
+  for (const auto& entry : launched_) {
+    const std::optional<Hash> holder = catalog_.ask_writable([&](store::Store& store) {
+      return unwarmed_holder(store, entry.first, entry.second.definition->signature().name);
+    });
+    if (holder && !launched_.contains(*holder)) unrecorded_.push_back(entry.second);
+  }
 }
 
 Stats Engine::stats() const {
@@ -78,47 +71,9 @@ Stats Engine::stats() const {
   return stats;
 }
 
-std::size_t Engine::preload(const std::optional<Hash>& fusion, FindDefinition find_definition) {
-  const std::lock_guard loading(loading_);
-  catalog_.refresh();
-  const Hash generator = plan_key({}, {}, queue_.device()).generator;
-  std::size_t count = 0;
-  std::vector<store::Plan> all = catalog_.list<store::Plan>(fusion);
-  std::erase_if(all, [&](const store::Plan& plan) {
-    return plan.device != queue_.device().model || plan.generator != generator;
-  });
-  for (const store::Plan& listed : all) {
-    if (is_covered_by_tuned_region(listed, all)) continue;
-    const bool may_be_outranked = listed.time_ns == 0 && !(options_.shipped.empty() && options_.embedded.empty());
-    const std::vector<store::Plan> plans =
-        may_be_outranked ? ranked_plans(catalog_, listed.address()) : std::vector{listed};
-    const auto usable = std::ranges::find_if(
-        plans, [&](const store::Plan& plan) { return !has_failed(catalog_, queue_.device(), plan, {}); });
-    if (usable == plans.end()) continue;
-    std::shared_ptr<LoadedPlan> ready = loader_.load(*usable);
-    if (!ready && options_.on_miss != OnMiss::Fail) {
-      const auto request = catalog_.find<store::Request>(store::Request{listed.fusion, listed.variant, {}}.address());
-      if (const auto definition = request ? find_definition(catalog_, listed.fusion) : nullptr)
-        ready = loader_.prepare({definition, request->sizes, listed.variant});
-    }
-    if (!ready) continue;
-    const std::lock_guard lock(mutex_);
-    loaded_[listed.fusion].variants[listed.variant] = ready;
-    loaded_[listed.fusion].has_all_stored = true;
-    ++count;
-  }
-  return count;
-}
-
 void Engine::warm(const std::vector<Case>& cases, double budget_seconds) {
-  const std::lock_guard loading(loading_);
-  store::Catalog catalog = catalog_.strict();
-  catalog.refresh();
-  record_warm(catalog, cases);
-  const Warmed warmed = runtime::warm(queue_.device(), catalog, cases, {budget_seconds});
-  loader_.count(warmed.totals);
-  warmed.require_success();
-  claim_names(catalog, cases);
+  const tune::Activity::Scope active(activity_);
+  loader_.warm(cases, budget_seconds);
   const std::lock_guard lock(mutex_);
   for (const Case& wanted : cases) loaded_.erase(wanted.definition->id());
 }
@@ -128,17 +83,25 @@ bool Engine::prefers_names(const definition::SharedDefinition& model) {
     const std::lock_guard lock(mutex_);
     if (const std::optional<bool> known = loaded_[model->id()].prefers_names) return *known;
   }
-  const std::lock_guard loading(loading_);
   const auto is_stored = [&](const definition::Sized& form) {
     return !stored_plans(catalog_, queue_.device(), Case::of(form.definition, form.sizes), false).empty();
   };
-  const bool prefers = !is_stored({model, {}}) && is_stored(model->with_names.value());
+  const definition::Sized& named = model->with_names.value();
+  // Nothing where neither is stored.
+  const auto choose = [&]() -> std::optional<bool> {
+    if (is_stored({model, {}})) return false;
+    return is_stored(named) ? std::optional(true) : std::nullopt;
+  };
+  std::optional<bool> prefers = choose();
+  for (const Hash& id : {model->id(), named.definition->id()}) {
+    if (!prefers && loader_.fetch(id)) prefers = choose();
+  }
   const std::lock_guard lock(mutex_);
-  return loaded_[model->id()].prefers_names.emplace(prefers);
+  return loaded_[model->id()].prefers_names.emplace(prefers.value_or(false));
 }
 
 opencl::ProgramHandle Engine::build(const program::Source& source) {
-  const std::lock_guard loading(loading_);
+  const tune::Activity::Scope active(activity_);
   return loader_.build(source);
 }
 
@@ -158,15 +121,17 @@ std::shared_ptr<LoadedPlan> Engine::find_preloaded(const Case& wanted) {
 }
 
 std::shared_ptr<LoadedPlan> Engine::prepare(const Case& wanted) {
-  const std::lock_guard loading(loading_);
+  const tune::Activity::Scope active(activity_);
+  const KeyedMutex<Key>::Lock preparing(preparing_, {wanted.definition->id(), wanted.variant});
   std::shared_ptr<LoadedPlan> ready = find_preloaded(wanted);
-  if (!ready || ready->needs_judging_by(*wanted.definition)) ready = loader_.prepare(wanted);
+  if (!ready || ready->needs_rebuilding_for(*wanted.definition)) ready = loader_.prepare(wanted);
+  const std::lock_guard lock(mutex_);
   // A slower variant is standing in, so the next `warm` should hear of this one.
   const plan::Variant& used = ready->variant;
   if (Preference(wanted).rank(used, true).value().looseness > 0 ||
       (!used.is_region() && used.dimensions != wanted.variant.dimensions))
     unrecorded_.push_back(wanted);
-  const std::lock_guard lock(mutex_);
+  tune_later(wanted, *ready);
   return loaded_[wanted.definition->id()].variants[wanted.variant] = ready;
 }
 
@@ -206,12 +171,13 @@ void Engine::bind_views(const LoadedPlan& ready) {
 
 void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const LaunchOptions& options, const Views* views,
                      std::span<const std::size_t> copied, DeviceWeights* weights) {
+  const tune::Activity::Scope active(activity_);
   // Out of order, an earlier launch may still be running. OpenCL keeps its buffers alive for it.
   if (!queue_.is_in_order()) pool_.clear();
   has_begun_ = false;
   const std::size_t tensors = bindings.buffers.size();
   bindings.serials.assign(tensors, 0);
-  if (weights != nullptr) weights->bind(ready.preparation, ready.steps, ready.temporaries, bindings);
+  if (weights != nullptr) weights->bind(ready.preparation, bindings);
   ready.choose(bindings.symbols, weights != nullptr, views, chosen_);
   std::size_t slot = 0;
   for (const ir::Size& bytes : std::span(ready.temporaries).subspan(bindings.buffers.size() - tensors)) {
@@ -251,26 +217,40 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
 
 bool Engine::recover(std::unique_lock<std::mutex>& lock, Case wanted, LoadedPlan& ready,
                      const opencl::Bindings& bindings) {
-  if (std::exchange(ready.was_reexamined, true)) return false;
   // Steps that have run may have overwritten what they would need to run again.
   const bool can_repeat = !has_begun_ || !writes_over_inputs(wanted.definition->signature(), bindings);
   if (has_begun_ && !queue_.is_in_order())
     opencl::check(clEnqueueBarrierWithWaitList(queue_.get(), 0, nullptr, nullptr), "enqueueing a barrier");
   wanted.variant = ready.variant;
   lock.unlock();
-  const std::lock_guard loading(loading_);
+  const KeyedMutex<Key>::Lock preparing(preparing_, {wanted.definition->id(), wanted.variant});
+  {
+    // Another thread may have met the same refusal first.
+    const std::lock_guard looking(mutex_);
+    if (ready.successor) return can_repeat;
+    if (std::exchange(ready.was_reexamined, true)) return false;
+  }
   const std::shared_ptr<LoadedPlan> replacement = loader_.reexamine(wanted);
   const std::lock_guard swapping(mutex_);
   // Its holders rely on which outputs may be written in place.
   if (replacement->in_place != ready.in_place) return false;
-  ready = std::move(*replacement);
-  ready.was_reexamined = true;
+  replacement->was_reexamined = true;
+  ready.latest().successor = replacement;
   return can_repeat;
 }
 
-void Engine::launch(const Case& wanted, LoadedPlan& ready, opencl::Bindings& bindings) {
+void Engine::prepare_weights(std::unique_lock<std::mutex>& lock, const LoadedPlan& ready, DeviceWeights& weights) {
+  const tune::Activity::Scope active(activity_);
+  opencl::Bindings bindings = bindings_;
+  bindings.serials.clear();
+  lock.unlock();
+  weights.prepare(ready.preparation, ready.steps, ready.temporaries, bindings);
+}
+
+void Engine::launch(const Case& wanted, LoadedPlan& prepared, opencl::Bindings& bindings) {
   const std::size_t tensors = bindings.buffers.size();
   std::unique_lock lock(mutex_);
+  LoadedPlan& ready = prepared.latest();
   try {
     enqueue(ready, bindings, {});
   } catch (const opencl::LaunchError&) {
@@ -297,37 +277,48 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   const auto& variants = loaded_[definition->id()].variants;
   const auto found = variants.find(variant_);
   std::shared_ptr<LoadedPlan> prepared;
-  // Only a hand-written kernel's judge can change, and only a callback can come after its first launch.
-  if (found == variants.end() ||
-      (definition->own_kernel() != nullptr && (definition->reference || !found->second->was_launched) &&
-       found->second->needs_judging_by(*definition))) {
+  // After a plan's first launch, only a callback can come to judge it anew.
+  if (found == variants.end() || ((definition->reference || !found->second->latest().was_launched) &&
+                                  found->second->needs_rebuilding_for(*definition))) {
     const Case wanted{definition, views_.sizes(), variant_};
     lock.unlock();
     prepared = prepare(wanted);
     lock.lock();
     bind();
+    variant_ = wanted.variant;
   }
-  LoadedPlan& ready = prepared ? *prepared : *found->second;
+  const std::shared_ptr<LoadedPlan>& held = prepared ? prepared : found->second;
+  LoadedPlan& ready = held->latest();
   // Asking the driver costs too much for every hit, and such a mistake shows at once.
   if (!ready.was_launched) {
     views_.check_access(queue_.context());
     launched_.emplace(definition->id(), Case{definition, views_.sizes(), variant_});
+    tune_later({definition, views_.sizes(), variant_}, ready);
   }
   ready.was_launched = true;
   const std::vector<std::size_t> copied = views_.check_overlaps(ready.in_place, ready.in_place_by_copy, ready.appended);
   bind_views(ready);
   if (options.started != nullptr) *options.started = nullptr;
   try {
-    enqueue(ready, bindings_, options, &views_, copied, weights);
+    if (weights == nullptr || weights->is_prepared(ready.preparation))
+      return enqueue(ready, bindings_, options, &views_, copied, weights);
+    prepared = held;
+    prepare_weights(lock, ready, *weights);
   } catch (const opencl::LaunchError&) {
+    if (lock) {
+      prepared = held;
+    } else {
+      lock.lock();
+      bind();
+      has_begun_ = false;
+    }
     // Whether it can run again depends on the caller's buffers, and not on the copies.
     bind_views(ready);
     if (options.started != nullptr && *options.started != nullptr)
       clReleaseEvent(std::exchange(*options.started, nullptr));
-    if (!prepared) prepared = found->second;
     if (!recover(lock, {definition, views_.sizes(), ready.variant}, ready, bindings_)) throw;
-    launch(definition, inputs, outputs, options, weights);
   }
+  launch(definition, inputs, outputs, options, weights);
 }
 
 }  // namespace fusion_cache::runtime

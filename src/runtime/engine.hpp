@@ -2,12 +2,14 @@
 
 #include <set>
 
+#include "runtime/background.hpp"
 #include "runtime/loader.hpp"
 #include "runtime/views.hpp"
 
 namespace fusion_cache::runtime {
 
-/// What stands behind a `Cache`. A hit takes one lock, and neither allocates nor touches the database.
+/// What stands behind a `Cache`. A hit takes one lock, which no slow work holds, and neither allocates nor touches the
+/// database.
 class Engine {
  public:
   Engine(opencl::Queue queue, CacheOptions options);
@@ -23,18 +25,23 @@ class Engine {
               std::span<const TensorView> outputs, const LaunchOptions& options, DeviceWeights* weights = nullptr);
   /// The two halves of a launch, for a caller that vouches for its own tensors. Temporaries are added to `bindings`.
   std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
-  void launch(const Case& wanted, LoadedPlan& ready, opencl::Bindings& bindings);
+  void launch(const Case& wanted, LoadedPlan& prepared, opencl::Bindings& bindings);
   /// For a model with its sizes compiled in: whether only its form with names is stored at those sizes.
   bool prefers_names(const definition::SharedDefinition& model);
   /// Gives a stored definition by its ID, or null.
   using FindDefinition = definition::SharedDefinition (*)(store::Catalog&, const Hash&);
-  /// One fusion, or all. A plan that has lost its machine code is built again from its definition.
-  std::size_t preload(const std::optional<Hash>& fusion, FindDefinition find_definition);
+  /// These fusions, or all. A plan that has lost its machine code is built again from its definition.
+  std::size_t preload(const std::optional<std::vector<Hash>>& fusions, FindDefinition find_definition,
+                      const std::stop_token& stop = {});
+  void preload_in_background(std::optional<std::vector<Hash>> fusions, FindDefinition find_definition);
+  bool wait_for_background(std::chrono::duration<double> timeout);
   void warm(const std::vector<Case>& cases, double budget_seconds);
   opencl::ProgramHandle build(const program::Source& source);
   [[nodiscard]] Stats stats() const;
 
  private:
+  using Key = std::pair<Hash, plan::Variant>;
+
   struct Loaded {
     std::map<plan::Variant, std::shared_ptr<LoadedPlan>> variants;
     bool has_all_stored = false;
@@ -49,6 +56,15 @@ class Engine {
   };
 
   std::shared_ptr<LoadedPlan> find_preloaded(const Case& wanted);
+  /// The plans of one fusion or of all, in the order of their addresses, that this device can use.
+  std::vector<store::Plan> plans_to_preload(const std::optional<Hash>& fusion);
+  /// Null where it cannot be had.
+  std::shared_ptr<LoadedPlan> preload_plan(const store::Plan& listed, FindDefinition find_definition);
+  /// Where the policy says so, has an untuned plan that serves the case replaced. It needs the lock.
+  void tune_later(Case wanted, const LoadedPlan& ready);
+  void swap_in(const Case& wanted, const std::shared_ptr<LoadedPlan>& tuned);
+  /// It releases the lock.
+  void prepare_weights(std::unique_lock<std::mutex>& lock, const LoadedPlan& ready, DeviceWeights& weights);
   /// After the driver refused a launch, makes the plan one that it takes. Gives whether the launch can be made again.
   /// It releases the lock.
   bool recover(std::unique_lock<std::mutex>& lock, Case wanted, LoadedPlan& ready, const opencl::Bindings& bindings);
@@ -66,11 +82,15 @@ class Engine {
   CacheOptions options_;
   store::Catalog catalog_;
 
-  std::mutex loading_;  // guards the next two; taken before `mutex_`, so that a miss does not hold up hits
+  tune::Activity activity_;
   Loader loader_;
-  std::vector<Case> unrecorded_;
+  KeyedMutex<Key> preparing_;  // taken before `mutex_`
+  Background preloading_;
+  Background tuning_;
 
   mutable std::mutex mutex_;  // guards the rest
+  std::vector<Case> unrecorded_;
+  std::set<Key> left_to_tuning_;
   std::map<Hash, Loaded> loaded_;
   Views views_;
   plan::Variant variant_;

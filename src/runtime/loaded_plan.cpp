@@ -36,7 +36,9 @@ void LoadedPlan::choose(std::span<const std::int64_t> symbols, bool prepared, co
   }
 }
 
-bool LoadedPlan::needs_judging_by(const definition::Definition& definition) const {
+bool LoadedPlan::needs_rebuilding_for(const definition::Definition& definition) const {
+  const std::size_t first_weight = definition.signature().inputs.size() - definition.weight_count;
+  if (definition.weight_count > 0 && preparation.least_tensor < first_weight) return true;
   return judge_.kind != store::Judge::Kind::Unknown && !judge_.satisfies(build::judge_of(definition));
 }
 

@@ -17,8 +17,11 @@ class LoadedPlan {
   /// where those are `prepared`, and those that would copy what the `views`, if any, have in place.
   void choose(std::span<const std::int64_t> symbols, bool prepared, const Views* views,
               std::vector<opencl::Executable*>& kernels);
-  /// Whether a better judge is at hand than the one that accepted it. A plan of format 1 is trusted as it was.
-  [[nodiscard]] bool needs_judging_by(const definition::Definition& definition) const;
+  /// Whether a better judge is at hand than the one that accepted it, or it takes more of a model's inputs for weights
+  /// than are. Neither is part of the ID. A plan of format 1 is trusted as it was.
+  [[nodiscard]] bool needs_rebuilding_for(const definition::Definition& definition) const;
+  /// Itself, or the last of its successors.
+  LoadedPlan& latest() { return successor ? successor->latest() : *this; }
 
   plan::Variant variant;
   double time_ns;
@@ -28,8 +31,11 @@ class LoadedPlan {
   std::vector<std::vector<std::uint32_t>> in_place_by_copy;
   std::vector<std::uint32_t> appended;
   Preparation preparation;
+  // The engine's lock guards these, and the launches of the kernels. The rest never changes once it is loaded.
   bool was_launched = false;
   bool was_reexamined = false;
+  /// Takes its launches. It has the same `in_place`, on which holders rely.
+  std::shared_ptr<LoadedPlan> successor;
 
  private:
   struct Substitute {

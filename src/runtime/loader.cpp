@@ -1,51 +1,25 @@
 #include "runtime/loader.hpp"
 
 #include "opencl/clblast.hpp"
-#include "runtime/warm.hpp"
-#include "tune/worker_pool.hpp"
+#include "runtime/background.hpp"
+#include "runtime/fetch.hpp"
 
 namespace fusion_cache::runtime {
 
-using opencl::ProgramHandle;
+Loader::Loader(const opencl::Queue& queue, store::Catalog& catalog, const CacheOptions& options,
+               const tune::Activity& activity)
+    : queue_(queue),
+      catalog_(catalog),
+      options_(options),
+      remote_(remote::Settings::of(options.remote, options.trust),
+              [&catalog](std::string_view text) { catalog.warn(text); }),
+      programs_(queue, catalog, remote_, counters_, options.on_miss != OnMiss::Fail),
+      builder_(queue, catalog, programs_, counters_, activity, options.on_miss != OnMiss::Fail) {}
 
-Loader::~Loader() {
-  for (const PlainSource& source : unstored_) source.store(programs_.at(source.key()).get());
-}
-
-void Loader::update(const std::function<void(Stats&)>& change) {
-  const std::lock_guard lock(stats_mutex_);
-  change(stats_);
-}
-
-Stats Loader::stats() const {
-  const std::lock_guard lock(stats_mutex_);
-  return stats_;
-}
-
-void Loader::count(const tune::Totals& totals) {
-  update([&](Stats& stats) {
-    stats.compiles += totals.compiles;
-    stats.trials += totals.trials;
-  });
-}
-
-ProgramHandle Loader::keep(const std::optional<LoadedBinary>& loaded) {
-  if (!loaded) return {};
-  update([&](Stats& stats) {
-    ++stats.loads;
-    if (loaded->record.binary.needs.format == opencl::Format::Ptx) ++stats.misses["no cubin"];
-  });
-  return programs_[loaded->record.source] = loaded->program;
-}
-
-ProgramHandle Loader::load_program(const Hash& source, bool any_form) {
-  const auto known = programs_.find(source);
-  return known != programs_.end() ? known->second : keep(load_binary(queue_, catalog_, source, any_form));
-}
-
-ProgramHandle Loader::compile(const program::Source& source) {
-  update([](Stats& stats) { ++stats.compiles; });
-  return opencl::build_from_source(queue_, source);
+bool Loader::fetch(const Hash& fusion) {
+  runtime::fetch(remote_, catalog_, queue_.device(), std::set{fusion});
+  // Another thread may just have taken its bundle.
+  return remote_.is_set();
 }
 
 std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::PlanStep>& rival) {
@@ -61,12 +35,11 @@ std::optional<opencl::Executable> Loader::load_rival(const std::optional<store::
 
 std::optional<opencl::Executable> Loader::load_step(const store::PlanStep& step) {
   try {
-    ProgramHandle program = load_program(step.source, options_.on_miss == OnMiss::Fail);
-    if (program.get() != nullptr) return opencl::Executable(std::move(program), step.schedule);
+    opencl::ProgramHandle program = programs_.load(step.source);
+    if (program.get() != nullptr) return opencl::Executable(std::move(program), step.schedule, step.source);
   } catch (const Error& error) {
     catalog_.warn(fmt::format("a stored binary cannot be used: {}", error.what()));
-    programs_.erase(step.source);
-    catalog_.write([&](store::Store& store) { store.erase<store::BinaryRecord>(step.source); });
+    programs_.discard(step.source);
   }
   return std::nullopt;
 }
@@ -88,7 +61,8 @@ std::shared_ptr<LoadedPlan> Loader::load(const store::Plan& plan) {
     if (!kernel) return nullptr;
     loaded->add(choice, std::move(*kernel));
   }
-  if (plan.variant.is_region()) regions_[plan.address()] = {loaded};
+  const std::lock_guard lock(regions_mutex_);
+  if (plan.variant.is_region()) regions_[plan.fusion][plan.address()] = {loaded};
   return loaded;
 }
 
@@ -105,32 +79,8 @@ std::shared_ptr<LoadedPlan> Loader::build_plan(const Case& wanted, bool is_suspi
 }
 
 std::shared_ptr<LoadedPlan> Loader::build_draft(const Case& wanted, const Draft& draft, bool is_suspicious) {
-  const bool may_compile = options_.on_miss != OnMiss::Fail;
-  build::LocalRunner local(queue_.beside());
-  tune::WorkerPool pool(queue_.device(), "");
-  tune::Worker worker(pool);
-  const auto has_binary = [&](const Hash& source) { return load_program(source, !may_compile).get() != nullptr; };
-  build::Pipeline pipeline(queue_.device(), catalog_, worker,
-                           {.local = &local,
-                            .has_binary = has_binary,
-                            .is_hurried = true,
-                            .may_compile = may_compile,
-                            .is_suspicious = is_suspicious});
-
-  std::map<Hash, build::Built> all;
-  bool is_stored = true;
-  for (const build::Problem* problem : draft.problems()) {
-    if (all.contains(problem->key())) continue;
-    const std::size_t compiles = pipeline.compiles();
-    const build::Built built = pipeline.build(*problem);
-    count({pipeline.compiles() - compiles});
-    // The cache may have no room for it, so it is not read back.
-    if (!built.binaries.empty())
-      programs_[hash_of(built.source)] = opencl::build_from_binary(queue_, built.binaries.back());
-    if (!built.is_stored) programs_[hash_of(built.source)] = build::compile(queue_, built.source);
-    is_stored = is_stored && built.is_stored;
-    all[problem->key()] = {built.config, built.judge};
-  }
+  const std::map<Hash, build::Built> all = builder_.build(draft.problems(), is_suspicious);
+  const bool is_stored = std::ranges::all_of(all, [](const auto& entry) { return entry.second.is_stored; });
   const store::Plan plan = draft.finish(all, catalog_);
   if (is_stored) catalog_.write([&](store::Store& store) { store.put(plan); });
   std::shared_ptr<LoadedPlan> loaded = load(plan);
@@ -140,23 +90,59 @@ std::shared_ptr<LoadedPlan> Loader::build_draft(const Case& wanted, const Draft&
 
 std::shared_ptr<LoadedPlan> Loader::reexamine(const Case& wanted) { return build_plan(wanted, true); }
 
-void Loader::search(const Case& wanted) {
-  try {
-    const Warmed warmed = warm(queue_.device(), catalog_, {wanted}, {options_.tune_budget.count()}, Layouts::AsGiven);
-    count(warmed.totals);
-    warmed.require_success();
-  } catch (const Error& error) {
-    catalog_.warn(fmt::format("{} could not be tuned: {}", wanted.label(), error.what()));
+Warmed Loader::search(store::Catalog& catalog, const std::vector<Case>& cases, const tune::Options& options,
+                      Layouts layouts) {
+  std::unique_lock lock(searching_, std::defer_lock);
+  if (options.lookout == nullptr) lock.lock();
+  Warmed warmed = runtime::warm(queue_.device(), catalog, cases, options, layouts);
+  counters_.add(warmed.totals.compiles, warmed.totals.trials);
+  warmed.require_success();
+  return warmed;
+}
+
+void Loader::warm(const std::vector<Case>& cases, double budget_seconds) {
+  store::Catalog catalog = catalog_.strict();
+  catalog.refresh();
+  runtime::fetch(remote_, catalog, queue_.device(), ids_of(cases));
+  record_warm(catalog, cases);
+  search(catalog, cases, {budget_seconds}, Layouts::AlsoGeneral);
+  claim_names(catalog, cases);
+}
+
+std::shared_ptr<LoadedPlan> Loader::improve(const Case& wanted, tune::Lookout& lookout) {
+  lookout.await_idle();
+  fetch(wanted.definition->id());
+  for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted)) {
+    if (plan.time_ns == 0 || !plan.variant.holds(wanted.variant)) continue;
+    std::shared_ptr<LoadedPlan> loaded = load(plan);
+    if (loaded && !loaded->needs_rebuilding_for(*wanted.definition)) return loaded;
   }
+  store::Catalog catalog = catalog_.impatient_after(lookout.stop());
+  Warmed warmed;
+  at_low_priority([&] {
+    warmed = search(catalog, {wanted}, {.budget_seconds = options_.tune_budget.count(), .lookout = &lookout},
+                    Layouts::AsGiven);
+  });
+  return load(warmed.plans[0]);
+}
+
+std::map<store::Address, Loader::Region> Loader::regions_of(const Hash& fusion) {
+  const std::lock_guard lock(regions_mutex_);
+  return regions_[fusion];
 }
 
 std::shared_ptr<LoadedPlan> Loader::find_region(const Case& wanted) {
   const Preference preference(wanted);
-  for (auto& [address, region] : regions_) {
-    std::shared_ptr<LoadedPlan> loaded = address.owner == wanted.definition->id() ? region.plan.lock() : nullptr;
+  for (auto& [address, region] : regions_of(wanted.definition->id())) {
+    std::shared_ptr<LoadedPlan> loaded = region.plan.lock();
     const auto rank = loaded ? preference.rank(loaded->variant, loaded->time_ns > 0) : std::nullopt;
-    if (!rank || loaded->needs_judging_by(*wanted.definition)) continue;
-    if (!region.stored) region.stored = catalog_.list<store::PlanHead>(address.owner);
+    if (!rank || loaded->needs_rebuilding_for(*wanted.definition)) continue;
+    if (!region.stored) {
+      region.stored =
+          std::make_shared<const std::vector<store::PlanHead>>(catalog_.list<store::PlanHead>(address.owner));
+      const std::lock_guard lock(regions_mutex_);
+      regions_[address.owner][address].stored = region.stored;
+    }
     const bool may_be_outranked = std::ranges::any_of(*region.stored, [&](const store::PlanHead& other) {
       return other.key.variant != loaded->variant && preference.rank(other.key.variant, true).value_or(*rank) < *rank;
     });
@@ -169,9 +155,9 @@ std::shared_ptr<LoadedPlan> Loader::find_stored(const Case& wanted) {
   if (std::shared_ptr<LoadedPlan> region = find_region(wanted)) return region;
   std::shared_ptr<LoadedPlan> unjudged;
   for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
-    std::shared_ptr<LoadedPlan> loaded = plan.variant.is_region() ? regions_[plan.address()].plan.lock() : nullptr;
+    std::shared_ptr<LoadedPlan> loaded = regions_of(plan.fusion)[plan.address()].plan.lock();
     if (!loaded || loaded->time_ns != plan.time_ns) loaded = load(plan);
-    if (loaded && !loaded->needs_judging_by(*wanted.definition)) return loaded;
+    if (loaded && !loaded->needs_rebuilding_for(*wanted.definition)) return loaded;
     if (loaded) unjudged = loaded;
   }
   return unjudged ? build_plan(wanted, false) : nullptr;
@@ -181,13 +167,14 @@ std::shared_ptr<LoadedPlan> Loader::prepare(const Case& wanted) {
   const std::size_t damaged = catalog_.damaged();
   std::shared_ptr<LoadedPlan> loaded = find_stored(wanted);
   if (!loaded && catalog_.refresh()) loaded = find_stored(wanted);
+  if (!loaded && fetch(wanted.definition->id())) loaded = find_stored(wanted);
   if (loaded) return loaded;
 
   const Miss miss = catalog_.damaged() > damaged
                         ? Miss{"damaged entry", "a stored record fails its checks"}
                         : explain_miss(catalog_, queue_.device(), wanted)
                               .value_or(Miss{"binary refused", "this driver does not take the stored machine code"});
-  update([&](Stats& stats) { ++stats.misses[miss.reason]; });
+  counters_.add_miss(miss.reason);
   const auto record = [&] { catalog_.write([&](store::Store& store) { wanted.record_launch(store); }); };
   // A hand-written kernel that does not work would make every later `warm` fail.
   const bool must_work_first = wanted.definition->own_kernel() != nullptr && options_.on_miss != OnMiss::Fail;
@@ -201,29 +188,16 @@ std::shared_ptr<LoadedPlan> Loader::prepare(const Case& wanted) {
       return build_plan({wanted.definition, wanted.sizes, region}, false);
   }
   if (options_.on_miss == OnMiss::Tune) {
-    search(wanted);
+    try {
+      search(catalog_, {wanted}, {options_.tune_budget.count()}, Layouts::AsGiven);
+    } catch (const Error& error) {
+      catalog_.warn(fmt::format("{} could not be tuned: {}", wanted.label(), error.what()));
+    }
     loaded = find_stored(wanted);
   }
   if (!loaded) loaded = build_plan(wanted, false);
   if (must_work_first) record();
   return loaded;
-}
-
-ProgramHandle Loader::build(const program::Source& source) {
-  PlainSource plain(source, queue_, catalog_);
-  const bool has_key = plain.obstacle().empty();
-  if (has_key && (programs_.contains(plain.key()) || keep(plain.load()).get() != nullptr))
-    return programs_.at(plain.key());
-
-  const std::string reason = has_key ? plain.miss_reason() : "cannot be keyed";
-  update([&](Stats& stats) { ++stats.misses[reason]; });
-  if (options_.on_miss == OnMiss::Fail)
-    fail(ErrorKind::Miss, "the source is not in the cache ({}{}{})", reason, has_key ? "" : ": it ", plain.obstacle());
-  ProgramHandle program = compile(source);
-  plain.look_for_unread_files();
-  if (!plain.obstacle().empty()) return program;
-  queue_.device().target.needs_dry_run ? unstored_.push_back(plain) : plain.store(program.get());
-  return programs_[plain.key()] = program;
 }
 
 }  // namespace fusion_cache::runtime

@@ -60,15 +60,12 @@ std::vector<store::Plan> ranked_plans(store::Catalog& catalog, const store::Addr
 
 bool has_failed(store::Catalog& catalog, const opencl::Device& device, const store::Plan& plan,
                 const std::optional<store::Judge>& judge) {
-  bool found = false;
-  catalog.read([&](store::Store& store, bool is_shipped) {
-    for (const store::PlanStep* step : plan.needed_steps()) {
-      if (is_shipped || found) return;
+  return catalog.ask_writable([&](store::Store& store) {
+    return std::ranges::any_of(plan.needed_steps(), [&](const store::PlanStep* step) {
       const auto trial = store.find<store::Trial>(store::Trial{step->tuning, step->config}.address());
-      found = trial && trial->still_fails(build::provenance_of(device, judge.value_or(trial->provenance.judge)), 0);
-    }
+      return trial && trial->still_fails(build::provenance_of(device, judge.value_or(trial->provenance.judge)), 0);
+    });
   });
-  return found;
 }
 
 std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Device& device, const Case& wanted,

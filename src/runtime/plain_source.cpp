@@ -2,20 +2,22 @@
 
 #include "definition/includes.hpp"
 #include "opencl/cubin.hpp"
+#include "runtime/fetch.hpp"
 #include "runtime/miss.hpp"
 
 namespace fusion_cache::runtime {
 
 using opencl::Format;
 
-std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::Catalog& catalog, const Hash& source,
-                                        bool any_form, const std::string& build_options) {
-  for (const opencl::Compatibility& needs : opencl::Compatibility::of(context.device())) {
+std::optional<LoadedBinary> load_binary(const opencl::Device& device, store::Catalog& catalog, const Hash& source,
+                                        bool any_form,
+                                        const std::function<opencl::ProgramHandle(const opencl::Binary&)>& make) {
+  for (const opencl::Compatibility& needs : opencl::Compatibility::of(device)) {
     for (store::BinaryRecord& record :
          catalog.find_all<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) {
-      if (needs.format == Format::Ptx && record.binary.made_by != context.device().driver && !any_form) continue;
+      if (needs.format == Format::Ptx && record.binary.made_by != device.driver && !any_form) continue;
       try {
-        opencl::ProgramHandle program = opencl::build_from_binary(context, record.binary, build_options);
+        opencl::ProgramHandle program = make(record.binary);
         return LoadedBinary{std::move(program), std::move(record)};
       } catch (const Error& error) {
         catalog.warn(fmt::format("the driver refuses a stored {} binary: {}", needs.format_name(), error.what()));
@@ -43,9 +45,19 @@ PlainSource::PlainSource(const program::Source& source, const opencl::Context& c
   }
 }
 
-std::optional<LoadedBinary> PlainSource::load() const {
-  std::optional<LoadedBinary> loaded = load_binary(context_, *catalog_, key_, true, contained_.options);
-  if (!loaded && catalog_->refresh()) loaded = load_binary(context_, *catalog_, key_, true, contained_.options);
+std::optional<LoadedBinary> PlainSource::load(remote::Remote& remote) const {
+  const auto look = [&] {
+    return load_binary(context_.device(), *catalog_, key_, true, [&](const opencl::Binary& binary) {
+      return opencl::build_from_binary(context_, binary, contained_.options);
+    });
+  };
+  std::optional<LoadedBinary> loaded = look();
+  if (!loaded && catalog_->refresh()) loaded = look();
+  if (!loaded && remote.is_set()) {
+    // Even if it gives nothing, another thread may just have taken the bundle.
+    fetch(remote, *catalog_, context_.device(), std::set{key_});
+    loaded = look();
+  }
   if (loaded && loaded->record.binary.needs.format == Format::Ptx &&
       loaded->record.binary.made_by != context_.device().driver) {
     loaded->record.binary.made_by = context_.device().driver;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "remote/remote.hpp"
 #include "store/catalog.hpp"
 
 namespace fusion_cache::runtime {
@@ -11,8 +12,9 @@ struct LoadedBinary {
 
 /// A program from the most finished binary of the source that the driver takes. With `any_form`, PTX from another
 /// driver will do, though a cubin could be made of it.
-std::optional<LoadedBinary> load_binary(const opencl::Context& context, store::Catalog& catalog, const Hash& source,
-                                        bool any_form, const std::string& build_options = "");
+std::optional<LoadedBinary> load_binary(const opencl::Device& device, store::Catalog& catalog, const Hash& source,
+                                        bool any_form,
+                                        const std::function<opencl::ProgramHandle(const opencl::Binary&)>& make);
 
 /// OpenCL C that a program builds and launches by itself, so that only its machine code is cached.
 class PlainSource {
@@ -25,7 +27,8 @@ class PlainSource {
   [[nodiscard]] const Hash& key() const { return key_; }
   [[nodiscard]] const opencl::Context& context() const { return context_; }
 
-  [[nodiscard]] std::optional<LoadedBinary> load() const;
+  /// The remote is asked where no cache has it.
+  [[nodiscard]] std::optional<LoadedBinary> load(remote::Remote& remote) const;
   /// The name of the reason why `load` gave nothing.
   [[nodiscard]] std::string miss_reason() const;
   /// What a build from source would give for `CL_PROGRAM_BINARIES`; empty where that is not stored.

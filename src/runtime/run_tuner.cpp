@@ -18,7 +18,12 @@ bool beats_separate(const store::Tuning& verdict) {
 
 RunTuner::RunTuner(const opencl::Device& device, store::Catalog& catalog, const tune::Options& options,
                    tune::Totals& totals)
-    : device_(device), catalog_(catalog), options_(options), totals_(totals), pool_(device, ""), worker_(pool_) {}
+    : device_(device),
+      catalog_(catalog),
+      options_(options),
+      totals_(totals),
+      pool_(device, {.lookout = options.lookout}),
+      worker_(pool_) {}
 
 bool RunTuner::are_right(const Draft& draft, const Run& run, const std::vector<codegen::RunStep>& steps) {
   for (std::size_t i = 0; i < steps.size(); ++i) {

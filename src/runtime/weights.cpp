@@ -30,6 +30,7 @@ Preparation::Preparation(const store::Plan& plan) {
     if (steps.size() < plan.prepared_steps) {
       steps.push_back({step.kernel, tensors});
       key = hash_of(key, step.kernel, tensors);
+      for (const std::uint32_t tensor : tensors) least_tensor = std::min(least_tensor, tensor);
     } else {
       read_later.insert(tensors.begin(), tensors.end());
     }
@@ -73,8 +74,8 @@ void DeviceWeights::restore_released() {
   }
 }
 
-std::vector<cl_mem> DeviceWeights::prepare(const Preparation& preparation, std::span<opencl::Executable> steps,
-                                           const std::vector<ir::Size>& temporaries, opencl::Bindings bindings) {
+std::vector<cl_mem> DeviceWeights::run_steps(const Preparation& preparation, std::span<const opencl::Executable> steps,
+                                             const std::vector<ir::Size>& temporaries, opencl::Bindings bindings) {
   const std::size_t first_temporary = bindings.buffers.size();
   const auto fetch = [&](Weight& weight) {
     if (weight.memory.get() == nullptr) restore_released();
@@ -111,7 +112,7 @@ std::vector<cl_mem> DeviceWeights::prepare(const Preparation& preparation, std::
     const opencl::Memory scratch = queue_.allocate(steps[i].schedule().scratch_bytes.evaluate(bindings.symbols));
     bindings.scratch = scratch.get();
     opencl::CommandChain chain(queue_, {}, steps[i].commands(), nullptr, nullptr);
-    steps[i].enqueue(chain, bindings);
+    steps[i].twin().enqueue(chain, bindings);
     // Waiting for each step keeps the two forms of one weight at a time.
     queue_.finish();
     prepared_.merge(made);
@@ -130,13 +131,23 @@ std::vector<cl_mem> DeviceWeights::prepare(const Preparation& preparation, std::
   return buffers;
 }
 
-void DeviceWeights::bind(const Preparation& preparation, std::span<opencl::Executable> steps,
-                         const std::vector<ir::Size>& temporaries, opencl::Bindings& bindings) {
+bool DeviceWeights::is_prepared(const Preparation& preparation) const {
   const std::lock_guard lock(mutex_);
-  auto found = bound_.find(preparation.key);
-  if (found == bound_.end())
-    found = bound_.emplace(preparation.key, Bound{prepare(preparation, steps, temporaries, bindings)}).first;
-  const auto& [buffers, serial] = found->second;
+  return bound_.contains(preparation.key);
+}
+
+void DeviceWeights::prepare(const Preparation& preparation, std::span<const opencl::Executable> steps,
+                            const std::vector<ir::Size>& temporaries, const opencl::Bindings& bindings) {
+  const std::lock_guard preparing(preparing_);
+  if (is_prepared(preparation)) return;
+  Bound bound{run_steps(preparation, steps, temporaries, bindings)};
+  const std::lock_guard lock(mutex_);
+  bound_.emplace(preparation.key, std::move(bound));
+}
+
+void DeviceWeights::bind(const Preparation& preparation, opencl::Bindings& bindings) const {
+  const std::lock_guard lock(mutex_);
+  const auto& [buffers, serial] = bound_.at(preparation.key);
   const auto end_of_weights = buffers.begin() + std::ssize(weights_);
   std::copy(buffers.begin(), end_of_weights, bindings.buffers.data() + first_);
   std::fill_n(bindings.serials.data() + first_, weights_.size(), serial);

@@ -21,8 +21,9 @@ struct Preparation {
   explicit Preparation(const store::Plan& plan);
 
   std::vector<Step> steps;
-  std::set<std::uint32_t> read_later;  ///< the tensors of the plan's other steps
-  Hash key;                            ///< equal for plans that prepare and read the weights alike
+  std::set<std::uint32_t> read_later;       ///< the tensors of the plan's other steps
+  std::uint32_t least_tensor = UINT32_MAX;  ///< of its own steps
+  Hash key;                                 ///< equal for plans that prepare and read the weights alike
 };
 
 /// A model's weights on a device, in the forms that its plans read. A large weight that only preparing steps read is
@@ -35,10 +36,13 @@ class DeviceWeights {
   /// For the model's last inputs. They have shapes, and `bind` gives them buffers.
   [[nodiscard]] const std::vector<TensorView>& views() const { return views_; }
 
-  /// Puts the weights and the prepared temporaries among the bindings, which hold the inputs and outputs so far. It
-  /// first runs, and waits for, the steps whose results it lacks.
-  void bind(const Preparation& preparation, std::span<opencl::Executable> steps,
-            const std::vector<ir::Size>& temporaries, opencl::Bindings& bindings);
+  [[nodiscard]] bool is_prepared(const Preparation& preparation) const;
+  /// Runs, and waits for, the steps whose results it lacks. The bindings hold the inputs and outputs. It launches
+  /// copies of the kernels, so other threads may go on with the plan.
+  void prepare(const Preparation& preparation, std::span<const opencl::Executable> steps,
+               const std::vector<ir::Size>& temporaries, const opencl::Bindings& bindings);
+  /// Then puts the weights and the prepared temporaries among the bindings.
+  void bind(const Preparation& preparation, opencl::Bindings& bindings) const;
 
  private:
   struct Weight {
@@ -54,8 +58,8 @@ class DeviceWeights {
     std::uint64_t serial = opencl::next_serial();
   };
 
-  std::vector<cl_mem> prepare(const Preparation& preparation, std::span<opencl::Executable> steps,
-                              const std::vector<ir::Size>& temporaries, opencl::Bindings bindings);
+  std::vector<cl_mem> run_steps(const Preparation& preparation, std::span<const opencl::Executable> steps,
+                                const std::vector<ir::Size>& temporaries, opencl::Bindings bindings);
   /// Null for a tensor that is no weight.
   Weight* weight_at(std::uint32_t tensor);
   void release(Weight& weight);
@@ -68,9 +72,10 @@ class DeviceWeights {
   std::function<std::map<std::string, definition::Array>()> read_again_;
   std::vector<TensorView> views_;
 
-  std::mutex mutex_;  // guards the rest
+  std::mutex preparing_;  // guards the next two
   std::vector<Weight> weights_;
   std::map<Hash, opencl::Memory> prepared_;  // by the kernels and the weights that made them
+  mutable std::mutex mutex_;                 // guards the last
   std::map<Hash, Bound> bound_;              // for each preparation
 };
 

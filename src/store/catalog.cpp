@@ -49,7 +49,13 @@ Catalog::Catalog(const std::string& path, const std::vector<Shipped>& shipped, W
 
 Catalog Catalog::strict() const {
   Catalog copy = *this;
-  copy.is_strict_ = true;
+  copy.need_ = Need::Strict;
+  return copy;
+}
+
+Catalog Catalog::impatient_after(std::stop_token stop) const {
+  Catalog copy = *this;
+  copy.stop_ = std::move(stop);
   return copy;
 }
 

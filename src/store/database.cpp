@@ -2,10 +2,10 @@
 
 #include <sqlite3.h>
 
-#include <filesystem>
-#include <optional>
+#include <fstream>
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
 
 namespace fusion_cache::store {
 namespace {
@@ -34,22 +34,26 @@ std::string_view Database::Row::bytes(int column) const {
   return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
 }
 
-Database::Database(std::string path, bool writable) : path_(std::move(path)) {
+Database::Database(std::string path, Access access, double patience_seconds) : path_(std::move(path)) {
   // A leading "./" keeps SQLite from reading a name as a URI or as ":memory:".
-  const std::string name = path_.empty() ? ":memory:" : path_.starts_with('/') ? path_ : "./" + path_;
+  std::string name = path_.empty() ? ":memory:" : path_.starts_with('/') ? path_ : "./" + path_;
   // Even a reader must first roll back what a killed writer left.
   std::error_code ignored;
-  writable = writable || fs::exists(journal_of(fs::canonical(name, ignored)), ignored);
-  const int status =
-      sqlite3_open_v2(name.c_str(), &connection_,
-                      (writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX, nullptr);
+  const bool writable = access == Access::Write || fs::exists(journal_of(fs::canonical(name, ignored)), ignored);
+  int flags = writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
+  if (access == Access::Peek) {
+    name = replace_all(replace_all(replace_all(name, "%", "%25"), "?", "%3F"), "#", "%23");
+    name = fmt::format("file:{}?immutable=1", replace_all(name, "/", "%2F"));
+    flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI;
+  }
+  const int status = sqlite3_open_v2(name.c_str(), &connection_, flags | SQLITE_OPEN_NOMUTEX, nullptr);
   if (status != SQLITE_OK) {
     const int cause = sqlite3_system_errno(connection_);
     sqlite3_close(connection_);
     fail(ErrorKind::Storage, "cannot open {}: {}", path_,
          cause != 0 ? std::generic_category().message(cause) : sqlite3_errstr(status));
   }
-  set_patience(kPatienceSeconds);
+  set_patience(patience_seconds);
   sqlite3_db_config(connection_, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   // Our files have no WAL, and a stranger's must stay as it is.
   sqlite3_db_config(connection_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
@@ -59,13 +63,34 @@ Database::Database(std::string path, bool writable) : path_(std::move(path)) {
   }
 }
 
-Database::Database(std::span<const unsigned char> image) : Database("", true) {
+Database::Database(std::span<const unsigned char> image) : Database("", Access::Write) {
   path_ = "an embedded cache";
   check(sqlite3_deserialize(connection_, "main", const_cast<unsigned char*>(image.data()), std::ssize(image),
                             std::ssize(image), SQLITE_DESERIALIZE_READONLY));
 }
 
-void Database::set_patience(int seconds) { sqlite3_busy_timeout(connection_, 1000 * seconds); }
+void Database::set_patience(double seconds, const std::stop_token& stop) {
+  patience_seconds_ = seconds;
+  stop_ = stop;
+  sqlite3_busy_handler(connection_, wait_for_lock, this);
+}
+
+int Database::wait_for_lock(void* database, int earlier_waits) {
+  constexpr int kLongestNapMs = 50;
+  auto& self = *static_cast<Database*>(database);
+  if (earlier_waits == 0) self.since_busy_ = {};
+  if (self.stop_.stop_requested() || self.since_busy_.seconds() >= self.patience_seconds_) return 0;
+  sqlite3_sleep(std::min(1 + 2 * earlier_waits, kLongestNapMs));
+  return 1;
+}
+
+std::string Database::image() {
+  sqlite3_int64 size = 0;
+  const std::unique_ptr<unsigned char, void (*)(void*)> bytes(sqlite3_serialize(connection_, "main", &size, 0),
+                                                              sqlite3_free);
+  if (!bytes) fail(ErrorKind::Storage, "there is no memory for a copy of {}", path_);
+  return {bytes.get(), bytes.get() + size};
+}
 
 Database::~Database() {
   for (const auto& [sql, statement] : idle_statements_) sqlite3_finalize(statement);
@@ -79,6 +104,7 @@ void Database::check(int status) const {
   if (status == SQLITE_CORRUPT || status == SQLITE_ERROR || status == SQLITE_CONSTRAINT ||
       (status == SQLITE_NOTADB && has_our_schema()))
     throw DamagedDatabase(message);
+  if (status == SQLITE_BUSY) throw BusyDatabase(message);
   if (status == SQLITE_NOTADB) fail(ErrorKind::BadInput, "{} is not a fusion-cache file", path_);
   throw Error(ErrorKind::Storage, message);
 }
@@ -131,12 +157,20 @@ void Database::transaction(const std::function<void()>& work) {
   }
 }
 
+std::optional<fs::file_time_type> resting_state(const std::string& path) {
+  std::error_code error;
+  const fs::file_time_type time = fs::last_write_time(path, error);
+  // SQLite fills in a journal's first bytes only when it has its lock, and is about to change the file.
+  if (error || std::ifstream(journal_of(fs::canonical(path, error))).get() > 0) return std::nullopt;
+  return time;
+}
+
 void replace_database(const std::string& from, const std::string& to) {
   std::error_code error;
   std::optional<Database> old;
   try {
     // Taking the lock waits for a live writer, and undoes a dead one's work, so the old file is whole until it goes.
-    if (fs::exists(journal_of(to), error)) old.emplace(to, true).run("BEGIN IMMEDIATE");
+    if (fs::exists(journal_of(to), error)) old.emplace(to, Access::Write).run("BEGIN IMMEDIATE");
   } catch (const Error&) {
     old.reset();
   }

@@ -10,6 +10,10 @@ DefinitionRecord superseded(DefinitionRecord record) {
   return record;
 }
 
+DefinitionRecord listed(const DefinitionRecord& record) {
+  return {record.id, record.name + " (listed " + record.id.short_hex() + ")", record.body, false};
+}
+
 std::vector<DefinitionRecord> holders_of(Store& store, const std::string& name) {
   return store.list_by_key<DefinitionRecord>(DefinitionRecord{{}, name, ""}.address().key);
 }
@@ -55,7 +59,14 @@ void remove_plans(Store& store, const std::set<Hash>& fusions) {
 
 bool is_superseded(const std::string& name, const Hash& id) { return name.ends_with(superseded({id, "", ""}).name); }
 
+bool is_listed(const DefinitionRecord& record) { return record.name.ends_with(listed({record.id, "", ""}).name); }
+
+void record_listed(Store& store, const DefinitionRecord& definition) {
+  if (!store.has<DefinitionRecord>(definition.id)) store.put(listed(definition));
+}
+
 void record_warm(Store& store, DefinitionRecord definition) {
+  store.erase<DefinitionRecord>(definition.id, listed(definition).address().key);
   const auto stored = store.find<DefinitionRecord>(definition.address());
   definition.is_warmed = stored && stored->is_warmed;
   if (!stored && !holders_of(store, definition.name).empty()) return put_if_new(store, superseded(definition));

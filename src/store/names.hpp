@@ -22,7 +22,12 @@ void record_launch(Store& store, DefinitionRecord definition);
 /// Where this fusion is superseded by a version that was only launched, that version.
 std::optional<Hash> unwarmed_holder(Store& store, const Hash& id, const std::string& name);
 
+/// Stores a definition from a list of misses, unless the ID has one. All that lies outside its ID may be forged, so it
+/// gets a name that no one asks for.
+void record_listed(Store& store, const DefinitionRecord& definition);
+
 bool is_superseded(const std::string& name, const Hash& id);
+bool is_listed(const DefinitionRecord& record);
 
 /// The names that lead to several fusions, as after a merge of two versions.
 Holders ambiguous_names(Store& store);

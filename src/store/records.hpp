@@ -39,14 +39,18 @@ struct DefinitionRecord {
 /// Sizes that someone warmed or launched. With the definition, they are enough to rebuild all the rest.
 struct Request {
   static constexpr std::string_view kTable = "requests";
-  static constexpr int kFormat = 3;
+  static constexpr int kFormat = 6;
   Hash fusion;
   plan::Variant variant;
   std::vector<std::int64_t> sizes;
+  bool was_missed = true;  ///< false once a file that was warmed, or a remote, has named it
 
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant)}; }
-  [[nodiscard]] static double rank() { return 0; }
-  static void fields(auto& self, auto& archive) { archive(self.fusion, self.variant, self.sizes); }
+  [[nodiscard]] bool rank() const { return was_missed; }
+  static void fields(auto& self, auto& archive) {
+    archive(self.fusion, self.variant, self.sizes);
+    if (archive.has_format(6)) archive(self.was_missed);
+  }
 };
 
 /// One kernel of a plan. Its schedule speaks of the fusion's tensors, scalars and symbols.

@@ -40,12 +40,7 @@ Hash hash_from(std::string_view bytes) {
 
 /// Each entry says how its fields are laid out, since a shipped file cannot be migrated, nor can SQL rewrite an entry.
 std::string seal(std::string_view bytes, int format) {
-  std::string packed(ZSTD_compressBound(bytes.size()), 0);
-  const std::size_t size = ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kCompressionLevel);
-  if (ZSTD_isError(size) != 0 || bytes.size() > kLargestEntry)
-    fail(ErrorKind::Storage, "cannot store an entry of {} bytes", bytes.size());
-  packed.resize(size);
-  packed.insert(packed.begin(), static_cast<char>(format));
+  const std::string packed = static_cast<char>(format) + compressed(bytes);
   return bytes_of(Hash::of(packed)) + packed;
 }
 
@@ -58,20 +53,13 @@ int format_of(std::string_view entry) {
 }
 
 std::optional<std::string> unseal(std::string_view entry) {
-  if (!has_sound_checksum(entry)) return std::nullopt;
-  const std::string_view packed = entry.substr(kHashBytes + 1);
-  const unsigned long long size = ZSTD_getFrameContentSize(packed.data(), packed.size());
-  if (size > kLargestEntry) return std::nullopt;
-  std::string bytes(size, 0);
-  return ZSTD_decompress(bytes.data(), bytes.size(), packed.data(), packed.size()) == size
-             ? std::optional(std::move(bytes))
-             : std::nullopt;
+  return has_sound_checksum(entry) ? decompressed(entry.substr(kHashBytes + 1)) : std::nullopt;
 }
 
 /// A cache holds code that its readers run, so only its owner may write to it.
-std::string created(const std::string& path, Store::Access access) {
+std::string created(const std::string& path, Access access) {
   std::error_code ignored;
-  if (path.empty() || access == Store::Access::Read || fs::exists(path, ignored)) return path;
+  if (path.empty() || access != Access::Write || fs::exists(path, ignored)) return path;
   fs::create_directories(fs::path(path).parent_path(), ignored);
   const int file = open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0644);
   if (file < 0 && errno != EEXIST)
@@ -82,7 +70,25 @@ std::string created(const std::string& path, Store::Access access) {
 
 }  // namespace
 
-Store::Store(const std::string& path, Access access) : database_(created(path, access), access == Access::Write) {
+std::string compressed(std::string_view bytes) {
+  std::string frame(ZSTD_compressBound(bytes.size()), 0);
+  const std::size_t size = ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), kCompressionLevel);
+  if (ZSTD_isError(size) != 0 || bytes.size() > kLargestEntry)
+    fail(ErrorKind::Storage, "cannot store an entry of {} bytes", bytes.size());
+  frame.resize(size);
+  return frame;
+}
+
+std::optional<std::string> decompressed(std::string_view frame) {
+  const unsigned long long size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size > kLargestEntry) return std::nullopt;
+  std::string bytes(size, 0);
+  if (ZSTD_decompress(bytes.data(), bytes.size(), frame.data(), frame.size()) != size) return std::nullopt;
+  return bytes;
+}
+
+Store::Store(const std::string& path, Access access, double patience_seconds)
+    : database_(created(path, access), access, patience_seconds) {
   const std::size_t version = check_version();
   if (version < migrations().size() && access == Access::Write) migrate();
   has_tables_ = version > 0 || access == Access::Write;
@@ -194,6 +200,13 @@ std::size_t Store::merge(Store& other, bool with_binaries,
     });
   });
   return taken;
+}
+
+std::string Store::exported() {
+  Store copy("", Access::Write);
+  copy.stamps_time_ = false;
+  copy.merge(*this, true);
+  return copy.database_.image();
 }
 
 void Store::export_to(const std::string& path, bool with_binaries) {

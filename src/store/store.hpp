@@ -8,14 +8,19 @@ namespace fusion_cache::store {
 /// The texts of `cache_schema/`, in order. The build embeds them.
 std::vector<std::string_view> migrations();
 
+/// One zstd frame. Refuses more than 512 MiB.
+std::string compressed(std::string_view bytes);
+/// Nothing unless it is such a frame.
+std::optional<std::string> decompressed(std::string_view frame);
+
 /// One cache file. Every entry is checked as it is read, and a damaged one counts as absent.
 class Store {
  public:
-  enum class Access : std::uint8_t { Read, Write };
+  using Access = store::Access;
 
   /// To write, creates the file or brings its schema up to date. An empty path gives a cache in memory.
   /// Refuses a file that is not a cache or is from a newer release, and leaves it as it is.
-  Store(const std::string& path, Access access);
+  Store(const std::string& path, Access access, double patience_seconds = Database::kPatienceSeconds);
   /// Reads an exported file's bytes, which must outlive it.
   explicit Store(std::span<const unsigned char> image);
 
@@ -68,7 +73,7 @@ class Store {
     erase_rows(Record::kTable, owner, key);
   }
 
-  void set_patience(int seconds) { database_.set_patience(seconds); }
+  void set_patience(double seconds, const std::stop_token& stop = {}) { database_.set_patience(seconds, stop); }
   void transaction(const std::function<void()>& work) { database_.transaction(work); }
 
   /// Takes the other's records. Of two at one address the better stays, so the order of merges does not matter.
@@ -77,6 +82,9 @@ class Store {
                     const std::function<void(const DefinitionRecord&)>& on_conflict = {});
   /// Writes a compact file whose bytes depend only on the records.
   void export_to(const std::string& path, bool with_binaries);
+
+  /// The bytes of such a file.
+  std::string exported();
 
   /// What its pages in use take.
   std::int64_t bytes();

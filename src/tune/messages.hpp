@@ -8,10 +8,15 @@ namespace fusion_cache::tune {
 
 inline constexpr int kWorkerSocket = 3;
 /// Opens each command.
-inline constexpr std::uint32_t kProtocolVersion = 2;
+inline constexpr std::uint32_t kProtocolVersion = 3;
 
 using build::Command;
 using build::Reply;
+
+/// What must be the same in both processes, for one to use what the other compiles.
+inline std::string identity_of(const opencl::Device& device) {
+  return device.name + device.driver + device.architecture;
+}
 
 /// False where the other side has gone.
 bool send_message(int socket, const std::string& message);

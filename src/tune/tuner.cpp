@@ -1,7 +1,5 @@
 #include "tune/tuner.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <barrier>
 #include <deque>
@@ -55,19 +53,26 @@ class Session {
       reopen(problem);
       ++searched_;
     }
-    jobs_.emplace_back(problem, device_, catalog_, searches, options_.deadline_seconds).wider = task.wider;
+    Job& job = jobs_.emplace_back(problem, device_, catalog_, searches, options_.deadline_seconds);
+    job.wider = task.wider;
+    // A program that never runs for a whole budget should still get to the finals, after a few starts.
+    if (options_.lookout != nullptr && !job.previous()) {
+      for (const store::Trial& trial : job.trials()) spent_before_ += trial.compile_ms / 1e3;
+    }
     largest_workload_ = std::max(largest_workload_, problem.shape().bytes());
   }
 
   Totals run() {
     if (jobs_.empty()) return totals_;
-    WorkerPool pool(device_, catalog_.path());
+    WorkerPool pool(device_, {catalog_.path(), options_.equals, options_.lookout});
     const bool searches = searched_ > 0;
-    const std::int64_t room = device_.memory_bytes / 2 / (largest_workload_ + kWorkerOverheadBytes);
+    const std::int64_t devices = 1 + std::ssize(options_.equals);
+    const std::int64_t room = options_.lookout != nullptr ? 1 : devices * room_for_workers(device_, largest_workload_);
     // Starting a worker takes a GPU a good part of a second.
     const auto worth_starting = static_cast<std::int64_t>(std::clamp(options_.budget_seconds / 2, 2.0, 100.0));
     const std::int64_t workers = std::max<std::int64_t>(
-        1, std::min({most_workers(), room, std::max(std::ssize(jobs_), searches ? worth_starting : 0)}));
+        1,
+        std::min({most_workers(devices), room, std::max(std::ssize(jobs_), searches ? devices * worth_starting : 0)}));
     std::barrier search_ended(workers);
     {
       std::vector<std::jthread> threads;
@@ -83,11 +88,19 @@ class Session {
         });
       }
     }
-
+    if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
     return totals_;
   }
 
  private:
+  [[nodiscard]] double waited_seconds() const {
+    return options_.lookout != nullptr ? options_.lookout->waited_seconds() : 0;
+  }
+  /// Of the budget, so far.
+  [[nodiscard]] double seconds() const {
+    return spent_before_ + clock_.seconds() - (waited_seconds() - waited_before_);
+  }
+
   bool fits(const Problem& problem) {
     if (build::Suite(problem, device_, build::Effort::Thorough).fits()) return true;
     catalog_.warn(fmt::format("{} is stored untuned, since its tensors take more than half of the device's memory",
@@ -111,6 +124,7 @@ class Session {
   /// One kernel that fails does not stop the others.
   void guarded(Job& job, const std::function<void()>& work) {
     try {
+      if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
       work();
     } catch (...) {
       const std::lock_guard lock(mutex_);
@@ -122,13 +136,13 @@ class Session {
   /// Needs the lock.
   void report(const Job& job) const {
     if (options_.on_progress)
-      options_.on_progress({job.problem().identity().name, totals_.trials, stored_, jobs_.size(), clock_.seconds()});
+      options_.on_progress({job.problem().identity().name, totals_.trials, stored_, jobs_.size(), seconds()});
   }
 
   /// Stays with the `last` job where that is nearly as good, since its data is already loaded.
   std::pair<Job*, Examiner::Trial> next_trial(const Job* last) {
     const std::lock_guard lock(mutex_);
-    const double seconds_left = options_.budget_seconds - clock_.seconds();
+    const double seconds_left = options_.budget_seconds - seconds();
     const std::set<const Problem*> outrun = outrun_kernels(contests_, jobs_);
     const std::map<const Problem*, double> stakes = stakes_of(contests_, jobs_);
     while (seconds_left > 0) {
@@ -152,7 +166,7 @@ class Session {
   void run_trial(Examiner& examiner, Job& job, const Examiner::Trial& trial) {
     // The default has to be compiled in any case.
     const bool is_needed = trial.config == job.problem().default_config();
-    const auto abandoned = [&] { return !is_needed && clock_.seconds() > options_.budget_seconds + kGraceSeconds; };
+    const auto abandoned = [&] { return !is_needed && seconds() > options_.budget_seconds + kGraceSeconds; };
     const std::optional<store::Trial> result = examiner.run_trial(job, trial, abandoned);
     const std::lock_guard lock(mutex_);
     if (job.suite().is_blind()) job.give_up();
@@ -216,6 +230,8 @@ class Session {
   const Options& options_;
   std::span<const Contest> contests_;
   const Stopwatch clock_;
+  const double waited_before_ = waited_seconds();
+  double spent_before_ = 0;
   std::deque<Job> jobs_;
   std::size_t searched_ = 0;
   std::int64_t largest_workload_ = 0;
@@ -229,9 +245,10 @@ class Session {
 
 }  // namespace
 
-std::int64_t most_workers() {
-  cpu_set_t cores;
-  return std::min<std::int64_t>(sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1, kMostWorkers);
+std::int64_t most_workers(std::int64_t devices) { return std::min(usable_cores(), devices * kMostWorkers); }
+
+std::int64_t room_for_workers(const opencl::Device& device, std::int64_t workload_bytes) {
+  return std::max<std::int64_t>(device.memory_bytes / 2 / (workload_bytes + kWorkerOverheadBytes), 1);
 }
 
 void Totals::add(Totals more) {

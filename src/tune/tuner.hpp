@@ -3,6 +3,7 @@
 #include "build/pipeline.hpp"
 #include "store/catalog.hpp"
 #include "tune/contest.hpp"
+#include "tune/lookout.hpp"
 
 namespace fusion_cache::tune {
 
@@ -22,6 +23,11 @@ struct Options {
   /// For the first run of a candidate; 0 derives it from the others' times.
   double deadline_seconds = 0;
   std::function<void(const Progress&)> on_progress = {};
+  /// Further devices of the same kind, which share the trials.
+  std::vector<opencl::Device> equals = {};
+  /// For a search behind a running program. It throws `Cancelled` once that is asked for, and its budget leaves out
+  /// the waits for the device.
+  Lookout* lookout = nullptr;
 };
 
 struct Task {
@@ -43,7 +49,9 @@ struct Totals {
 };
 
 /// How many compile side by side, where the device has room for them.
-std::int64_t most_workers();
+std::int64_t most_workers(std::int64_t devices = 1);
+/// How many of them one device has room for, with test data of this size.
+std::int64_t room_for_workers(const opencl::Device& device, std::int64_t workload_bytes);
 
 /// Leaves the machine code of each task's best configuration in the catalog. A kernel is searched unless an earlier
 /// search, under an equal judge, was exhaustive or gave it at least its share of this budget.

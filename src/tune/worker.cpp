@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <numeric>
 
 #include "base/system.hpp"
 #include "tune/messages.hpp"
@@ -15,27 +14,15 @@ namespace fusion_cache::tune {
 namespace {
 
 using Kind = Command::Kind;
-using Slots = std::vector<std::size_t>;
 using store::Outcome;
 
-/// How long to sample: at least `least` rounds, and up to `most` while time remains.
-struct Sampling {
-  int least;
-  int most;
-  double seconds;
-};
-constexpr Sampling kTrial{3, 9, 0.03};
-constexpr Sampling kRace{5, 41, 0.25};
-/// A kernel this slow is timed well enough by fewer samples.
-constexpr double kSlowSeconds = 1;
-
-/// `identity` is the device's position, then its name and driver.
+/// `identity` is the device's position, and then its `identity_of`.
 opencl::Device device_called(const std::string& identity) {
   const std::vector<opencl::Device> devices = opencl::list_devices();
   const std::size_t position = std::stoul(identity);
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const opencl::Device& device = devices[(position + i) % devices.size()];
-    if (identity.ends_with(device.name + device.driver)) return device;
+    if (identity.ends_with(identity_of(device))) return device;
   }
   fail(ErrorKind::Tuning, "it does not see the device");
 }
@@ -49,13 +36,7 @@ class TimingRunner : public build::LocalRunner {
   Reply obey(const Command& command) override {
     switch (command.kind) {
       case Kind::Bandwidth: return {Outcome::Right, "", {time_copies()}};
-      case Kind::Time: return sample({command.slot}, kTrial, command.cutoff_ns);
-      case Kind::Duel: return sample(command.slot == 0 ? Slots{0} : Slots{0, command.slot}, kRace, 0);
-      case Kind::Race: {
-        Slots all(slots_.size());
-        std::iota(all.begin(), all.end(), 0);
-        return sample(all, kRace, 0);
-      }
+      case Kind::Sample: return {Outcome::Right, "", {{sample(command.slot)}}};
       default: return LocalRunner::obey(command);
     }
   }
@@ -80,24 +61,11 @@ class TimingRunner : public build::LocalRunner {
     return samples;
   }
 
-  Reply sample(const Slots& programs, const Sampling& sampling, double cutoff_ns) {
-    Reply reply{Outcome::Right, "", std::vector<std::vector<double>>(programs.size())};
+  double sample(std::uint32_t slot) {
     if (!flusher_) flusher_.emplace(queue_);
-    const Stopwatch total;
-    const double seconds = sampling.seconds * static_cast<double>(programs.size());
-    for (int round = 0; round < sampling.most; ++round) {
-      if ((round >= sampling.least && total.seconds() > seconds) ||
-          (round > sampling.least / 2 && total.seconds() > kSlowSeconds + seconds))
-        break;
-      for (std::size_t i = 0; i < programs.size(); ++i) {
-        const std::size_t which = (i + static_cast<std::size_t>(round)) % programs.size();
-        const Stopwatch host;
-        const double time = rig_.value().time(slots_.at(programs[which]).executable(), flusher_.value());
-        reply.samples_ns[which].push_back(believed_time(time, host.seconds() * 1e9));
-      }
-      if (round == 0 && cutoff_ns > 0 && reply.samples_ns[0][0] > cutoff_ns) break;
-    }
-    return reply;
+    const Stopwatch host;
+    const double time = rig_.value().time(slots_.at(slot).executable(), *flusher_);
+    return believed_time(time, host.seconds() * 1e9);
   }
 
   std::optional<opencl::CacheFlusher> flusher_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -21,16 +22,22 @@ namespace {
 constexpr double kStartSeconds = 120;
 constexpr double kBuildSeconds = 180;
 constexpr double kLoadSeconds = 600;
+/// A worker at low priority may be starved by other processes, and must not be taken for one that hangs.
+constexpr double kLowPriorityStretch = 5;
 constexpr int kPollMs = 20;
 
 }  // namespace
 
-WorkerPool::WorkerPool(const opencl::Device& device, const std::string& cache)
-    : device_(device), shares_host_(device.target.is_cpu) {
-  if (!cache.empty()) variables_ = layer_variables(cache);
+WorkerPool::WorkerPool(const opencl::Device& device, Setup setup)
+    : setup_(std::move(setup)), devices_{device}, shares_host_(device.target.is_cpu), turns_(1 + setup_.equals.size()) {
+  append(devices_, setup_.equals);
+  if (!setup_.cache.empty()) variables_ = layer_variables(setup_.cache);
+  // No remote has the candidates.
+  variables_["FUSION_CACHE_REMOTE"] = "";
 }
 
-Worker::Turn::Turn(Worker& worker) : worker_(worker), lock_(worker.pool_.turn_) {
+Worker::Turn::Turn(Worker& worker)
+    : worker_(worker), lock_(worker.pool_.turns_[worker.pool_.shares_host_ ? 0 : worker.device_]) {
   worker_.has_turn_ = true;
   signal_others(SIGSTOP);
 }
@@ -52,10 +59,12 @@ void Worker::Turn::signal_others(int signal) const {
 
 void Worker::spawn() {
   std::vector<std::string> arguments{find_worker_program().string(), "--worker"};
-  if (!driver_cache_) driver_cache_.emplace(pool_.shares_host_ ? environment("POCL_CACHE_DIR") : "");
   std::map<std::string, std::string> variables = pool_.variables_;
-  variables["POCL_CACHE_DIR"] = driver_cache_->path();
-  if (environment("CUDA_CACHE_PATH").empty()) variables["CUDA_CACHE_PATH"] = driver_cache_->path();
+  if (!pool_.setup_.stands_in) {
+    if (!driver_cache_) driver_cache_.emplace(pool_.shares_host_ ? environment("POCL_CACHE_DIR") : "");
+    variables["POCL_CACHE_DIR"] = driver_cache_->path();
+    if (environment("CUDA_CACHE_PATH").empty()) variables["CUDA_CACHE_PATH"] = driver_cache_->path();
+  }
   std::vector<std::string> settings = environment_with(variables);
 
   std::array<int, 2> ends{};
@@ -64,9 +73,13 @@ void Worker::spawn() {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, ends[1], kWorkerSocket);
+  // It would keep the program's pipes, ports and locks open.
+  posix_spawn_file_actions_addclosefrom_np(&files, kWorkerSocket + 1);
   // Compilers print about every candidate that fails. Their logs come back in the replies.
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (stream != STDERR_FILENO || !pool_.setup_.stands_in)
+      posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
+  }
   // In a group of its own, Ctrl-C does not look like a crash of the candidate.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -82,15 +95,18 @@ void Worker::spawn() {
     close(ends[0]);
     fail(ErrorKind::Tuning, "cannot start the worker {}: {}", arguments[0], std::strerror(error));
   }
+  // It keeps its share of the cores, but never takes one from a thread that is launching.
+  const sched_param no_priority{};
+  if (pool_.setup_.stands_in) sched_setscheduler(process, SCHED_BATCH, &no_priority);
   process_ = process;
   socket_ = ends[0];
 }
 
 void Worker::start() {
   if (process_ != 0) return;
-  const opencl::Device& device = pool_.device_;
+  const opencl::Device& device = pool_.devices_[device_];
   const auto ids = mapped(opencl::list_devices(), [](const opencl::Device& listed) { return listed.id; });
-  const std::string identity = fmt::format("{} {}{}", position_of(ids, device.id), device.name, device.driver);
+  const std::string identity = fmt::format("{} {}", position_of(ids, device.id), identity_of(device));
   spawn();
   // A start is never abandoned, since that would look like a worker that does not work.
   const auto abandoned = std::exchange(is_abandoned, {});
@@ -124,25 +140,37 @@ std::string Worker::stop() {
 Reply Worker::ask(const Command& command) {
   using Kind = Command::Kind;
   start();
-  if (command.kind == Kind::Build) return exchange(command, kBuildSeconds);
+  if (command.kind == Kind::Build || command.kind == Kind::Share) {
+    slots_ = (command.kind == Kind::Build ? command.slot : slots_) + 1;
+    return exchange(command, kBuildSeconds);
+  }
+  const bool samples = contains(std::array{Kind::Time, Kind::Race, Kind::Duel}, command.kind);
   // On a CPU, a worker that only checks is stopped while another measures. A GPU would go on running.
-  const bool measures = contains(std::array{Kind::Bandwidth, Kind::Time, Kind::Race, Kind::Duel}, command.kind);
   std::optional<Turn> turn;
-  if (measures || !pool_.shares_host_) turn.emplace(*this);
-  if (command.kind == Kind::Load || command.kind == Kind::Bandwidth)
-    return exchange(command, fixed_deadline_ > 0 ? kBuildSeconds : kLoadSeconds);
-  return exchange(command, fixed_deadline_ > 0 && command.kind == Kind::Check ? fixed_deadline_
-                                                                              : std::max(deadline_, fixed_deadline_));
+  if (samples || command.kind == Kind::Bandwidth || !pool_.shares_host_) turn.emplace(*this);
+  const double deadline = command.kind == Kind::Load || command.kind == Kind::Bandwidth
+                              ? (fixed_deadline_ > 0 ? kBuildSeconds : kLoadSeconds)
+                          : fixed_deadline_ > 0 && command.kind == Kind::Check ? fixed_deadline_
+                                                                               : std::max(deadline_, fixed_deadline_);
+  if (samples) return sample(command, deadline);
+  if (command.kind == Kind::Bandwidth) return measure(command, deadline);
+  // A GPU has no priorities.
+  if (pool_.setup_.lookout != nullptr && !pool_.shares_host_) pool_.setup_.lookout->await_idle();
+  return exchange(command, deadline);
 }
 
 Reply Worker::exchange(const Command& command, double deadline_seconds) {
+  Lookout* const lookout = pool_.setup_.lookout;
+  if (lookout != nullptr) deadline_seconds *= kLowPriorityStretch;
   const bool was_sent = send_message(socket_, encode(kProtocolVersion, command));
   last_seconds_ = 0;
   for (pollfd waiting{socket_, POLLIN, 0}; was_sent && waiting.revents == 0;) {
     const Stopwatch slice;
     poll(&waiting, 1, kPollMs);
+    if (lookout != nullptr) lookout->throw_if_cancelled();
+    const bool was_held_up = waiting.revents == 0 && lookout != nullptr && lookout->saw_activity();
     // A long slice means that we were suspended ourselves.
-    if (has_turn_ || !pool_.is_paused_) last_seconds_ += std::min(slice.seconds(), 0.005 * kPollMs);
+    if ((has_turn_ || !pool_.is_paused_) && !was_held_up) last_seconds_ += std::min(slice.seconds(), 0.005 * kPollMs);
     if (waiting.revents == 0 && (last_seconds_ > deadline_seconds || (is_abandoned && is_abandoned()))) {
       stop();
       return {store::Outcome::TimedOut, fmt::format("no answer within {}", format_duration(deadline_seconds * 1e9))};

@@ -7,23 +7,36 @@
 #include <set>
 
 #include "base/system.hpp"
+#include "tune/lookout.hpp"
 #include "tune/messages.hpp"
 
 namespace fusion_cache::tune {
 
-/// What the workers of one device share: how they start, and whose turn it is to measure.
+/// What the workers of one kind of device share: how they start, and whose turn it is to measure.
 class WorkerPool {
  public:
-  /// CLBlast's programs go to the file `cache`, unless that is empty.
-  WorkerPool(const opencl::Device& device, const std::string& cache);
+  struct Setup {
+    /// The file that CLBlast's programs go to, unless it is empty.
+    std::string cache = {};
+    /// Further devices of that kind. Workers are dealt out among all.
+    std::vector<opencl::Device> equals = {};
+    /// For a search in the background, which has one worker.
+    Lookout* lookout = nullptr;
+    /// They compile in the program's place, so they share the driver's cache and standard error with it.
+    bool stands_in = false;
+  };
+
+  WorkerPool(const opencl::Device& device, Setup setup);
 
  private:
   friend class Worker;
 
-  const opencl::Device& device_;
+  const Setup setup_;
+  std::vector<opencl::Device> devices_;
   const bool shares_host_;  // the device is the CPU, so compiling disturbs a measurement
   std::map<std::string, std::string> variables_;
-  std::mutex turn_;
+  std::atomic<std::size_t> dealt_ = 0;
+  std::vector<std::mutex> turns_;  // for each device, or for the host that they share
   std::mutex members_mutex_;
   std::set<pid_t> members_;
   std::atomic<bool> is_paused_ = false;
@@ -35,7 +48,7 @@ class Worker : public build::Runner {
  public:
   /// `fixed_deadline_seconds` is the user's, for a candidate's first run; with 0, `set_deadline` decides that too.
   explicit Worker(WorkerPool& pool, double fixed_deadline_seconds = 0)
-      : pool_(pool), fixed_deadline_(fixed_deadline_seconds) {}
+      : pool_(pool), device_(pool.dealt_++ % pool.devices_.size()), fixed_deadline_(fixed_deadline_seconds) {}
   ~Worker() override { stop(); }
 
   void start() override;
@@ -66,11 +79,15 @@ class Worker : public build::Runner {
   };
 
   void spawn();
+  /// Repeats it until the program, if there is one, has left the device alone throughout.
+  Reply measure(const Command& command, double deadline_seconds);
+  Reply sample(const Command& command, double deadline_seconds);
   Reply exchange(const Command& command, double deadline_seconds);
   /// Gives how the process ended.
   std::string stop();
 
   WorkerPool& pool_;
+  const std::size_t device_;  // among the pool's
   const double fixed_deadline_;
   double deadline_ = 0;
   // Thousands of losing candidates should not fill the user's own driver cache. And PoCL may abort when two processes
@@ -78,6 +95,7 @@ class Worker : public build::Runner {
   std::optional<TemporaryFolder> driver_cache_;
   pid_t process_ = 0;
   int socket_ = -1;
+  std::size_t slots_ = 0;
   bool has_turn_ = false;
   double last_seconds_ = 0;
 };

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "fusion_cache/fusion_cache.h"
 #include "support/workspace.hpp"
 
@@ -49,6 +51,43 @@ TEST_CASE("C callers parse, launch and build, and get each failure as a status w
   CHECK(stats.launches == 1);
   fc_fusion_free(fusion);
   fc_close(opened);
+}
+
+TEST_CASE("a number that is no policy for misses is refused") {
+  for (const int number : {4, -1}) {
+    fc_options options{};
+    options.size = sizeof options;
+    options.path = "";
+    std::memcpy(&options.on_miss, &number, sizeof number);
+    fc_cache* opened = nullptr;
+    CHECK(fc_open(queue().get(), &options, &opened) == FC_BAD_INPUT);
+    CHECK(fc_last_message() == doctest::Contains("on_miss"));
+  }
+}
+
+TEST_CASE("C callers name a remote, and options of the first release's size have none") {
+  const char* key = "missing.pub";
+  for (const std::size_t size : {sizeof(fc_options), offsetof(fc_options, remote)}) {
+    std::string warnings;
+    fc_options options{};
+    options.size = size;
+    options.path = "";
+    options.on_miss = FC_ON_MISS_TUNE_IN_BACKGROUND;
+    options.log = [](const char* warning, void* data) { *static_cast<std::string*>(data) += warning; };
+    options.log_data = &warnings;
+    options.remote = "http://127.0.0.1:1";
+    options.trust = &key;
+    options.trust_count = 1;
+    fc_cache* opened = nullptr;
+    REQUIRE(fc_open(queue().get(), &options, &opened) == FC_OK);
+    fc_fusion* fusion = nullptr;
+    REQUIRE(fc_parse("def f(x: f32[4]): return -x", nullptr, &fusion) == FC_OK);
+    CHECK(fc_preload_in_background(opened, &fusion, 1) == FC_OK);
+    CHECK(fc_preload(opened, &fusion, 1) == FC_OK);
+    fc_fusion_free(fusion);
+    fc_close(opened);
+    CHECK((warnings.find(key) != std::string::npos) == (size == sizeof(fc_options)));
+  }
 }
 
 TEST_CASE("a C program starts from the cache that its build embedded") {

@@ -74,7 +74,8 @@ TEST_CASE_FIXTURE(Released, "a released cache can be shipped, embedded and warme
 }
 
 TEST_CASE("a cache that a release shipped starts with no compile, and gives what a new compile does") {
-  for (const std::string file : {"format-1.db", "format-2.db", "format-3.db", "format-4.db", "format-5.db"}) {
+  for (const std::string file :
+       {"format-1.db", "format-2.db", "format-3.db", "format-4.db", "format-5.db", "format-6.db"}) {
     Workspace here;
     here.write("shipped.db", fixture(file));
     const auto start = [&](const Words& flags) {
@@ -117,6 +118,18 @@ TEST_CASE("a region that a release shipped serves all its sizes with no compile"
     CHECK(here.read("stored/present.npy") == here.read("compiled/present.npy"));
     CHECK(are_close(here, "stored/y.npy", "compiled/y.npy"));
   }
+}
+
+TEST_CASE("kernels that a release built in packs start with no compile") {
+  Workspace here;
+  here.write("shipped.db", fixture("format-6.db"));
+  here.write("packed.fuse", fixture("packed.fuse"));
+  const Ended shipped = here.cli("run packed.fuse --shipped shipped.db --output-dir stored", other_driver());
+  REQUIRE(shipped.status == 0);
+  CHECK(!shipped.compiled());
+  CHECK(here.cli("run packed.fuse --output-dir compiled", other_driver()).compiled());
+  for (const std::string file : {"out0.npy", "out1.npy", "out2.npy", "out3.npy"})
+    CHECK(are_close(here, "stored/" + file, "compiled/" + file));
 }
 
 TEST_CASE("a model keeps its ID, and a cache that a release shipped for it starts with no compile") {

@@ -128,6 +128,15 @@ TEST_CASE_FIXTURE(Reader, "its launches start from a shipped cache") {
   CHECK(cache.stats().compiles == 0);
 }
 
+TEST_CASE_FIXTURE(Reader, "its miss is launched before it is tuned") {
+  cl_mem x = filled(DType::F32, 128UL * 1024, 1);
+  cl_mem b = filled(DType::F32, 1024, 1);
+  cl_mem y = filled(DType::F32, 128UL * 1024, 0);
+  cl_command_queue queue = test::queue().get();
+#include "waiting.inc"
+  CHECK(first_of(y) == doctest::Approx(gelu(2)));
+}
+
 TEST_CASE_FIXTURE(Reader, "its hand-written kernel is tuned") {
   Cache cache(queue().get());
 #include "own-kernels.inc"

@@ -93,7 +93,8 @@ TEST_CASE_FIXTURE(Ranges, "a tuned region outranks what a miss compiled, and a t
   // That holds once the region is loaded too, and its buckets share it.
   store::Catalog stored = catalog();
   const CacheOptions options{.on_miss = OnMiss::Fail};
-  runtime::Loader loader(queue(), stored, options);
+  const tune::Activity activity;
+  runtime::Loader loader(queue(), stored, options, activity);
   const auto loaded = [&](std::int64_t size) {
     return loader.prepare(runtime::Case::of(definition_of(kRows), {size}));
   };

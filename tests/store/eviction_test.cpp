@@ -51,7 +51,7 @@ TEST_CASE_FIXTURE(Capped, "after three times the cap, the file is near it, with 
 
 TEST_CASE_FIXTURE(Capped, "what was used outlives what was written later") {
   for (std::uint64_t number = 0; number < 30; ++number) add(number);
-  store::Database(path, true).run_script("UPDATE binaries SET used = used - 100000");
+  store::Database(path, store::Access::Write).run_script("UPDATE binaries SET used = used - 100000");
   CHECK(has(0));
   catalog.reset();
   catalog.emplace(path, std::vector<store::Shipped>(), store::print_warning, kCap);

@@ -49,7 +49,7 @@ struct Warmed : Workspace {
     }
   }
 
-  void sql(const std::string& statement) { store::Database(path, true).run_script(statement); }
+  void sql(const std::string& statement) { store::Database(path, store::Access::Write).run_script(statement); }
   nlohmann::json why() { return json("inspect --why f.fuse")["results"][0]; }
 
   std::string path = *this / "cache.db";
@@ -135,7 +135,7 @@ TEST_CASE_FIXTURE(Warmed, "a newer release's entry is not damage, and an emptied
   for (const char byte : entry) digits += fmt::format("{:02x}", static_cast<int>(byte));
   sql(fmt::format("INSERT INTO trials VALUES (x'01', x'02', 0, x'{}')", digits));
   CHECK(json("prune")["damaged"] == 0);
-  CHECK(store::Database(path, false).integer("SELECT count(*) FROM trials") == 1);
+  CHECK(store::Database(path, store::Access::Read).integer("SELECT count(*) FROM trials") == 1);
   write("cache.db", "");
   CHECK(cli("verify").status == 1);
 }

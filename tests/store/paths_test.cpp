@@ -19,7 +19,7 @@ struct Paths : Workspace {
 
   /// Copies a cache as a writer that was killed would leave it: half changed, with the journal that undoes that.
   void copy_in_mid_write(const std::string& from, const std::string& to) const {
-    store::Database writer(*this / from, true);
+    store::Database writer(*this / from, store::Access::Write);
     writer.run_script("PRAGMA cache_size = 1; BEGIN; DELETE FROM binaries; CREATE TABLE t AS SELECT zeroblob(900000)");
     for (const std::string ending : {"", "-journal"}) fs::copy(*this / (from + ending), *this / (to + ending));
   }
@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(Paths, "a launch after a warm does not wait for a lock as long
   std::string warnings;
   Cache opened(queue().get(), {.path = *this / "cache.db", .log = [&](std::string_view text) { warnings += text; }});
   opened.warm(fusion_of(kAddOne), {}, {});
-  store::Database holder(*this / "cache.db", true);
+  store::Database holder(*this / "cache.db", store::Access::Write);
   holder.run_script("BEGIN IMMEDIATE");
   const Stopwatch clock;
   launch(opened, "def g(x: f32[64]): return -x");

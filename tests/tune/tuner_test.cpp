@@ -125,11 +125,12 @@ TEST_CASE("the binary that will be stored is the one that is verified") {
   };
   const auto problem = problem_of(definition);
   const program::Program program = problem->program(problem->default_config());
-  const opencl::ProgramHandle built = opencl::build_from_source(queue(), program.source);
+  const build::Compiled built(queue(), program.source, std::nullopt);
   build::Candidate candidate(queue(), built, program, problem->shape().symbols());
   verify::Rig right(queue(), problem->test_case({.sizes = {}, .work = 1000}));
   CHECK(candidate.finish(&right).size() == opencl::Compatibility::of(queue().device()).size());
-  CHECK(candidate.executable().program() != built.get());
+  // A cubin was loaded from its bytes in the first place.
+  CHECK((candidate.executable().program() != built.program.get() || built.cubin.has_value()));
   verify::Rig wrong(queue(), problem_of(other)->test_case({.sizes = {}, .work = 1000}));
   CHECK_REFUSED(candidate.finish(&wrong), "binary, out0[0] is");
 }

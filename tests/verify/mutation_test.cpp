@@ -131,7 +131,7 @@ class Experiment {
   Random random_;
   build::Suite suite_;
   Oracle oracle_;
-  tune::WorkerPool pool_{queue().device(), ""};
+  tune::WorkerPool pool_{queue().device(), {}};
   tune::Worker worker_{pool_};
 };
 
