@@ -19,6 +19,11 @@ double host_nanoseconds(const opencl::Queue& queue, const std::function<void()>&
 Json plain_start(const std::string& file);
 /// The host's time for a cache hit, beside setting the same kernel's arguments and enqueueing it by hand.
 Json launch_overhead();
+/// The times of several threads' hits, each followed by a pause, with and without another thread's miss.
+Json hits_beside_misses(std::size_t threads, double pause_seconds);
+/// Launches each case of the file, with pauses, until it has been tuned in the background. Every result is compared.
+/// It is then timed in turns with the default, and with a search of the same budget that had the device to itself.
+Json tuning_in_background(const std::string& file, double budget_seconds, double pause_seconds);
 /// The time and memory that preloading the first `count` fusions of the file takes.
 Json preload_cost(const std::string& cache, const std::string& file, std::size_t count);
 /// Each case with CLBlast, in its default parameters, for the products that it can do.

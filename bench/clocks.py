@@ -39,12 +39,12 @@ def empty_kernel_us(scratch: Path) -> float:
     return float(run["results"][0]["time_us"])
 
 
-def first_result(*words: object, env: Mapping[str, str]) -> tuple[float, Any]:
+def first_result(*words: object, env: Mapping[str, str], program: str = "fusion-cache") -> tuple[float, Any]:
     """The ms from a model's file to its outputs' files, less creating the context, and what `run` said.
 
     That covers importing the model and uploading it, which `ready_ms` leaves out. `words` need an --output-dir.
     """
     began = time.time()
-    run = call("fusion-cache", "run", *words, "--repeat", 1, env=env)
+    run = call(program, "run", *words, "--repeat", 1, env=env)
     written = max(Path(file).stat().st_mtime for file in run["results"][0]["files"].values())
     return 1e3 * (written - began) - run["stats"]["context_ms"], run

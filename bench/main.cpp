@@ -26,6 +26,10 @@ int run(int count, char** words) {
   std::size_t number = 1024;
   std::size_t seeds = 15;
   std::size_t trials = 200;
+  std::size_t threads = 8;
+  double hit_pause = 0.001;
+  double budget = 10;
+  double pause = 0.25;
   bool is_json = false;
   Json result;
   const auto add = [&](const std::string& name, const std::string& description,
@@ -47,10 +51,17 @@ int run(int count, char** words) {
   CLI::App* gemm = add("gemm", "Time CLBlast's bare product", [&] { return clblast_bare(number, cache); });
   CLI::App* first = add("first-gemm", "Time CLBlast's first product", [&] { return clblast_first(number); });
   CLI::App* fill = add("fill", "Fill a cache, and time one look-up", [&] { return fill_and_look_up(cache, number); });
+  CLI::App* hits = add("hits", "Time hits beside a miss", [&] { return hits_beside_misses(threads, hit_pause); });
+  hits->add_option("--threads", threads)->check(CLI::Range(1, 1000))->capture_default_str();
+  hits->add_option("--pause", hit_pause, "In seconds")->capture_default_str();
+  CLI::App* background = add("background", "Launch a file's cases while they are tuned",
+                             [&] { return tuning_in_background(file, budget, pause); });
+  background->add_option("--budget", budget, "In seconds")->capture_default_str();
+  background->add_option("--pause", pause, "In seconds")->capture_default_str();
   add("overhead", "Time a cache hit beside a launch by hand", launch_overhead);
   add("stream", "Time the lazy stream", stream_costs);
   add("plan", "Time the planner on long chains", planning_time);
-  for (CLI::App* command : {replay, plain, preload, clblast}) command->add_option("FILE", file)->required();
+  for (CLI::App* command : {replay, plain, preload, clblast, background}) command->add_option("FILE", file)->required();
   for (CLI::App* command : {preload, clblast, gemm, fill}) command->add_option("--cache", cache)->required();
   for (CLI::App* command : {preload, fill}) command->add_option("--count", number)->required();
   for (CLI::App* command : {gemm, first}) command->add_option("--size", number)->capture_default_str();
