@@ -12,6 +12,8 @@ namespace {
 
 /// Each member's record holds the whole binary, so that none depends on another.
 constexpr std::size_t kMostMembers = 8;
+/// Compiling, linking and storing even an empty member takes PoCL as long as this many bytes of source do.
+constexpr std::size_t kCostOfMember = 4'000;
 
 /// Its kernels and helpers.
 std::vector<std::string> functions_of(const Program& program) {
@@ -40,28 +42,28 @@ Source packed(std::span<const Program> members) {
 
 std::vector<std::vector<std::size_t>> deal_into_packs(std::span<const Source> sources,
                                                       const std::vector<bool>& may_share, std::size_t lanes) {
-  const auto length = [&](std::size_t i) { return sources[i].text.size(); };
+  const auto cost = [&](std::size_t i) { return kCostOfMember + sources[i].text.size(); };
   auto order = tabulated(sources.size(), [](std::size_t i) { return i; });
-  std::ranges::stable_sort(order, std::greater(), length);
-  const auto total_length = [&](const std::vector<std::size_t>& pack) {
+  std::ranges::stable_sort(order, std::greater(), cost);
+  const auto total_cost = [&](const std::vector<std::size_t>& pack) {
     std::size_t total = 0;
-    for (const std::size_t i : pack) total += length(i);
+    for (const std::size_t i : pack) total += cost(i);
     return total;
   };
   std::vector<std::vector<std::size_t>> packs;
   std::map<std::string, std::vector<std::size_t>> by_options;
   for (const std::size_t i : order) (may_share[i] ? by_options[sources[i].options] : packs.emplace_back()).push_back(i);
   for (const auto& [options, members] : by_options) {
-    // Each lane gets as many, and the shortest pack with room takes the next program.
+    // Each lane gets as many, and the cheapest pack with room takes the next program.
     const std::size_t rounds = (members.size() + lanes * kMostMembers - 1) / (lanes * kMostMembers);
     std::vector<std::vector<std::size_t>> dealt(std::min(members.size(), rounds * lanes));
     const auto load = [&](const std::vector<std::size_t>& pack) {
-      return std::pair(pack.size() == kMostMembers, total_length(pack));
+      return std::pair(pack.size() == kMostMembers, total_cost(pack));
     };
     for (const std::size_t i : members) std::ranges::min_element(dealt, {}, load)->push_back(i);
     append(packs, dealt);
   }
-  std::ranges::stable_sort(packs, std::greater(), total_length);
+  std::ranges::stable_sort(packs, std::greater(), total_cost);
   return packs;
 }
 

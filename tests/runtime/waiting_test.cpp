@@ -171,6 +171,14 @@ TEST_CASE("packs hold each program once, and only those that may share and have 
   }
 }
 
+TEST_CASE("many tiny programs are not all dealt to one lane beside a long one") {
+  std::vector sources(7, program::Source{std::string(100, ' '), ""});
+  sources.push_back({std::string(9000, ' '), ""});
+  const auto packs = program::deal_into_packs(sources, std::vector(sources.size(), true), 2);
+  REQUIRE(packs.size() == 2);
+  CHECK(std::max(packs[0].size(), packs[1].size()) == 5);
+}
+
 TEST_CASE("a miss's worker keeps none of the program's files open") {
   std::array<int, 2> ends{};
   REQUIRE(pipe2(ends.data(), O_NONBLOCK) == 0);
