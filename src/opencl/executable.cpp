@@ -45,11 +45,12 @@ void CommandChain::add_marker() {
 Executable::Executable(ProgramHandle program, program::Schedule schedule, const std::optional<Hash>& source)
     : program_(std::move(program)), schedule_(std::move(schedule)) {
   // Asking for a kernel that is not there crashes PoCL where its log is on.
-  const std::string names =
-      source ? info<std::string>(clGetProgramInfo, program_.get(), cl_program_info{CL_PROGRAM_KERNEL_NAMES}) : "";
+  const auto names = [&] {
+    return info<std::string>(clGetProgramInfo, program_.get(), cl_program_info{CL_PROGRAM_KERNEL_NAMES});
+  };
+  const bool is_packed = source && names().find(source->hex()) != std::string::npos;
   for (program::Launch& launch : schedule_.launches) {
-    if (source && names.find(source->hex()) != std::string::npos)
-      launch.entry = program::packed_name(launch.entry, *source);
+    if (is_packed) launch.entry = program::packed_name(launch.entry, *source);
     auto handle = KernelHandle::make(fmt::format("finding the kernel '{}'", launch.entry), clCreateKernel,
                                      program_.get(), launch.entry.c_str());
     if (const auto count = info<cl_uint>(clGetKernelInfo, handle.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});

@@ -37,12 +37,9 @@ std::unique_ptr<Store> bundle_of(Store& cache, const Subject& subject) {
   for (const store::Plan& plan : cache.list<store::Plan>(subject.id)) {
     if (subject_of(plan) != subject) continue;
     bundle->put(plan);
-    for (const store::PlanStep* step : plan.all_steps()) {
+    for (const store::PlanStep* step : plan.steps_and_rivals()) {
       kernels.insert(step->kernel);
       sources.insert(step->source);
-    }
-    for (const std::optional<store::PlanStep>& rival : plan.rivals) {
-      if (rival) sources.insert(rival->source);
     }
   }
   for (const Hash& source : sources) {

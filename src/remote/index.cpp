@@ -30,9 +30,12 @@ std::optional<std::string> get_if_signed(Shelf& shelf, const std::string& name, 
   }
 }
 
-std::optional<Index> index_called(Shelf& shelf, const std::string& name) {
-  const std::optional<std::string> bytes = get_if_signed(shelf, name, kLargestIndex);
+std::optional<Index> index_from(const std::optional<std::string>& bytes) {
   return bytes ? std::optional(decode<Index>(*bytes)) : std::nullopt;
+}
+
+std::optional<Index> index_called(Shelf& shelf, const std::string& name) {
+  return index_from(get_if_signed(shelf, name, kLargestIndex));
 }
 
 std::uint64_t first_unclaimed(Shelf& shelf, const Index& known) {
@@ -76,10 +79,7 @@ void announce(Shelf& shelf, Index index) {
 
 }  // namespace
 
-std::optional<Index> read_index(Shelf& shelf) {
-  const std::optional<std::string> bytes = shelf.get("index", kLargestIndex);
-  return bytes ? std::optional(decode<Index>(*bytes)) : std::nullopt;
-}
+std::optional<Index> read_index(Shelf& shelf) { return index_from(shelf.get("index", kLargestIndex)); }
 
 Index newest_index(Shelf& shelf) { return newest_since(shelf, index_called(shelf, "index").value_or(Index{})); }
 

@@ -55,8 +55,11 @@ std::optional<std::string> Remote::fetch_or_throw(const std::function<bool(const
   for (auto& [shelf, index] : shelves_) {
     for (const Index::Entry& entry : index.entries) {
       if (!is_wanted(entry.subject) || given_.contains(entry.bundle)) continue;
-      const std::unique_ptr<store::Store> bundle = download(shelf, entry);
-      bundle ? take(*bundle) : static_cast<void>(lost = shelf.shown(entry.name()));
+      if (const std::unique_ptr<store::Store> bundle = download(shelf, entry)) {
+        take(*bundle);
+      } else {
+        lost = shelf.shown(entry.name());
+      }
       given_.insert(entry.bundle);
     }
   }
@@ -72,7 +75,8 @@ void Remote::fetch(const std::function<bool(const Subject&)>& is_wanted, const T
     since_failure_.reset();
     if (!lost || std::exchange(has_warned_of_loss_, true)) return;
     const std::string message = *lost + " is listed, but missing; push its fusion again";
-    warn_ ? warn_(message) : throw Error(ErrorKind::Storage, message);
+    if (!warn_) throw Error(ErrorKind::Storage, message);
+    warn_(message);
   } catch (const Error& error) {
     if (!warn_) throw;
     if (!since_failure_ && !closing_.stop_requested())

@@ -155,7 +155,8 @@ std::shared_ptr<LoadedPlan> Loader::find_stored(const Case& wanted) {
   if (std::shared_ptr<LoadedPlan> region = find_region(wanted)) return region;
   std::shared_ptr<LoadedPlan> unjudged;
   for (const store::Plan& plan : stored_plans(catalog_, queue_.device(), wanted, options_.on_miss == OnMiss::Fail)) {
-    std::shared_ptr<LoadedPlan> loaded = regions_of(plan.fusion)[plan.address()].plan.lock();
+    std::shared_ptr<LoadedPlan> loaded =
+        plan.variant.is_region() ? regions_of(plan.fusion)[plan.address()].plan.lock() : nullptr;
     if (!loaded || loaded->time_ns != plan.time_ns) loaded = load(plan);
     if (loaded && !loaded->needs_rebuilding_for(*wanted.definition)) return loaded;
     if (loaded) unjudged = loaded;

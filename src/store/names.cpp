@@ -33,11 +33,7 @@ void remove_plans(Store& store, const std::set<Hash>& fusions) {
   std::map<Address, bool> tuning_stays;
   std::map<Hash, bool> source_stays;
   store.each<Plan>({}, [&](const Plan& plan) {
-    std::vector<const PlanStep*> steps = plan.all_steps();
-    for (const std::optional<PlanStep>& rival : plan.rivals) {
-      if (rival) steps.push_back(&*rival);
-    }
-    for (const PlanStep* step : steps) {
+    for (const PlanStep* step : plan.steps_and_rivals()) {
       tuning_stays[{step->kernel, step->tuning}] |= !fusions.contains(plan.fusion);
       source_stays[step->source] |= !fusions.contains(plan.fusion);
     }

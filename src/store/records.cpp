@@ -78,6 +78,14 @@ std::vector<const PlanStep*> Plan::all_steps() const {
   return all;
 }
 
+std::vector<const PlanStep*> Plan::steps_and_rivals() const {
+  std::vector<const PlanStep*> all = all_steps();
+  for (const std::optional<PlanStep>& rival : rivals) {
+    if (rival) all.push_back(&*rival);
+  }
+  return all;
+}
+
 std::string_view name_of(Outcome outcome) {
   switch (outcome) {
     case Outcome::Right: return "ok";

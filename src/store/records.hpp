@@ -110,6 +110,8 @@ struct Plan {
   [[nodiscard]] std::vector<const PlanStep*> needed_steps() const;
   /// Those, and the runs.
   [[nodiscard]] std::vector<const PlanStep*> all_steps() const;
+  /// Those, and CLBlast's forms of them: all that have records of their own.
+  [[nodiscard]] std::vector<const PlanStep*> steps_and_rivals() const;
   [[nodiscard]] Address address() const { return {fusion, hash_of(variant, device, generator)}; }
   [[nodiscard]] auto rank() const {
     return std::tuple(judge.kind != Judge::Kind::Callback, time_ns == 0, -std::int64_t{generator_version}, time_ns);

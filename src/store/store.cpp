@@ -202,22 +202,25 @@ std::size_t Store::merge(Store& other, bool with_binaries,
   return taken;
 }
 
+void Store::export_into(Store& empty, bool with_binaries) {
+  // Filling a new file in the order of addresses leaves no trace of this one's history.
+  empty.stamps_time_ = false;
+  empty.merge(*this, with_binaries);
+}
+
 std::string Store::exported() {
   Store copy("", Access::Write);
-  copy.stamps_time_ = false;
-  copy.merge(*this, true);
+  export_into(copy, true);
   return copy.database_.image();
 }
 
 void Store::export_to(const std::string& path, bool with_binaries) {
-  // Filling a new file in the order of addresses leaves no trace of this one's history.
   const std::string draft = fmt::format("{}.{}.part", path, getpid());
   std::error_code error;
   fs::remove(draft, error);
   try {
     Store copy(draft, Access::Write);
-    copy.stamps_time_ = false;
-    copy.merge(*this, with_binaries);
+    export_into(copy, with_binaries);
     replace_database(draft, path);
   } catch (...) {
     fs::remove(draft, error);

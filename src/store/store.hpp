@@ -120,6 +120,7 @@ class Store {
   /// The file's version, which is 0 for an empty one.
   std::size_t check_version();
   void migrate();
+  void export_into(Store& empty, bool with_binaries);
 
   template <class Record>
   static std::optional<Record> opened(const Entry& entry) {

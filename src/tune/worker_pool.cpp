@@ -15,6 +15,7 @@
 #include "base/collections.hpp"
 #include "base/installation.hpp"
 #include "base/text.hpp"
+#include "remote/remote.hpp"
 
 namespace fusion_cache::tune {
 namespace {
@@ -33,7 +34,7 @@ WorkerPool::WorkerPool(const opencl::Device& device, Setup setup)
   append(devices_, setup_.equals);
   if (!setup_.cache.empty()) variables_ = layer_variables(setup_.cache);
   // No remote has the candidates.
-  variables_["FUSION_CACHE_REMOTE"] = "";
+  variables_[remote::kRemoteVariable] = "";
 }
 
 Worker::Turn::Turn(Worker& worker)
@@ -137,6 +138,12 @@ std::string Worker::stop() {
   return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
+double Worker::deadline_for(Command::Kind kind) const {
+  using Kind = Command::Kind;
+  if (kind == Kind::Load || kind == Kind::Bandwidth) return fixed_deadline_ > 0 ? kBuildSeconds : kLoadSeconds;
+  return fixed_deadline_ > 0 && kind == Kind::Check ? fixed_deadline_ : std::max(deadline_, fixed_deadline_);
+}
+
 Reply Worker::ask(const Command& command) {
   using Kind = Command::Kind;
   start();
@@ -148,10 +155,7 @@ Reply Worker::ask(const Command& command) {
   // On a CPU, a worker that only checks is stopped while another measures. A GPU would go on running.
   std::optional<Turn> turn;
   if (samples || command.kind == Kind::Bandwidth || !pool_.shares_host_) turn.emplace(*this);
-  const double deadline = command.kind == Kind::Load || command.kind == Kind::Bandwidth
-                              ? (fixed_deadline_ > 0 ? kBuildSeconds : kLoadSeconds)
-                          : fixed_deadline_ > 0 && command.kind == Kind::Check ? fixed_deadline_
-                                                                               : std::max(deadline_, fixed_deadline_);
+  const double deadline = deadline_for(command.kind);
   if (samples) return sample(command, deadline);
   if (command.kind == Kind::Bandwidth) return measure(command, deadline);
   // A GPU has no priorities.

@@ -79,6 +79,8 @@ class Worker : public build::Runner {
   };
 
   void spawn();
+  /// In seconds, for a command that uses the device.
+  [[nodiscard]] double deadline_for(Command::Kind kind) const;
   /// Repeats it until the program, if there is one, has left the device alone throughout.
   Reply measure(const Command& command, double deadline_seconds);
   Reply sample(const Command& command, double deadline_seconds);

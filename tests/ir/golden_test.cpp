@@ -1,6 +1,5 @@
 // Caches in the field hold these IDs and bytes. If a test here fails, mend the code, not the test.
 
-#include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "ir/graph.hpp"
@@ -20,10 +19,6 @@ std::vector<Golden> golden_ids() {
     if (!line.empty() && line[0] != '#') all.push_back({line.substr(0, 32), line.substr(33)});
   }
   return all;
-}
-
-std::string hex_of(std::string_view bytes) {
-  return join(mapped(bytes, [](char byte) { return fmt::format("{:02x}", static_cast<unsigned char>(byte)); }), "");
 }
 
 TEST_SUITE_BEGIN("golden IDs");

@@ -131,8 +131,7 @@ TEST_CASE_FIXTURE(Warmed, "a damaged database is set aside whole, and a new one 
 
 TEST_CASE_FIXTURE(Warmed, "a newer release's entry is not damage, and an emptied file is") {
   const std::string entry = "\77 in a later layout";
-  std::string digits = Hash::of(entry).hex();
-  for (const char byte : entry) digits += fmt::format("{:02x}", static_cast<int>(byte));
+  const std::string digits = Hash::of(entry).hex() + hex_of(entry);
   sql(fmt::format("INSERT INTO trials VALUES (x'01', x'02', 0, x'{}')", digits));
   CHECK(json("prune")["damaged"] == 0);
   CHECK(store::Database(path, store::Access::Read).integer("SELECT count(*) FROM trials") == 1);
