@@ -5,6 +5,7 @@
 #include "benchmarks.hpp"
 #include "cases.hpp"
 #include "fusion_cache/cache.hpp"
+#include "opencl/timer.hpp"
 #include "verify/rig.hpp"
 
 namespace fusion_cache::bench {

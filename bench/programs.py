@@ -21,7 +21,8 @@ def environment(variables: Mapping[str, str]) -> dict[str, str]:
 def driver_cache(folder: Path) -> dict[str, str]:
     """The variables that put the drivers' own caches in a folder."""
     folder.mkdir(exist_ok=True)
-    return {"POCL_CACHE_DIR": str(folder), "CUDA_CACHE_PATH": str(folder), "XDG_CACHE_HOME": str(folder)}
+    names = ("POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "XDG_CACHE_HOME")
+    return dict.fromkeys(names, str(folder))
 
 
 def execute(

@@ -20,7 +20,7 @@ struct Arguments {
   std::vector<std::string> only;
   std::vector<std::string> dimensions;
 
-  std::string budget = "30s";
+  std::optional<std::string> budget;
   std::string deadline = "0s";
   std::string shard = "1/1";
   bool no_tune = false;

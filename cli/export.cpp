@@ -1,5 +1,7 @@
 #include <fmt/chrono.h>
 
+#include <numeric>
+
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -31,28 +33,55 @@ std::string timestamp(std::int64_t milliseconds) {
   return fmt::format("{:%F %T}.{:03}+00:00", fmt::gmtime(milliseconds / 1000), milliseconds % 1000);
 }
 
+Json t4_result(const store::Tuning& tuning, const store::Trial& trial) {
+  Json measurements = Json::array();
+  if (trial.is_right()) measurements.push_back({{"name", "time"}, {"value", trial.time_ns() / 1e6}, {"unit", "ms"}});
+  std::vector<double> runtimes = mapped(trial.samples_ns, [](double ns) { return ns / 1e6; });
+  // KTT takes the first for the time, even of a trial that failed.
+  if (runtimes.empty()) runtimes = {0};
+  const auto distance = [&](double ms) { return std::abs(ms - trial.time_ns() / 1e6); };
+  std::iter_swap(runtimes.begin(), std::ranges::min_element(runtimes, {}, distance));
+  // Kernel Tuner writes `compilation`, and the schema has `compilation_time`. The times that are not measured apart are
+  // 0, since their readers need them.
+  const Json times{{"compilation", trial.compile_ms},
+                   {"compilation_time", trial.compile_ms},
+                   {"benchmark", std::reduce(runtimes.begin(), runtimes.end())},
+                   {"framework", 0},
+                   {"search_algorithm", 0},
+                   {"validation", 0},
+                   {"runtimes", runtimes}};
+  return {{"kernel", tuning.name},
+          {"model", tuning.device},
+          {"timestamp", timestamp(trial.ended_ms)},
+          {"configuration", config_json(trial.config)},
+          {"objectives", Json::array({"time"})},
+          {"times", times},
+          {"invalidity", invalidity(trial.outcome)},
+          {"correctness", trial.is_right() ? 1 : 0},
+          {"measurements", measurements}};
+}
+
 /// T4 describes one search. With several in a cache, each result's `kernel` and `model` tell them apart.
 std::string as_t4(const Contents& contents, store::Store& /*store*/) {
   Json results = Json::array();
+  std::vector<std::string> devices;
+  std::vector<std::string> drivers;
+  std::int64_t last_ms = 0;
   for (const Contents::Search* search : contents.tuned()) {
+    intern(devices, search->tuning->device);
+    intern(drivers, search->tuning->verified.driver);
     for (const store::Trial& trial : search->trials) {
-      Json measurements = Json::array();
-      if (trial.is_right())
-        measurements.push_back({{"name", "time"}, {"value", trial.time_ns() / 1e6}, {"unit", "ms"}});
-      results.push_back({{"kernel", search->tuning->name},
-                         {"model", search->tuning->device},
-                         {"timestamp", timestamp(trial.ended_ms)},
-                         {"configuration", config_json(trial.config)},
-                         {"objectives", Json::array({"time"})},
-                         {"times",
-                          {{"compilation_time", trial.compile_ms},
-                           {"runtimes", mapped(trial.samples_ns, [](double ns) { return ns / 1e6; })}}},
-                         {"invalidity", invalidity(trial.outcome)},
-                         {"correctness", trial.is_right() ? 1 : 0},
-                         {"measurements", measurements}});
+      results.push_back(t4_result(*search->tuning, trial));
+      last_ms = std::max(last_ms, trial.ended_ms);
     }
   }
-  return json_text({{"schema_version", "1.0.0"}, {"metadata", {{"timeunit", "milliseconds"}}}, {"results", results}});
+  if (contents.tuned().size() > 1)
+    print_warning(
+        fmt::format("other tuners will take these {} searches for one; warm one kernel into a cache of its own",
+                    contents.tuned().size()));
+  const Json metadata{{"timeunit", "milliseconds"}, {"autotuner", "fusion-cache"}, {"compute_api", "OpenCL"},
+                      {"platform", join(drivers)},  {"device", join(devices)},     {"timestamp", timestamp(last_ms)}};
+  return json_text({{"schema_version", "1.0.0"}, {"metadata", metadata}, {"results", results}});
 }
 
 /// Quoted, and never the start of a spreadsheet's formula.

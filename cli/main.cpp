@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "commands.hpp"
+#include "opencl/mesa.hpp"
 #include "output.hpp"
 #include "tune/messages.hpp"
 
@@ -109,9 +110,9 @@ class CommandLine {
     add_selection(app);
     add_remote(app);
     offer_all_devices(app);
-    app->add_option("--budget", arguments_.budget, "The time for the whole search, such as 500ms, 30s or 5m")
-        ->type_name("TIME")
-        ->capture_default_str();
+    app->add_option("--budget", arguments_.budget,
+                    "The time for the whole search, such as 500ms or 5m; else a T1 file's, else 30s")
+        ->type_name("TIME");
     CLI::Option* no_tune = app->add_flag("--no-tune", arguments_.no_tune, "Only compile");
     app->add_flag("--retune", arguments_.retune, "Forget earlier trials, and search again")->excludes(no_tune);
     app->add_flag("--dry-run", arguments_.dry_run, "Only say how many plans and programs it would make");
@@ -226,6 +227,7 @@ class CommandLine {
 
 int main(int count, char** words) try {
   if (count == 2 && std::string_view(words[1]) == "--worker") return fusion_cache::tune::serve_as_worker();
+  fusion_cache::opencl::prefer_shader_cache_of_files();
   return fusion_cache::cli::CommandLine().run(count, words);
 } catch (...) {
   return 1;

@@ -4,6 +4,7 @@
 #include "base/statistics.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "opencl/timer.hpp"
 #include "output.hpp"
 #include "run_data.hpp"
 #include "selection.hpp"
@@ -57,7 +58,7 @@ class Runner {
       data.launch(*cache_, fusion, {scalars, {}, last.out(), first.out()});
       const double elapsed = opencl::elapsed_ns(first.get(), last.get());
       wall_times.push_back(wall.seconds() * 1e6);
-      return elapsed;
+      return opencl::believed_time(elapsed, wall_times.back() * 1e3);
     };
 
     const std::size_t launches_before = cache_->stats().launches;

@@ -6,6 +6,7 @@
 #include "base/collections.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "build/own_data.hpp"
 #include "definition/stand_in.hpp"
 #include "frontend/npy.hpp"
 #include "models.hpp"
@@ -32,13 +33,6 @@ std::optional<Scalar> parse_scalar(const std::string& text) {
   if (const auto negative = parse_number<std::int64_t>(digits); negative && *negative != 0) return *negative;
   if (const auto real = parse_number<double>(digits)) return *real;
   return std::nullopt;
-}
-
-/// What a hand-written kernel's description says that a buffer should hold.
-std::string sample_for(const definition::Definition& definition, const std::string& name) {
-  if (definition.own_kernel() == nullptr) return "";
-  return std::ranges::find(definition.own_kernel()->description.arguments, name, &definition::OwnKernel::Argument::name)
-      ->sample;
 }
 
 /// Names that are safe as they are keep their place. The others grow until they are free.
@@ -108,6 +102,7 @@ DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, 
       inputs_(signature_.inputs.size() - wanted.definition->weights.size()) {
   if (inputs_ < signature_.inputs.size()) weights_.emplace(queue, *wanted.definition);
   const bool is_own = wanted.definition->own_kernel() != nullptr;
+  const verify::TestCase described = is_own ? build::own_data(*wanted.definition, {wanted.sizes}) : verify::TestCase{};
   for (std::size_t i = 0; i < signature_.tensor_count(); ++i) {
     if (i >= inputs_ && i < signature_.inputs.size()) continue;
     const ir::TensorType& tensor = signature_.tensor(i);
@@ -118,12 +113,17 @@ DeviceData::DeviceData(const opencl::Queue& queue, const runtime::Case& wanted, 
     const bool is_read = i < signature_.inputs.size() || is_own;
     if (is_read && arrays.contains(tensor.name)) {
       queue.write(buffer, 0, arrays.at(tensor.name).bytes);
-      continue;
+    } else {
+      // Outputs are filled too, since drivers allocate memory at its first use.
+      std::string pattern = is_own ? described.tensors[i].pattern : std::string(is_read ? 0 : 65536, '\xFF');
+      if (pattern.empty()) pattern = verify::random_pattern(tensor.type, bytes / ir::bytes_of(tensor.type), i);
+      queue.repeat(buffer, bytes, pattern);
     }
-    // Outputs are filled too, since drivers allocate memory at its first use.
-    std::string pattern = is_read ? sample_for(*wanted.definition, tensor.name) : std::string(65536, '\xFF');
-    if (pattern.empty()) pattern = verify::random_pattern(tensor.type, bytes / ir::bytes_of(tensor.type), i);
-    queue.repeat(buffer, bytes, pattern);
+    if (!is_own || !described.tensors[i].image) continue;
+    const auto layout = opencl::ImageLayout::of(*described.tensors[i].image, views_.back().shape.values());
+    const opencl::Image& image = images_.try_emplace(i, queue, layout, i >= inputs_).first->second;
+    image.copy_from(buffer);
+    views_.back().buffer = image.get();
   }
   queue.finish();
 }
@@ -144,8 +144,9 @@ std::map<std::string, std::string> DeviceData::write_outputs(const std::filesyst
     const ir::TensorType& output = signature_.outputs[i - inputs_];
     const std::string& path = files[output.name] = folder / (names[i - inputs_] + ".npy");
     const auto shape = views_[i].shape.values();
+    if (images_.contains(i)) images_.at(i).copy_to(buffers_[i].get());
     write_file(path, frontend::print_npy(
-                         {output.type, {shape.begin(), shape.end()}, queue_.read(views_[i].buffer, 0, bytes_[i])}));
+                         {output.type, {shape.begin(), shape.end()}, queue_.read(buffers_[i].get(), 0, bytes_[i])}));
   }
   return files;
 }

@@ -3,7 +3,7 @@
 #include "commands.hpp"
 #include "definition/array.hpp"
 #include "fusion_cache/cache.hpp"
-#include "opencl/queue.hpp"
+#include "opencl/image.hpp"
 #include "runtime/draft.hpp"
 #include "runtime/weights.hpp"
 
@@ -34,6 +34,7 @@ class DeviceData {
   std::optional<runtime::DeviceWeights> weights_;
   std::vector<std::int64_t> bytes_;
   std::vector<opencl::Memory> buffers_;
+  std::map<std::size_t, opencl::Image> images_;  // for these tensors, the buffer only carries the pixels
   std::vector<TensorView> views_;
 };
 

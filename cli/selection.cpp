@@ -70,10 +70,15 @@ std::vector<std::vector<opencl::Device>> selected_kinds(const Arguments& argumen
   std::vector<Hash> keys;
   std::vector<std::vector<opencl::Device>> kinds;
   for (const opencl::Device& device : opencl::list_devices()) {
+    if (!device.is_available) {
+      print_warning(device.name + " is left out, since its driver says that it is not available");
+      continue;
+    }
     const std::size_t kind = intern(keys, hash_of(device.model, device.architecture, device.driver, device.target));
     kinds.resize(keys.size());
     kinds[kind].push_back(device);
   }
+  if (kinds.empty()) fail(ErrorKind::Device, "no OpenCL device is available");
   return kinds;
 }
 
@@ -108,6 +113,7 @@ std::vector<SharedDefinition> select_definitions(const std::vector<std::string>&
   for (const std::string& file : files) {
     const std::vector<SharedDefinition> found = read_any_definitions(file, arguments);
     if (found.empty()) refuse("{} defines no fusion; a fusion is a function whose parameters have types", file);
+    for (const std::string& remark : found[0]->remarks) print_warning(remark);
     append(definitions, found);
   }
   check_only(arguments, mapped(definitions, [](const SharedDefinition& definition) { return definition->title(); }));

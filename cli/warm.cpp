@@ -108,6 +108,18 @@ Wishes read_wishes(Arguments arguments) {
   return wishes;
 }
 
+/// In seconds: what each T1 file allows, and a fixed time for all the rest.
+double default_budget(const Wishes& wishes) {
+  constexpr double kForTheRest = 30;
+  double seconds = 0;
+  bool has_rest = wishes.given.empty() || !wishes.lists.empty();
+  for (const runtime::Case& wanted : wishes.given) {
+    seconds += wanted.definition->budget.seconds.value_or(0);
+    has_rest = has_rest || !wanted.definition->budget.seconds;
+  }
+  return seconds + (has_rest ? kForTheRest : 0);
+}
+
 /// Those that no given case covers, each once.
 std::vector<runtime::Case> listed_cases(const Wishes& wishes, store::Catalog& catalog) {
   std::map<std::pair<Hash, plan::Variant>, runtime::Case> distinct;
@@ -242,10 +254,10 @@ class Warmer {
 }  // namespace
 
 int warm_command(const Arguments& arguments) {
-  const double budget = parse_duration("--budget", arguments.budget);
+  const Wishes wishes = read_wishes(arguments);
+  const double budget = arguments.budget ? parse_duration("--budget", *arguments.budget) : default_budget(wishes);
   const tune::Options options{arguments.no_tune ? 0 : budget, arguments.retune,
                               parse_duration("--deadline", arguments.deadline)};
-  const Wishes wishes = read_wishes(arguments);
   const Stopwatch context_clock;
   const std::vector<std::vector<opencl::Device>> kinds = selected_kinds(arguments);
   const double context_ms = context_clock.milliseconds();

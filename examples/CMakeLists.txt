@@ -1,4 +1,4 @@
-foreach(example application blur/blur train)
+foreach(example application blur/blur scan sharpen/sharpen train)
   cmake_path(GET example FILENAME name)
   add_executable(example-${name} ${example}.cpp)
   target_link_libraries(example-${name} PRIVATE fusion_cache::fusion_cache)

@@ -1,5 +1,4 @@
-#include "frontend/t1.hpp"
-
+#include "frontend/t1/reader.hpp"
 #include "harness.hpp"
 
 void fusion_cache::fuzz::consume(std::string_view bytes) {
@@ -7,6 +6,5 @@ void fusion_cache::fuzz::consume(std::string_view bytes) {
   for (const char* way_out : {"\"/", "\"\\", ".."}) {
     if (bytes.find(way_out) != std::string_view::npos) return;
   }
-  exercise(definition::Definition(
-      std::make_shared<frontend::ParsedKernel>(frontend::parse_t1(bytes, PROJECT_FOLDER "/tests/compatibility"))));
+  exercise(frontend::parse_t1(bytes, PROJECT_FOLDER "/tests/compatibility"));
 }

@@ -136,7 +136,7 @@ bool Cache::apply_clblast_parameters() {
   // CLBlast has one set for each precision. That of the longest product matters most.
   std::map<DType, store::Tuning> longest;
   for (const store::Tuning& tuning : state().catalog().list<store::Tuning>()) {
-    if (tuning.device == device.model && tuning.rival_ns > longest[tuning.rival_type].rival_ns)
+    if (device.answers_to(tuning.device) && tuning.rival_ns > longest[tuning.rival_type].rival_ns)
       longest[tuning.rival_type] = tuning;
   }
   std::erase_if(longest, [](const auto& entry) { return entry.second.rival_ns == 0; });

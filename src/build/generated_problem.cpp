@@ -27,9 +27,8 @@ class GeneratedProblem : public Problem {
     set_families(codegen::family_versions(spec_, configs_));
   }
 
-  [[nodiscard]] std::vector<std::string> first_configs(std::size_t count) const override {
-    return tabulated(std::min(count, configs_.size()), [&](std::size_t i) { return configs_[i].text(); });
-  }
+  [[nodiscard]] std::size_t config_count() const override { return configs_.size(); }
+  [[nodiscard]] std::string config(std::size_t position) const override { return configs_.at(position).text(); }
   /// A driver that fails at one configuration of a family may fail at all, so each family's best comes early.
   [[nodiscard]] std::vector<std::string> leading_configs() const override {
     std::vector<std::string> texts = first_configs(2);

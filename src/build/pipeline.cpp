@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/collections.hpp"
+#include "build/diagnosis.hpp"
 #include "program/pack.hpp"
 
 namespace fusion_cache::build {
@@ -48,6 +49,13 @@ void record_trial(store::Catalog& catalog, const Problem& problem, store::Trial&
           record.binary.needs.architecture == trial.provenance.architecture)
         store.erase<store::BinaryRecord>(source, record.address().key);
     }
+  });
+}
+
+bool has_finished_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source) {
+  return std::ranges::any_of(opencl::Compatibility::accepted_by(device), [&](const opencl::Compatibility& needs) {
+    return needs.format != opencl::Format::Ptx &&
+           catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs));
   });
 }
 
@@ -100,7 +108,7 @@ Pipeline::Attempt Pipeline::attempt(Runner& runner, Suite& suite, const std::str
   const Problem& problem = suite.problem();
   Reply reply = compile_unless_stored(runner, problem, config);
   if (!reply.is_right()) return {reply};
-  if (!suite.fits() || (options_.is_hurried && problem.has_slow_reference() && config == problem.default_config()))
+  if (!suite.can_test() || (options_.is_hurried && problem.has_slow_reference() && config == problem.default_config()))
     return {runner.ask({Kind::Finish})};
   Attempt result{suite.load(runner)};
   result.is_untested = !result.reply.is_right();
@@ -144,7 +152,7 @@ std::optional<Built> Pipeline::build_winner(const Problem& problem, const store:
   Runner& runner = may_run_here ? runner_for(problem) : worker_;
   Suite suite(problem, device_, has_run && is_judged ? Effort::Quick : Effort::Thorough,
               judge.outranks(here.judge) ? tuning.config : "");
-  if (!may_run_here && !suite.fits()) return give_way("the device has no room to test it");
+  if (!may_run_here && !suite.can_test()) return give_way(fmt::format("it cannot be tested: {}", suite.obstacle()));
   try {
     runner.start();
   } catch (const Error& error) {
@@ -159,7 +167,7 @@ std::optional<Built> Pipeline::build_winner(const Problem& problem, const store:
     return give_way(fmt::format("it fails here: {}: {}", name_of(reply.outcome), reply.detail));
   }
   if (suite.is_blind() && !(has_run && is_judged)) return give_way("no test data gives finite results to check it by");
-  const bool is_news = !(has_run && is_judged) && !judge.outranks(here.judge) && suite.fits();
+  const bool is_news = !(has_run && is_judged) && !judge.outranks(here.judge) && suite.can_test();
   Built built = store(problem, tuning.config, std::move(reply), is_news ? std::optional(tuning) : std::nullopt);
   if (has_run && judge.outranks(here.judge)) built.judge = judge;
   return built;
@@ -168,11 +176,13 @@ std::optional<Built> Pipeline::build_winner(const Problem& problem, const store:
 Built Pipeline::build_default(const Problem& problem) {
   const store::Judge& judge = problem.provenance().judge;
   // Where the default is the reference, nothing can vouch for the others without it.
-  const std::vector<std::string> configs =
+  std::vector<std::string> configs =
       judge.kind == store::Judge::Kind::Default ? problem.first_configs(1) : problem.leading_configs();
   Suite suite(problem, device_, Effort::Quick);
   Reply first;
-  for (const std::string& config : configs) {
+  std::int64_t group_limit = INT64_MAX;
+  for (std::size_t tried = 0; tried < configs.size(); ++tried) {
+    const std::string config = configs[tried];
     const std::optional<store::Trial> failure = standing_failure(catalog_, problem, config, options_.deadline_seconds);
     Attempt result{failure ? Reply{failure->outcome, failure->detail} : Reply{}};
     if (!is_final(result.reply.outcome)) {
@@ -202,27 +212,37 @@ Built Pipeline::build_default(const Problem& problem) {
       return {config, judge, problem.program(config).source, {}, false};
     }
     if (first.is_right()) first = result.reply;
+    if (const std::int64_t limit = result.reply.group_limit; limit > 0 && limit < group_limit) {
+      const std::vector<std::string> fitting = problem.configs_within(group_limit = limit);
+      const std::size_t wanted = judge.kind == store::Judge::Kind::Default ? 1 : fitting.size();
+      configs.insert(configs.begin() + std::ptrdiff_t{1} + static_cast<std::ptrdiff_t>(tried), fitting.begin(),
+                     fitting.begin() + static_cast<std::ptrdiff_t>(std::min(wanted, fitting.size())));
+    }
     if (result.is_untested || (result.reply.outcome == Outcome::BuildFailed && !problem.is_generated())) break;
   }
-  fail(options_.is_hurried ? first.error : ErrorKind::Tuning, "{} in its default configuration, {}: {}: {}",
-       problem.identity().name, configs[0], name_of(first.outcome), first.detail);
+  fail(options_.is_hurried ? first.error : ErrorKind::Tuning, "{} in its default configuration, {}: {}: {}{}",
+       problem.identity().name, configs[0], name_of(first.outcome), first.detail,
+       likely_cause(problem, first.outcome, first.detail));
 }
 
 bool Pipeline::passes(const Problem& problem, const std::string& config) {
   Suite suite(problem, device_, Effort::Thorough);
   worker_.set_deadline(kDefaultDeadlineSeconds);
-  return suite.fits() && !standing_failure(catalog_, problem, config, options_.deadline_seconds) &&
+  return suite.can_test() && !standing_failure(catalog_, problem, config, options_.deadline_seconds) &&
          attempt(worker_, suite, config).reply.is_right() && !suite.is_blind();
 }
 
 Built Pipeline::build(const Problem& problem) {
   const std::optional<store::Tuning> tuning = problem.stored_tuning(catalog_);
+  // One from a former key of the device is what the new plan will refer to.
+  if (tuning && !catalog_.find<store::Tuning>(tuning->address()))
+    catalog_.write([&](store::Store& store) { store.put(*tuning); });
   std::optional<Built> winner = tuning ? build_winner(problem, *tuning) : std::nullopt;
   return winner ? std::move(*winner) : build_default(problem);
 }
 
 bool Pipeline::can_share(const Problem& problem, const opencl::Device& device, store::Catalog& catalog) {
-  return problem.is_generated() && !problem.has_slow_reference() && Suite(problem, device, Effort::Quick).fits() &&
+  return problem.is_generated() && !problem.has_slow_reference() && Suite(problem, device, Effort::Quick).can_test() &&
          !problem.stored_tuning(catalog) && !standing_failure(catalog, problem, problem.default_config(), 0);
 }
 

@@ -18,6 +18,9 @@ struct Built {
 /// Stores a trial, stamped with what it happened under. A program that is wrong also loses its machine code.
 void record_trial(store::Catalog& catalog, const Problem& problem, store::Trial& trial, double deadline_seconds);
 
+/// Whether the source's machine code is stored in the most finished form that the device loads.
+bool has_finished_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source);
+
 /// The one path from source to verified, stored machine code, for misses, warms and new drivers. One thread at a time.
 class Pipeline {
  public:

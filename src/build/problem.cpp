@@ -1,7 +1,10 @@
 #include "build/problem.hpp"
 
+#include <cmath>
+
 #include "base/collections.hpp"
 #include "codegen/generator.hpp"
+#include "opencl/keys.hpp"
 
 namespace fusion_cache::build {
 namespace {
@@ -29,10 +32,11 @@ store::Judge judge_of(const definition::Definition& definition) {
   if (definition.own_kernel() == nullptr) return {Kind::Evaluator};
   if (definition.reference) return {Kind::Callback};
   const definition::OwnKernel& kernel = definition.own_kernel()->description;
-  const bool is_given = kernel.reference || std::ranges::any_of(kernel.arguments, [](const auto& argument) {
-                          return !argument.expected.empty();
-                        });
-  return {is_given ? Kind::Given : Kind::Default, kernel.thresholds.empty() ? Hash{} : hash_of(kernel.thresholds)};
+  using Argument = definition::OwnKernel::Argument;
+  const bool is_given = kernel.reference || std::ranges::any_of(kernel.arguments, &Argument::has_answer);
+  Hash terms = kernel.thresholds.empty() ? Hash{} : hash_of(kernel.thresholds);
+  if (kernel.has_draws()) terms = hash_of(terms, mapped(kernel.arguments, std::mem_fn(&Argument::draw)));
+  return {is_given ? Kind::Given : Kind::Default, terms};
 }
 
 store::Provenance provenance_of(const opencl::Device& device, const store::Judge& judge) {
@@ -50,13 +54,58 @@ std::unique_ptr<Problem> Problem::make(definition::SharedDefinition definition, 
                          .name = std::move(name),
                          .sizes = std::move(sizes),
                          .verified = provenance_of(device, judge_of(*definition))};
-  return is_own ? own_problem(std::move(definition), std::move(identity))
-                : generated_problem(std::move(definition), std::move(identity), device.target);
+  std::unique_ptr<Problem> problem = is_own
+                                         ? own_problem(std::move(definition), std::move(identity))
+                                         : generated_problem(std::move(definition), std::move(identity), device.target);
+  problem->former_model_ = device.former_model;
+  return problem;
+}
+
+std::vector<std::string> Problem::first_configs(std::size_t count) const {
+  return tabulated(std::min(count, config_count()), [&](std::size_t position) { return config(position); });
+}
+
+std::size_t Problem::most_trials() const {
+  constexpr double kNoLimit = 0x1p60;
+  const definition::Budget& budget = definition_->budget;
+  const double share = budget.share_of_space ? *budget.share_of_space * static_cast<double>(config_count()) : kNoLimit;
+  return static_cast<std::size_t>(std::ceil(std::min({budget.trials.value_or(kNoLimit), share, kNoLimit})));
+}
+
+std::vector<std::string> Problem::configs_within(std::int64_t group_limit) const {
+  // Beyond the first ones, a large space is only sampled.
+  constexpr std::size_t kAllOfFirst = 256;
+  const std::size_t stride = (config_count() / 2048) | 1U;
+  const std::vector<std::int64_t> symbols = shape().symbols();
+  const auto fits = [&](const program::Launch& launch) {
+    return element_count(launch.local).evaluate(symbols) <= group_limit;
+  };
+  std::vector<std::string> found;
+  for (std::size_t i = 0; i < config_count() && found.size() < kLeadingConfigs; i += i < kAllOfFirst ? 1 : stride) {
+    try {
+      if (std::ranges::all_of(program(config(i)).schedule.launches, fits)) found.push_back(config(i));
+    } catch (const Error&) {
+      // Its own trial will say what is wrong with it.
+      continue;
+    }
+  }
+  return found;
+}
+
+std::optional<store::Tuning> Problem::find_tuning(store::Catalog& catalog) const {
+  std::optional<store::Tuning> tuning = catalog.find<store::Tuning>(identity_.address());
+  if (tuning || former_model_.empty()) return tuning;
+  for (store::Tuning& other : catalog.list<store::Tuning>(identity_.kernel)) {
+    if (opencl::without_versions(other.device) != former_model_) continue;
+    other.device = identity_.device;
+    if (other.address() == identity_.address()) return std::move(other);
+  }
+  return std::nullopt;
 }
 
 std::optional<store::Tuning> Problem::stored_tuning(store::Catalog& catalog) const {
   using Kind = store::Judge::Kind;
-  std::optional<store::Tuning> tuning = catalog.find<store::Tuning>(identity_.address());
+  std::optional<store::Tuning> tuning = find_tuning(catalog);
   if (!tuning || !knows(tuning->config)) return std::nullopt;
   // Format 1 names no judge. But only a callback can have found fault with a default that is now its own reference.
   if (tuning->verified.judge.kind == Kind::Unknown && provenance().judge.kind == Kind::Default) {
@@ -75,7 +124,7 @@ bool Problem::covers(const std::vector<std::int64_t>& sizes) const {
 }
 
 void Problem::adopt_stored_sizes(store::Catalog& catalog) {
-  if (const auto tuning = catalog.find<store::Tuning>(identity_.address()); tuning && covers(tuning->sizes)) {
+  if (const auto tuning = find_tuning(catalog); tuning && covers(tuning->sizes)) {
     identity_.sizes = tuning->sizes;
     identity_.name = tuning->name;
     return;

@@ -49,7 +49,7 @@ class Problem {
     return verify::TestCase::shaped(definition_->signature(), identity_.sizes);
   }
 
-  /// Nothing where its winner is no longer a candidate.
+  /// Nothing where its winner is no longer a candidate. It may be one that is stored under a former key of the device.
   [[nodiscard]] std::optional<store::Tuning> stored_tuning(store::Catalog& catalog) const;
   /// Takes the sizes at which its bucket was timed before, so that new times can be compared with the stored ones.
   void adopt_stored_sizes(store::Catalog& catalog);
@@ -58,9 +58,15 @@ class Problem {
   /// Up to 64 sizes in the bucket, which between them end each axis at every place in a tile or an unrolled loop.
   [[nodiscard]] std::vector<std::vector<std::int64_t>> edge_sizes() const;
 
-  /// The first configurations in its own order of preference, at most `count`. The first is the default.
-  [[nodiscard]] virtual std::vector<std::string> first_configs(std::size_t count) const = 0;
-  [[nodiscard]] std::string default_config() const { return first_configs(1).at(0); }
+  [[nodiscard]] virtual std::size_t config_count() const = 0;
+  /// In its own order of preference. The first is the default.
+  [[nodiscard]] virtual std::string config(std::size_t position) const = 0;
+  [[nodiscard]] std::vector<std::string> first_configs(std::size_t count) const;
+  [[nodiscard]] std::string default_config() const { return config(0); }
+  /// What the kernel's own file allows a search.
+  [[nodiscard]] std::size_t most_trials() const;
+  /// The first few whose groups have at most this many work-items.
+  [[nodiscard]] std::vector<std::string> configs_within(std::int64_t group_limit) const;
   /// The default, and the few that are the most likely to work or to win in its place.
   [[nodiscard]] virtual std::vector<std::string> leading_configs() const { return first_configs(kLeadingConfigs); }
   [[nodiscard]] virtual Candidates candidates() const = 0;
@@ -87,8 +93,11 @@ class Problem {
  private:
   [[nodiscard]] bool covers(const std::vector<std::int64_t>& sizes) const;
 
+  [[nodiscard]] std::optional<store::Tuning> find_tuning(store::Catalog& catalog) const;
+
   definition::SharedDefinition definition_;
   store::Tuning identity_;
+  std::string former_model_;
 };
 
 std::unique_ptr<Problem> generated_problem(definition::SharedDefinition definition, store::Tuning identity,

@@ -17,6 +17,11 @@ bool Runner::try_start() {
 Reply LocalRunner::ask(const Command& command) {
   try {
     return obey(command);
+  } catch (const opencl::LaunchError& error) {
+    return {.outcome = Outcome::LaunchFailed,
+            .detail = error.what(),
+            .error = error.kind(),
+            .group_limit = error.group_limit};
   } catch (const Error& error) {
     const Outcome outcome = command.kind == Kind::Build         ? Outcome::BuildFailed
                             : error.kind() == ErrorKind::Tuning ? Outcome::Wrong

@@ -49,10 +49,11 @@ struct Reply {
   std::vector<opencl::Binary> binaries = {};
   std::optional<double> evidence = {};  ///< of a hand-written kernel's test that was loaded; see `Rig::evidence`
   ErrorKind error = ErrorKind::Tuning;
+  std::int64_t group_limit = 0;  ///< as in `opencl::LaunchError`
 
   [[nodiscard]] bool is_right() const { return outcome == store::Outcome::Right; }
   static void fields(auto& self, auto& archive) {
-    archive(self.outcome, self.detail, self.samples_ns, self.binaries, self.evidence, self.error);
+    archive(self.outcome, self.detail, self.samples_ns, self.binaries, self.evidence, self.error, self.group_limit);
   }
 };
 

@@ -50,7 +50,7 @@ Recipe Suite::main_recipe() const {
                                                               : strided,
                 .ranges = ranges_,
                 .work = is_quick ? kQuickWork : kMainWork,
-                .baseline = baseline_};
+                .baseline = stand_in_.empty() ? baseline_ : stand_in_};
   if (recipe.layout == Layout::Scattered && !fits(recipe)) recipe.layout = Layout::Padded;
   return recipe;
 }
@@ -95,8 +95,13 @@ bool Suite::fits(const Recipe& recipe) const {
                                                              recipe.layout, problem_.identity().variant));
 }
 
-bool Suite::fits() const {
-  return fits({problem_.identity().sizes, problem_.identity().variant.dense ? Layout::Aligned : Layout::Padded});
+std::string_view Suite::obstacle() const {
+  const definition::Definition& definition = problem_.definition();
+  if (!problem_.is_generated() && definition.own_kernel()->description.has_data_callback && !definition.data)
+    return "its test data comes from a callback, which only the program that describes it has";
+  return fits({problem_.identity().sizes, problem_.identity().variant.dense ? Layout::Aligned : Layout::Padded})
+             ? ""
+             : "its tensors take more than half of the device's memory";
 }
 
 Reply Suite::choose_data(Runner& runner) {
@@ -133,7 +138,13 @@ Reply Suite::choose_data(Runner& runner) {
 Reply Suite::load(Runner& runner) {
   {
     const std::lock_guard lock(mutex_);
-    if (Reply reply = load_main_ ? Reply{} : choose_data(runner); !reply.is_right()) return reply;
+    Reply reply = load_main_ ? Reply{} : choose_data(runner);
+    if (reply.group_limit > 0 && baseline_.empty()) {
+      const std::vector<std::string> fitting = problem_.configs_within(reply.group_limit);
+      stand_in_ = fitting.empty() ? "" : fitting[0];
+      if (!fitting.empty()) reply = choose_data(runner);
+    }
+    if (!reply.is_right()) return reply;
   }
   const Hash key = hash_of(problem_.key(), effort_, baseline_);
   return runner.loaded == key ? Reply{} : load_into(runner, *load_main_, key);

@@ -21,8 +21,9 @@ class Suite {
       : problem_(problem), device_(device), effort_(effort), baseline_(std::move(baseline)) {}
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
-  /// Whether the device has room for the main test.
-  [[nodiscard]] bool fits() const;
+  /// Why the main test cannot be made; empty where it can.
+  [[nodiscard]] std::string_view obstacle() const;
+  [[nodiscard]] bool can_test() const { return obstacle().empty(); }
 
   /// Loads the main test, on which programs are also timed. The first call chooses the data. A failure is the
   /// reference's, or a lack of memory, and says nothing about any candidate.
@@ -49,7 +50,8 @@ class Suite {
   const Effort effort_;
   const std::string baseline_;
   std::atomic<bool> is_blind_ = false;
-  std::mutex mutex_;  // guards the first writing of these two
+  std::mutex mutex_;      // guards the first writing of these three
+  std::string stand_in_;  // for the default as the baseline, where the driver cannot launch its groups
   std::vector<verify::ValueRange> ranges_;
   std::optional<Command> load_main_;
 };

@@ -23,6 +23,14 @@ constexpr std::uint32_t kStoredWithStandInTag = 0x33534346;  // "FCS3"
 /// The same as that, where the number of a model's weights follows.
 constexpr std::uint32_t kStoredWithWeightsTag = 0x34534346;  // "FCS4"
 
+/// The same as the plain form, where a kernel's thresholds, additions and remainder follow.
+constexpr std::uint32_t kStoredWithAdditionsTag = 0x35534346;  // "FCS5"
+
+Hash id_of_kernel(const OwnKernel& kernel) {
+  return kernel.has_additions() ? hash_of(kOwnKernelTag, kernel, OwnKernel::Additions<const OwnKernel>{kernel})
+                                : hash_of(kOwnKernelTag, kernel);
+}
+
 struct Stored {
   std::string descriptor;
   std::optional<ir::Names> names;
@@ -36,10 +44,17 @@ struct Stored {
     Stored stored;
     Reader reader(bytes);
     reader(tag);
-    if (!contains(std::array{kStoredTag, kStoredWithThresholdsTag, kStoredWithStandInTag, kStoredWithWeightsTag}, tag))
+    if (!contains(std::array{kStoredTag, kStoredWithThresholdsTag, kStoredWithStandInTag, kStoredWithWeightsTag,
+                             kStoredWithAdditionsTag},
+                  tag))
       refuse("the bytes are not a fusion, or are from a newer release");
     reader(stored);
     if (tag == kStoredWithThresholdsTag && stored.kernel) reader(stored.kernel->thresholds);
+    if (tag == kStoredWithAdditionsTag && stored.kernel) {
+      OwnKernel::Additions<OwnKernel> additions{*stored.kernel};
+      OwnKernel::Remainder<OwnKernel> remainder{*stored.kernel};
+      reader(stored.kernel->thresholds, additions, remainder);
+    }
     if (tag == kStoredWithStandInTag || tag == kStoredWithWeightsTag) reader(stored.assumptions, stored.general);
     if (tag == kStoredWithWeightsTag) reader(stored.weight_count);
     reader.expect_end();
@@ -80,7 +95,7 @@ Definition::Definition(ir::NamedDescriptor fusion)
 
 Definition::Definition(SharedTemplate kernel)
     : body_(std::move(kernel)),
-      id_(hash_of(kOwnKernelTag, own_kernel()->description)),
+      id_(id_of_kernel(own_kernel()->description)),
       signature_(own_kernel()->signature()),
       exact_dimensions_(own_kernel()->constrained_dimensions()) {}
 
@@ -94,6 +109,10 @@ std::string Definition::encoded() const {
                                    : encode(kStoredWithStandInTag, stored, own.assumptions, general);
   }
   const OwnKernel& kernel = own_kernel()->description;
+  if (kernel.has_additions() || kernel.has_remainder()) {
+    return encode(kStoredWithAdditionsTag, Stored{"", {}, kernel}, kernel.thresholds,
+                  OwnKernel::Additions<const OwnKernel>{kernel}, OwnKernel::Remainder<const OwnKernel>{kernel});
+  }
   return kernel.thresholds.empty() ? encode(kStoredTag, Stored{"", {}, kernel})
                                    : encode(kStoredWithThresholdsTag, Stored{"", {}, kernel}, kernel.thresholds);
 }
@@ -110,7 +129,7 @@ Definition Definition::decoded(std::string_view bytes, SharedTemplate (*parse)(O
 
 Hash Definition::id_of(std::string_view bytes) {
   const Stored stored = Stored::decoded(bytes);
-  return stored.kernel ? hash_of(kOwnKernelTag, *stored.kernel) : Definition(stored.fusion()).id();
+  return stored.kernel ? id_of_kernel(*stored.kernel) : Definition(stored.fusion()).id();
 }
 
 void Definition::classify(std::span<const std::int64_t> sizes, bool dense, plan::Variant& variant) const {

@@ -23,6 +23,13 @@ struct Sized {
   std::vector<std::int64_t> sizes;
 };
 
+/// What a T1 file allows a search. The first limit that is reached ends it.
+struct Budget {
+  std::optional<double> seconds;
+  std::optional<double> trials;
+  std::optional<double> share_of_space;
+};
+
 /// Anything that can be launched: a fusion or a hand-written kernel.
 class Definition {
  public:
@@ -59,6 +66,9 @@ class Definition {
   // These are not stored.
   std::vector<WarmLine> warm_lines;
   KernelBuilder::Reference reference;
+  KernelBuilder::Data data;
+  Budget budget;
+  std::vector<std::string> remarks;  ///< on what its file says that has no effect, or means something else to others
   mutable std::map<std::string, Array> weights;  ///< the values of those inputs, until a device takes them
   std::function<std::map<std::string, Array>()> read_weights;  ///< reads them from the model's files again
   std::vector<std::string> defaulted_inputs;                   ///< those of a model that have weights as their defaults

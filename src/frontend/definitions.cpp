@@ -5,8 +5,9 @@
 #include "base/text.hpp"
 #include "definition/stand_in.hpp"
 #include "frontend/fuse/file.hpp"
+#include "frontend/kernel/template.hpp"
 #include "frontend/python/source_text.hpp"
-#include "frontend/t1.hpp"
+#include "frontend/t1/reader.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
@@ -33,8 +34,9 @@ std::vector<SharedDefinition> read_definitions(const std::string& path) {
   const std::string text = read_file(path, SourceText::kMaxBytes);
   if (!lowercase(path).ends_with(".json")) return parse_definitions(text, path);
   try {
-    return {
-        std::make_shared<const Definition>(parsed_kernel(parse_t1(text, std::filesystem::path(path).parent_path())))};
+    auto kernel = std::make_shared<Definition>(parse_t1(text, std::filesystem::path(path).parent_path()));
+    for (std::string& remark : kernel->remarks) remark = fmt::format("{}: {}", path, remark);
+    return {kernel};
   } catch (const Error& error) {
     refuse("{}: {}", path, error.what());
   }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <memory>
 
+#include "base/system.hpp"
 #include "base/text.hpp"
 #include "opencl/shared_library.hpp"
 #include "program/program.hpp"
@@ -56,9 +58,8 @@ std::uintptr_t register_limit(const std::string& options) {
   return 0;
 }
 
-/// The driver's linker compiles as if other code could call the kernel, so it ignores `setmaxnreg` and makes each
-/// `wgmma` wait for the last. The driver's PTX compiler, asked directly, sees a whole program.
-std::string compile_for_sm90a(const std::string& ptx) {
+/// The driver's PTX compiler, asked directly, needs no card and sees a whole program.
+std::string compile_ptx(const std::string& ptx, std::vector<std::string> options) {
   static const SharedLibrary kCompiler("libnvidia-ptxjitcompiler.so.1");
   const auto succeeds = [](const char* name, auto... args) {
     return kCompiler.function<int(decltype(args)...)>(name)(args...) == 0;
@@ -73,12 +74,45 @@ std::string compile_for_sm90a(const std::string& ptx) {
     std::string bytes(size, 0);
     return succeeds(getter.c_str(), compiler, bytes.data()) ? bytes : "";
   };
-  const char* target = "--gpu-name=sm_90a";
   const std::string cubin =
-      succeeds("nvPTXCompilerCompile", compiler, 1, &target) ? fetch("nvPTXCompilerGetCompiledProgram") : "";
+      succeeds("nvPTXCompilerCompile", compiler, static_cast<int>(options.size()), pointers_to(options).data())
+          ? fetch("nvPTXCompilerGetCompiledProgram")
+          : "";
   const std::string log = cubin.empty() ? fetch("nvPTXCompilerGetErrorLog") : "";
   succeeds("nvPTXCompilerDestroy", &compiler);
   if (cubin.empty()) fail(ErrorKind::Device, "the driver could not make a cubin: {}", log);
+  return cubin;
+}
+
+/// The linker needs a context, which takes long to make and much of a card's memory to keep. `limit` is of registers.
+std::string link_ptx(const Device& device, const std::string& ptx, std::uintptr_t limit) {
+  const int card = cuda_device_like(device);
+  void* context = nullptr;
+  call("cuDevicePrimaryCtxRetain", &context, card);
+  const auto release = [card](void* /*context*/) { try_call("cuDevicePrimaryCtxRelease_v2", card); };
+  const std::unique_ptr<void, decltype(release)> retained(context, release);
+  call("cuCtxPushCurrent_v2", context);
+
+  std::array<char, 4096> log{};
+  std::vector settings{kErrorLog, kErrorLogSize};
+  std::vector<std::uintptr_t> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1};
+  const auto set = [&](int setting, std::uintptr_t value) {
+    settings.push_back(setting);
+    values.push_back(value);
+  };
+  if (limit > 0) set(kMostRegisters, limit);
+  const auto count = static_cast<unsigned>(settings.size());
+  void* linker = nullptr;
+  char* code = nullptr;
+  std::size_t size = 0;
+  const bool linked = try_call("cuLinkCreate_v2", count, settings.data(), values.data(), &linker) == 0 &&
+                      try_call("cuLinkAddData_v2", linker, kInputIsPtx, ptx.c_str(), ptx.size() + 1, "kernel", 0U,
+                               nullptr, nullptr) == 0 &&
+                      try_call("cuLinkComplete", linker, &code, &size) == 0;
+  std::string cubin = linked ? std::string(code, size) : "";
+  if (linker != nullptr) try_call("cuLinkDestroy", linker);
+  try_call("cuCtxPopCurrent_v2", &context);
+  if (!linked) fail(ErrorKind::Device, "the driver could not make a cubin: {}", log.data());
   return cubin;
 }
 
@@ -104,33 +138,17 @@ std::string retargeted_to_sm90a(const std::string& ptx) {
 }
 
 std::string make_cubin(const Device& device, const std::string& ptx, const std::string& options) {
-  if (ptx.find(".target sm_90a") != std::string::npos) return compile_for_sm90a(ptx);
-  // The context is never released: making it again would cost more than all the linking.
-  void* context = nullptr;
-  call("cuDevicePrimaryCtxRetain", &context, cuda_device_like(device));
-  call("cuCtxPushCurrent_v2", context);
-
-  std::array<char, 4096> log{};
-  std::vector settings{kErrorLog, kErrorLogSize};
-  std::vector<std::uintptr_t> values{reinterpret_cast<std::uintptr_t>(log.data()), log.size() - 1};
-  const auto set = [&](int setting, std::uintptr_t value) {
-    settings.push_back(setting);
-    values.push_back(value);
-  };
-  if (const std::uintptr_t limit = register_limit(options); limit > 0) set(kMostRegisters, limit);
-  const auto count = static_cast<unsigned>(settings.size());
-  void* linker = nullptr;
-  char* code = nullptr;
-  std::size_t size = 0;
-  const bool linked = try_call("cuLinkCreate_v2", count, settings.data(), values.data(), &linker) == 0 &&
-                      try_call("cuLinkAddData_v2", linker, kInputIsPtx, ptx.c_str(), ptx.size() + 1, "kernel", 0U,
-                               nullptr, nullptr) == 0 &&
-                      try_call("cuLinkComplete", linker, &code, &size) == 0;
-  std::string cubin = linked ? std::string(code, size) : "";
-  if (linker != nullptr) try_call("cuLinkDestroy", linker);
-  try_call("cuCtxPopCurrent_v2", &context);
-  if (!linked) fail(ErrorKind::Device, "the driver could not make a cubin: {}", log.data());
-  return cubin;
+  // The linker would ignore `setmaxnreg`, and make each `wgmma` wait for the last.
+  if (ptx.find(".target sm_90a") != std::string::npos) return compile_ptx(ptx, {"--gpu-name=sm_90a"});
+  const std::uintptr_t limit = register_limit(options);
+  std::vector settings{fmt::format("--gpu-name=sm_{}", device.target.compute_capability)};
+  if (limit > 0) settings.push_back(fmt::format("--maxrregcount={}", limit));
+  try {
+    return compile_ptx(ptx, settings);
+  } catch (const Error&) {
+    // Older drivers do not offer their compiler.
+    return link_ptx(device, ptx, limit);
+  }
 }
 
 }  // namespace fusion_cache::opencl

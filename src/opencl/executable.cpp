@@ -21,6 +21,26 @@ std::array<std::size_t, 3> extents(const std::vector<ir::Size>& sizes, std::span
   return values;
 }
 
+SamplerHandle make_sampler(cl_program program, const program::Sampler& sampler) {
+  return SamplerHandle::make("creating a sampler", clCreateSampler,
+                             info<cl_context>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_CONTEXT}),
+                             sampler.has_normalized_coordinates ? 1U : 0U, sampler.addressing, sampler.filter);
+}
+
+std::string bytes_of(const program::Value& value, const std::vector<ir::Number>& scalars) {
+  std::string bytes = value.bytes;
+  for (const program::Value::Slot& slot : value.slots)
+    bytes.replace(slot.offset, size_of(slot.type), ir::element_bytes(slot.type, scalars.at(slot.scalar)));
+  return bytes;
+}
+
+/// This is asked only once a launch has failed, since NVIDIA's driver launches larger groups than it reports.
+std::int64_t exceeded_group_limit(const Queue& queue, cl_kernel kernel, const std::array<std::size_t, 3>& local) {
+  std::size_t limit = 0;
+  clGetKernelWorkGroupInfo(kernel, queue.device().id, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, nullptr);
+  return local[0] * local[1] * local[2] > limit ? static_cast<std::int64_t>(limit) : 0;
+}
+
 }  // namespace
 
 std::uint64_t next_serial() {
@@ -59,6 +79,13 @@ Executable::Executable(ProgramHandle program, program::Schedule schedule, const 
              launch.arguments.size());
     }
     kernels_.push_back({std::move(handle), std::vector<std::optional<Setting>>(launch.arguments.size())});
+    for (const program::Sampler& sampler : launch.samplers)
+      kernels_.back().samplers.push_back(make_sampler(program_.get(), sampler));
+    for (const program::Argument& argument : launch.arguments) {
+      if (argument.kind != Kind::Temporary) continue;
+      temporaries_.resize(std::max(temporaries_.size(), std::size_t{argument.index} + 1));
+      temporaries_[argument.index] = argument.size;
+    }
   }
 }
 
@@ -68,7 +95,8 @@ void Executable::set_arguments(const Queue& queue, Kernel& kernel, const program
     const program::Argument& argument = launch.arguments[i];
     const auto set = [&](const Setting& setting, bool is_known, std::size_t bytes, const void* value) {
       if (is_known && kernel.settings[i] == setting) return;
-      check(clSetKernelArg(kernel.handle.get(), i, bytes, value), "setting a kernel's argument");
+      if (const cl_int status = clSetKernelArg(kernel.handle.get(), i, bytes, value); status != CL_SUCCESS)
+        report_failure(status, fmt::format("setting argument {}", i + 1));
       kernel.settings[i] = setting;
     };
     const auto set_buffer = [&](cl_mem buffer, std::uint64_t serial) {
@@ -84,6 +112,17 @@ void Executable::set_arguments(const Queue& queue, Kernel& kernel, const program
                    argument.index < bindings.serials.size() ? bindings.serials[argument.index] : 0);
         break;
       case Kind::Scratch: set_buffer(bindings.scratch, 0); break;
+      case Kind::Temporary: set_buffer(bindings.temporaries.at(argument.index), 0); break;
+      case Kind::Sampler: {
+        cl_sampler sampler = kernel.samplers.at(argument.index).get();
+        set({}, true, sizeof(cl_sampler), &sampler);
+        break;
+      }
+      case Kind::Value: {
+        const std::string bytes = bytes_of(launch.values.at(argument.index), bindings.scalars);
+        set({}, false, bytes.size(), bytes.data());
+        break;
+      }
       case Kind::Counters:
         if (kernel.counters.get() == nullptr) kernel.counters = queue.zeros(size());
         set_buffer(kernel.counters.get(), 1);
@@ -106,6 +145,7 @@ void Executable::enqueue(CommandChain& chain, const Bindings& bindings, bool dry
     const program::Launch& launch = schedule_.launches[i];
     const auto global = extents(launch.global, bindings.symbols);
     const auto local = extents(launch.local, bindings.symbols);
+    const auto offset = extents(launch.offset, bindings.symbols);
     if (contains(global, 0U)) {
       chain.add_marker();
       continue;
@@ -114,14 +154,17 @@ void Executable::enqueue(CommandChain& chain, const Bindings& bindings, bool dry
       set_arguments(chain.queue(), kernels_[i], launch, bindings, dry);
       chain.add([&](cl_uint count, const cl_event* wait_for, cl_event* event) {
         return clEnqueueNDRangeKernel(chain.queue().get(), kernels_[i].handle.get(),
-                                      static_cast<cl_uint>(launch.global.size()), nullptr, global.data(),
+                                      static_cast<cl_uint>(launch.global.size()),
+                                      launch.offset.empty() ? nullptr : offset.data(), global.data(),
                                       launch.local.empty() ? nullptr : local.data(), count, wait_for, event);
       });
     } catch (const Error& error) {
-      const std::string message = fmt::format("{} (kernel '{}', global size {}, local size {})", error.what(),
+      const std::int64_t limit = exceeded_group_limit(chain.queue(), kernels_[i].handle.get(), local);
+      const std::string message = fmt::format("{} (kernel '{}', global size {}, local size {}{})", error.what(),
                                               launch.entry, ir::to_string(evaluate(launch.global, bindings.symbols)),
-                                              ir::to_string(evaluate(launch.local, bindings.symbols)));
-      if (error.kind() == ErrorKind::Device) throw LaunchError(message);
+                                              ir::to_string(evaluate(launch.local, bindings.symbols)),
+                                              limit > 0 ? fmt::format(", where its limit is {}", limit) : "");
+      if (error.kind() == ErrorKind::Device) throw LaunchError(message, limit);
       throw Error(error.kind(), message);
     }
   }

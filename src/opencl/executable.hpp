@@ -20,6 +20,8 @@ struct Bindings {
   /// For the first buffers. A new buffer may have the handle of a released one, but never its serial number too. 0 is
   /// for one of the caller's, of which that is not known.
   std::vector<std::uint64_t> serials = {};
+  /// See `Executable::temporaries`.
+  std::vector<cl_mem> temporaries = {};
 };
 
 std::uint64_t next_serial();
@@ -27,7 +29,10 @@ std::uint64_t next_serial();
 /// The driver would not take a kernel's launch.
 class LaunchError : public Error {
  public:
-  explicit LaunchError(const std::string& message) : Error(ErrorKind::Device, message) {}
+  LaunchError(const std::string& message, std::int64_t limit) : Error(ErrorKind::Device, message), group_limit(limit) {}
+
+  /// The most work-items that a group of this kernel can have, where the launch had more; else 0.
+  std::int64_t group_limit;
 };
 
 /// Orders a run of commands, and keeps the events that were asked for and no others.
@@ -78,6 +83,8 @@ class Executable {
   [[nodiscard]] cl_program program() const { return program_.get(); }
   [[nodiscard]] const program::Schedule& schedule() const { return schedule_; }
   [[nodiscard]] std::size_t commands() const { return kernels_.size() + (schedule_.gemm ? 2 : 0); }
+  /// The bytes of each buffer that its launches pass on, and that the bindings must have.
+  [[nodiscard]] const std::vector<ir::Size>& temporaries() const { return temporaries_; }
 
   void enqueue(CommandChain& chain, const Bindings& bindings);
   /// Makes a driver that compiles at launch do so now. False where the kernels have no dry run.
@@ -93,6 +100,7 @@ class Executable {
     KernelHandle handle;
     std::vector<std::optional<Setting>> settings;  // what each argument was last set to
     Memory counters = {};
+    std::vector<SamplerHandle> samplers = {};
   };
 
   static void set_arguments(const Queue& queue, Kernel& kernel, const program::Launch& launch, const Bindings& bindings,
@@ -102,6 +110,7 @@ class Executable {
   ProgramHandle program_;
   program::Schedule schedule_;
   std::vector<Kernel> kernels_;
+  std::vector<ir::Size> temporaries_;
 };
 
 }  // namespace fusion_cache::opencl

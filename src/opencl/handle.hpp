@@ -61,6 +61,7 @@ using QueueHandle = Handle<cl_command_queue, clRetainCommandQueue, clReleaseComm
 using ProgramHandle = Handle<cl_program, clRetainProgram, clReleaseProgram>;
 using KernelHandle = Handle<cl_kernel, clRetainKernel, clReleaseKernel>;
 using Memory = Handle<cl_mem, clRetainMemObject, clReleaseMemObject>;
+using SamplerHandle = Handle<cl_sampler, clRetainSampler, clReleaseSampler>;
 using Event = Handle<cl_event, clRetainEvent, clReleaseEvent>;
 
 /// One property, through any of the `clGet...Info` functions.

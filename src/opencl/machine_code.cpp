@@ -33,7 +33,14 @@ std::vector<Compatibility> Compatibility::of(const Device& device) {
           {Format::Ptx, device.architecture, ""}};
 }
 
+std::vector<Compatibility> Compatibility::accepted_by(const Device& device) {
+  std::vector<Compatibility> forms = of(device);
+  if (!device.former_architecture.empty()) forms.push_back({Format::Native, device.former_architecture, device.driver});
+  return forms;
+}
+
 std::string_view Compatibility::format_name() const {
+  if (format == Format::MesaEntries) return "mesa";
   return format == Format::Cubin ? "cubin" : format == Format::Ptx ? "ptx" : "native";
 }
 

@@ -13,6 +13,7 @@ enum class Format : std::uint8_t {
   Native = 1,  ///< what the driver gives; on PoCL, with the code for each launch made so far
   Ptx = 2,
   Cubin = 3,
+  MesaEntries = 4,  ///< no program, but what Mesa's shader cache holds for one
 };
 
 /// What a binary needs of the device that loads it.
@@ -23,6 +24,8 @@ struct Compatibility {
 
   /// What the device can load, the most finished first.
   static std::vector<Compatibility> of(const Device& device);
+  /// The same, and then what it loads under its former key.
+  static std::vector<Compatibility> accepted_by(const Device& device);
   [[nodiscard]] std::string_view format_name() const;
   static void fields(auto& self, auto& archive) { archive(self.format, self.architecture, self.driver); }
 };

@@ -8,8 +8,6 @@
 namespace fusion_cache::opencl {
 namespace {
 
-constexpr std::int64_t kFlushBytes = std::int64_t{256} << 20;
-
 std::size_t unsigned_size(std::int64_t size) { return static_cast<std::size_t>(size); }
 
 template <class T>
@@ -90,26 +88,6 @@ void Queue::repeat(cl_mem buffer, std::int64_t bytes, std::string_view pattern) 
                               nullptr),
           "copying on the device");
   }
-}
-
-double elapsed_ns(cl_event first, cl_event last) {
-  check(clWaitForEvents(1, &last), "running a kernel");
-  const auto start = info<cl_ulong>(clGetEventProfilingInfo, first, cl_profiling_info{CL_PROFILING_COMMAND_START});
-  const auto end = info<cl_ulong>(clGetEventProfilingInfo, last, cl_profiling_info{CL_PROFILING_COMMAND_END});
-  return end > start ? static_cast<double>(end - start) : 0;
-}
-
-CacheFlusher::CacheFlusher(const Queue& queue)
-    : queue_(queue),
-      bytes_(queue.device().target.is_cpu ? 0 : std::min(kFlushBytes, queue.device().largest_buffer / 64 * 16)),
-      filler_(queue.allocate(bytes_)) {}
-
-void CacheFlusher::flush() const {
-  const cl_uint zero = 0;
-  if (bytes_ == 0) return;
-  check(clEnqueueFillBuffer(queue_.get(), filler_.get(), &zero, sizeof zero, 0, unsigned_size(bytes_), 0, nullptr,
-                            nullptr),
-        "flushing the device's cache");
 }
 
 }  // namespace fusion_cache::opencl

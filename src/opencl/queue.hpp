@@ -38,19 +38,4 @@ class Queue : public Context {
   bool is_in_order_ = true;
 };
 
-/// From the start of the first command to the end of the last, after waiting for it.
-double elapsed_ns(cl_event first, cl_event last);
-
-/// Pushes earlier data out of a GPU's cache, so that a timed kernel reads from memory. A CPU's is left alone.
-class CacheFlusher {
- public:
-  explicit CacheFlusher(const Queue& queue);
-  void flush() const;
-
- private:
-  const Queue& queue_;
-  std::int64_t bytes_;
-  Memory filler_;
-};
-
 }  // namespace fusion_cache::opencl

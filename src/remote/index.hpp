@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+
 // A server lists nothing, so each shelf has an index of its bundles. docs/remote-format.md describes it.
 
 #include <functional>
@@ -19,7 +22,9 @@ struct Subject {
   Hash device;  ///< of the device's model for a fusion, and of its architecture for a program
 
   [[nodiscard]] bool is_for(const opencl::Device& one) const {
-    return device == Hash::of(one.model) || device == Hash::of(one.architecture);
+    // Release 0.1.0 had the device's name for its model.
+    return std::ranges::any_of(std::array{&one.model, &one.architecture, &one.name, &one.former_architecture},
+                               [&](const std::string* key) { return device == Hash::of(*key); });
   }
   auto operator<=>(const Subject&) const = default;
   static void fields(auto& self, auto& archive) { archive(self.id, self.device); }

@@ -106,6 +106,7 @@ program::Schedule Draft::Part::rewired(program::Schedule schedule) const {
   for (program::Launch& launch : schedule.launches) {
     std::ranges::for_each(launch.global, rename);
     std::ranges::for_each(launch.local, rename);
+    std::ranges::for_each(launch.offset, rename);
     for (program::Argument& argument : launch.arguments) {
       rename(argument.size);
       if (argument.kind == Kind::Offset) argument.size = start_of(argument.index);

@@ -194,6 +194,10 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
     launches_ += step->schedule().launches.size();
   }
   bindings.scratch = pooled(0, scratch_bytes).memory.get();
+  // Only a hand-written pipeline has any, and that is its plan's one step.
+  bindings.temporaries.clear();
+  for (const ir::Size& bytes : chosen_.empty() ? std::span<const ir::Size>() : chosen_[0]->temporaries())
+    bindings.temporaries.push_back(pooled(++slot, bytes.evaluate(bindings.symbols)).memory.get());
 
   opencl::CommandChain sequence(queue_, options.wait_for, std::max<std::size_t>(commands, 1), options.started,
                                 options.done);
@@ -266,7 +270,7 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   std::unique_lock lock(mutex_);
   const auto bind = [&] {
     views_.bind(definition->signature(), inputs, outputs, weights != nullptr ? weights->views().size() : 0);
-    if (definition->own_kernel() != nullptr) views_.expect_plain();
+    if (definition->own_kernel() != nullptr) views_.expect_plain(definition->own_kernel()->description);
     views_.find_appends_in_place(definition->appends());
     bind_scalars(definition->signature(), options.scalars);
   };

@@ -21,7 +21,7 @@ std::vector<store::Plan> Engine::plans_to_preload(const std::optional<Hash>& fus
   const auto list = [&] {
     std::vector<store::Plan> all = catalog_.list<store::Plan>(fusion);
     std::erase_if(all, [&](const store::Plan& plan) {
-      return plan.device != queue_.device().model || plan.generator != generator;
+      return !queue_.device().answers_to(plan.device) || plan.generator != generator;
     });
     return all;
   };

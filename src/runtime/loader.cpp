@@ -105,7 +105,16 @@ void Loader::warm(const std::vector<Case>& cases, double budget_seconds) {
   catalog.refresh();
   runtime::fetch(remote_, catalog, queue_.device(), ids_of(cases));
   record_warm(catalog, cases);
-  search(catalog, cases, {budget_seconds}, Layouts::AlsoGeneral);
+  for (const Case& wanted : cases) {
+    for (const std::string& remark : wanted.definition->remarks) catalog.warn(remark);
+  }
+  const auto on_staying_home = [&](std::string_view cause) {
+    catalog.warn(
+        fmt::format("no other process can open the device ({}), so candidates run in this one, and one that "
+                    "crashes or hangs takes it along",
+                    cause));
+  };
+  search(catalog, cases, {.budget_seconds = budget_seconds, .on_staying_home = on_staying_home}, Layouts::AlsoGeneral);
   claim_names(catalog, cases);
 }
 

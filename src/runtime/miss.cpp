@@ -27,7 +27,7 @@ Miss explain_missing_plan(store::Catalog& catalog, const opencl::Device& device,
     return any;
   };
   if (plans.empty()) return {"new fusion", fmt::format("nothing is compiled for ID {}", id.hex())};
-  if (!narrow_to([&](const store::Plan& plan) { return plan.device == device.model; })) {
+  if (!narrow_to([&](const store::Plan& plan) { return device.answers_to(plan.device); })) {
     return {"other device",
             fmt::format("it is stored for {}, and this is '{}'",
                         listed(plans, [](const store::Plan& plan) { return plan.device; }), device.model)};
@@ -60,9 +60,21 @@ std::vector<store::Plan> ranked_plans(store::Catalog& catalog, const store::Addr
 
 bool has_failed(store::Catalog& catalog, const opencl::Device& device, const store::Plan& plan,
                 const std::optional<store::Judge>& judge) {
+  // What fails now is recorded under today's key, even for a plan that has a former one.
+  std::map<Hash, Hash> todays;
+  for (const store::PlanStep* step :
+       plan.device == device.model ? std::vector<const store::PlanStep*>() : plan.needed_steps()) {
+    std::optional<store::Tuning> tuning = catalog.find<store::Tuning>({step->kernel, step->tuning});
+    if (!tuning) continue;
+    tuning->device = device.model;
+    todays[step->tuning] = tuning->address().key;
+  }
+  const auto tuning_key = [&](const store::PlanStep& step) {
+    return todays.contains(step.tuning) ? todays.at(step.tuning) : step.tuning;
+  };
   return catalog.ask_writable([&](store::Store& store) {
     return std::ranges::any_of(plan.needed_steps(), [&](const store::PlanStep* step) {
-      const auto trial = store.find<store::Trial>(store::Trial{step->tuning, step->config}.address());
+      const auto trial = store.find<store::Trial>(store::Trial{tuning_key(*step), step->config}.address());
       return trial && trial->still_fails(build::provenance_of(device, judge.value_or(trial->provenance.judge)), 0);
     });
   });
@@ -73,7 +85,8 @@ std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Dev
   const auto usable_at = [&](const store::Address& address) {
     std::vector<store::Plan> plans = ranked_plans(catalog, address);
     // A generated kernel's only plan was stored after any failure that is known, so most starts need not ask.
-    if (plans.size() > 1 || wanted.definition->own_kernel() != nullptr) {
+    if (plans.size() > 1 || wanted.definition->own_kernel() != nullptr ||
+        (!plans.empty() && plans[0].device != device.model)) {
       std::erase_if(plans, [&](const store::Plan& plan) {
         return has_failed(catalog, device, plan, build::judge_of(*wanted.definition));
       });
@@ -89,7 +102,8 @@ std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Dev
   const Preference preference(wanted);
   std::multimap<Preference::Rank, store::Address> others;  // by the rank that each has if it is tuned
   for (const auto& [other] : catalog.list<store::PlanHead>(own.fusion)) {
-    if (other.device != own.device || other.generator != own.generator || other.variant == own.variant) continue;
+    const bool is_own = other.device == own.device && other.variant == own.variant;
+    if (is_own || other.generator != own.generator || !device.answers_to(other.device)) continue;
     if (const auto rank = preference.rank(other.variant, true)) others.emplace(*rank, other.address());
   }
   const auto rank_of = [&](const store::Plan& plan) { return preference.rank(plan.variant, plan.time_ns > 0).value(); };
@@ -103,7 +117,7 @@ std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Dev
 
 std::optional<Miss> explain_missing_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source) {
   const std::size_t damaged = catalog.damaged();
-  for (const opencl::Compatibility& needs : opencl::Compatibility::of(device)) {
+  for (const opencl::Compatibility& needs : opencl::Compatibility::accepted_by(device)) {
     if (catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) return std::nullopt;
   }
   if (catalog.damaged() > damaged) return Miss{"damaged entry", "its binary fails its checksum"};

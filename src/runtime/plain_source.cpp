@@ -12,7 +12,7 @@ using opencl::Format;
 std::optional<LoadedBinary> load_binary(const opencl::Device& device, store::Catalog& catalog, const Hash& source,
                                         bool any_form,
                                         const std::function<opencl::ProgramHandle(const opencl::Binary&)>& make) {
-  for (const opencl::Compatibility& needs : opencl::Compatibility::of(device)) {
+  for (const opencl::Compatibility& needs : opencl::Compatibility::accepted_by(device)) {
     for (store::BinaryRecord& record :
          catalog.find_all<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) {
       if (needs.format == Format::Ptx && record.binary.made_by != device.driver && !any_form) continue;

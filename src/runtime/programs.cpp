@@ -1,5 +1,7 @@
 #include "runtime/programs.hpp"
 
+#include "opencl/mesa.hpp"
+
 namespace fusion_cache::runtime {
 
 using opencl::ProgramHandle;
@@ -57,6 +59,10 @@ ProgramHandle Programs::from_binary(const opencl::Binary& binary) {
 ProgramHandle Programs::load(const Hash& source) {
   const Lock loading(in_flight_, source);
   if (ProgramHandle known = find(source); known.get() != nullptr) return known;
+  if (opencl::may_fill_shader_cache(context_.device())) {
+    const store::Address address = store::BinaryRecord::address_of(source, opencl::shader_cache_key(context_.device()));
+    for (const auto& record : catalog_.find_all<store::BinaryRecord>(address)) opencl::fill_shader_cache(record.binary);
+  }
   return keep(load_binary(context_.device(), catalog_, source, !may_compile_,
                           [&](const opencl::Binary& binary) { return from_binary(binary); }));
 }

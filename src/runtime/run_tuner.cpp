@@ -22,7 +22,7 @@ RunTuner::RunTuner(const opencl::Device& device, store::Catalog& catalog, const 
       catalog_(catalog),
       options_(options),
       totals_(totals),
-      pool_(device, {.lookout = options.lookout}),
+      pool_(device, {.lookout = options.lookout, .on_staying_home = options.on_staying_home}),
       worker_(pool_) {}
 
 bool RunTuner::are_right(const Draft& draft, const Run& run, const std::vector<codegen::RunStep>& steps) {
@@ -58,9 +58,7 @@ std::optional<store::Tuning> RunTuner::verdict(const Case& wanted, const Draft& 
   if (!is_new) return known->second;
   const bool searches = options_.budget_seconds >= kLeastSecondsForRuns;
   const std::optional<store::Tuning> stored = catalog_.find<store::Tuning>(tuning.address());
-  const bool has_binary =
-      catalog_.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, opencl::Compatibility::of(device_)[0]))
-          .has_value();
+  const bool has_binary = build::has_finished_binary(catalog_, device_, source);
   const bool stands = stored && !options_.retune &&
                       (beats_separate(*stored) ? has_binary : stored->verified.has_compiler_of(tuning.verified));
   if (stands) return known->second = stored;

@@ -3,7 +3,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "opencl/handle.hpp"
+#include "opencl/image.hpp"
 #include "runtime/case.hpp"
 
 namespace fusion_cache::runtime {
@@ -166,7 +166,22 @@ std::span<const plan::Layout> Views::layouts(bool needs_alignment) {
   return layouts_;
 }
 
-void Views::expect_plain() const {
+void Views::expect_image(std::size_t which, const program::ImageFormat& format) const {
+  if (tensors_[which].root == nullptr) return;
+  const opencl::ImageLayout wanted = opencl::ImageLayout::of(format, view(which).shape.values());
+  if (const auto found = opencl::ImageLayout::of(view(which).buffer); found != wanted)
+    refuse("{}: {} must be a {}, and is a {}", signature_->name, describe(which), wanted.describe(),
+           found ? found->describe() : "buffer");
+}
+
+void Views::expect_plain(const definition::OwnKernel& kernel) const {
+  std::size_t input = 0;
+  std::size_t output = signature_->inputs.size();
+  for (const definition::OwnKernel::Argument& argument : kernel.arguments) {
+    if (!argument.is_tensor()) continue;
+    const std::size_t which = argument.is_written() ? output++ : input++;
+    if (argument.details.image) expect_image(which, *argument.details.image);
+  }
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
     if (tensors_[i].is_row_major && view(i).offset == 0) continue;
     refuse(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "definition/own_kernel.hpp"
 #include "fusion_cache/cache.hpp"
 #include "ir/signature.hpp"
 #include "plan/appends.hpp"
@@ -24,8 +25,8 @@ class Views {
   }
   /// Of each tensor. `needs_alignment` is false where a tensor may start anywhere.
   std::span<const plan::Layout> layouts(bool needs_alignment);
-  /// Refuses a tensor that is not row-major from the start of its buffer.
-  void expect_plain() const;
+  /// Refuses a tensor that is not row-major from the start of its buffer, and an image other than the one described.
+  void expect_plain(const definition::OwnKernel& kernel) const;
   /// Refuses a buffer of another context, and one whose flags forbid kernels its use.
   void check_access(cl_context context) const;
   /// Refuses an output that shares memory with anything but the very view of one of the inputs that are listed for it,
@@ -56,6 +57,7 @@ class Views {
 
  private:
   void place(std::size_t which, const TensorView& view, bool is_weight);
+  void expect_image(std::size_t which, const program::ImageFormat& format) const;
   [[nodiscard]] std::string describe(std::size_t which) const;
 
   const ir::Signature* signature_ = nullptr;

@@ -8,6 +8,10 @@
 namespace fusion_cache::search {
 namespace {
 
+// A hand-written kernel's values may hold spaces.
+std::string escaped(const std::string& value) { return replace_all(replace_all(value, "%", "%25"), " ", "%20"); }
+std::string unescaped(const std::string& word) { return replace_all(replace_all(word, "%20", " "), "%25", "%"); }
+
 std::optional<std::vector<Space::Choice>> choices_of(const std::string& text,
                                                      const std::vector<Parameter>& parameters) {
   const auto settings = settings_of(text);
@@ -29,7 +33,7 @@ std::vector<std::pair<std::string, std::string>> settings_of(const std::string& 
   std::vector<std::pair<std::string, std::string>> settings;
   for (const std::string& word : split(text, ' ')) {
     const std::size_t sign = word.find('=');
-    if (sign != std::string::npos) settings.emplace_back(word.substr(0, sign), word.substr(sign + 1));
+    if (sign != std::string::npos) settings.emplace_back(word.substr(0, sign), unescaped(word.substr(sign + 1)));
   }
   return settings;
 }
@@ -68,7 +72,7 @@ std::string Space::text(std::size_t point) const {
   std::vector<std::string> words;
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const std::string& value = parameters_[i].values[choices(point)[i]];
-    if (!value.empty()) words.push_back(parameters_[i].name + "=" + value);
+    if (!value.empty()) words.push_back(parameters_[i].name + "=" + escaped(value));
   }
   return join(words, " ");
 }

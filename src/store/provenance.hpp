@@ -18,7 +18,7 @@ struct Judge {
   };
 
   Kind kind = Kind::Unknown;
-  Hash thresholds = {};  ///< of a T1 file's, which are no part of its ID
+  Hash thresholds = {};  ///< of a T1 file's, and of its random ranges, which are no part of its ID
 
   /// Only a callback is not stored, so only it can be missing later.
   [[nodiscard]] bool outranks(const Judge& other) const {

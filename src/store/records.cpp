@@ -13,12 +13,21 @@ bool is_time(double value) { return value >= 0 && std::isfinite(value); }
 
 bool is_range(const plan::Range& range) { return range.multiple > 0 && range.low >= 0 && range.low <= range.high; }
 
+bool holds_its_slots(const program::Value& value) {
+  return std::ranges::all_of(value.slots, [&](const program::Value::Slot& slot) {
+    return ir::is_known(slot.type) && slot.offset + size_of(slot.type) <= value.bytes.size();
+  });
+}
+
 bool is_sound(const program::Launch& launch) {
   using Kind = program::Argument::Kind;
-  return !launch.global.empty() && launch.global.size() <= 3 &&
-         (launch.local.empty() || launch.local.size() == launch.global.size()) &&
+  const auto is_per_axis = [&](const ir::Shape& sizes) {
+    return sizes.empty() || sizes.size() == launch.global.size();
+  };
+  return !launch.global.empty() && launch.global.size() <= 3 && is_per_axis(launch.local) &&
+         is_per_axis(launch.offset) && std::ranges::all_of(launch.values, holds_its_slots) &&
          std::ranges::all_of(launch.arguments, [](const program::Argument& argument) {
-           return argument.kind >= Kind::Tensor && argument.kind <= Kind::Counters && ir::is_known(argument.type);
+           return argument.kind >= Kind::Tensor && argument.kind <= Kind::Sampler && ir::is_known(argument.type);
          });
 }
 
@@ -63,7 +72,7 @@ bool is_sound(const Trial& trial) {
 
 bool is_sound(const BinaryRecord& record) {
   const opencl::Format format = record.binary.needs.format;
-  return format >= opencl::Format::Native && format <= opencl::Format::Cubin && !record.binary.bytes.empty();
+  return format >= opencl::Format::Native && format <= opencl::Format::MesaEntries && !record.binary.bytes.empty();
 }
 
 std::vector<const PlanStep*> Plan::needed_steps() const {

@@ -80,7 +80,7 @@ struct Substitute {
 /// by the strides of its inputs and outputs.
 struct Plan {
   static constexpr std::string_view kTable = "plans";
-  static constexpr int kFormat = 5;
+  static constexpr int kFormat = 7;
   Hash fusion;
   plan::Variant variant;
   std::string device;

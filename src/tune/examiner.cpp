@@ -1,6 +1,7 @@
 #include "tune/examiner.hpp"
 
 #include "base/collections.hpp"
+#include "build/diagnosis.hpp"
 #include "tune/timing.hpp"
 
 namespace fusion_cache::tune {
@@ -21,9 +22,7 @@ store::Trial trial_of(const std::string& config, const Reply& reply) {
 build::Pipeline::Options options_for_warm(const opencl::Device& device, store::Catalog& catalog,
                                           double deadline_seconds) {
   const auto has_binary = [&](const Hash& source) {
-    return catalog.find<store::SourceRecord>({source}) &&
-           catalog.find<store::BinaryRecord>(
-               store::BinaryRecord::address_of(source, opencl::Compatibility::of(device)[0]));
+    return catalog.find<store::SourceRecord>({source}) && build::has_finished_binary(catalog, device, source);
   };
   return {.has_binary = has_binary, .deadline_seconds = deadline_seconds};
 }
@@ -42,8 +41,8 @@ double Examiner::measure_bandwidth() {
 Reply Examiner::load(Job& job) {
   Reply reply = job.suite().load(worker_);
   if (reply.is_right() || (worker_.is_abandoned && worker_.is_abandoned())) return reply;
-  fail(ErrorKind::Tuning, "cannot prepare the data and the reference for {}: {}: {}", job.problem().identity().name,
-       name_of(reply.outcome), reply.detail);
+  fail(ErrorKind::Tuning, "cannot prepare the data and the reference for {}: {}: {}{}", job.problem().identity().name,
+       name_of(reply.outcome), reply.detail, likely_cause(job.problem(), reply.outcome, reply.detail));
 }
 
 std::optional<store::Trial> Examiner::run_trial(Job& job, const Trial& trial, const std::function<bool()>& abandoned) {
@@ -58,7 +57,9 @@ std::optional<store::Trial> Examiner::run_trial(Job& job, const Trial& trial, co
   if (reply.is_right()) reply = worker_.ask({Kind::Check});
   run_seconds_ = reply.is_right() ? worker_.last_seconds() : 0;
   if (reply.is_right()) reply = worker_.ask({.kind = Kind::Time, .cutoff_ns = trial.cutoff_ns});
-  if (!reply.is_right() && reply.outcome != Outcome::BuildFailed) worker_.reset();
+  group_limit_ = reply.group_limit;
+  // A launch that the driver would not take has damaged nothing.
+  if (!reply.is_right() && reply.outcome != Outcome::BuildFailed && group_limit_ == 0) worker_.reset();
   if (reply.outcome == Outcome::TimedOut && abandoned()) return std::nullopt;
   store::Trial result = trial_of(trial.config, reply);
   if (reply.is_right()) result.samples_ns = reply.samples_ns.at(0);
@@ -152,9 +153,11 @@ build::Built Examiner::hold_finals(Job& job, const std::function<void(store::Tun
     describe(winner->tuning);
     return pipeline_.store(problem, winner->config, std::move(winner->verified), winner->tuning);
   }
+  // The search may have ended before it came to groups that are small enough.
+  if (job.has_met_group_limit()) return pipeline_.build(problem);
   const store::Trial& failed = *std::ranges::find(job.trials(), problem.default_config(), &store::Trial::config);
-  fail(ErrorKind::Tuning, "no configuration of {} works; the default, {}: {}: {}", problem.identity().name,
-       failed.config, name_of(failed.outcome), failed.detail);
+  fail(ErrorKind::Tuning, "no configuration of {} works; the default, {}: {}: {}{}", problem.identity().name,
+       failed.config, name_of(failed.outcome), failed.detail, likely_cause(problem, failed.outcome, failed.detail));
 }
 
 }  // namespace fusion_cache::tune

@@ -18,12 +18,15 @@ class Examiner {
   /// `deadline_seconds` overrides the jobs' own, unless it is 0.
   Examiner(WorkerPool& pool, const opencl::Device& device, store::Catalog& catalog, double deadline_seconds);
 
+  void start() { worker_.start(); }
   /// In bytes a nanosecond.
   double measure_bandwidth();
   /// Nothing where it was `abandoned`, or where no data can check it. It uses only the job's problem and suite.
   std::optional<store::Trial> run_trial(Job& job, const Trial& trial, const std::function<bool()>& abandoned);
   /// How long the last trial's first run took.
   [[nodiscard]] double last_run_seconds() const { return run_seconds_; }
+  /// As in `Reply`, of the last trial.
+  [[nodiscard]] std::int64_t last_group_limit() const { return group_limit_; }
 
   /// Whether some data tells right candidates from wrong ones.
   bool can_judge(Job& job) { return load(job).is_right() && !job.suite().is_blind(); }
@@ -51,6 +54,7 @@ class Examiner {
   Worker worker_;
   build::Pipeline pipeline_;
   double run_seconds_ = 0;
+  std::int64_t group_limit_ = 0;
 };
 
 }  // namespace fusion_cache::tune

@@ -112,6 +112,10 @@ void Job::suggest_starting_points(const std::vector<std::string>& outdated) {
   for (const std::string& config : problem_.is_generated() ? problem_.leading_configs() : std::vector<std::string>())
     intern(configs, config);
   for (std::size_t i = 0; i < std::min(outdated.size(), kSecondChances); ++i) intern(configs, outdated[i]);
+  suggest(configs);
+}
+
+void Job::suggest(const std::vector<std::string>& configs) {
   for (const std::optional<std::size_t>& point : candidates_.space.find(configs)) {
     if (point) strategy_->suggest(*point);
   }
@@ -120,7 +124,7 @@ void Job::suggest_starting_points(const std::vector<std::string>& outdated) {
 bool Job::is_rival(const std::string& config) const { return contains(candidates_.rivals, config); }
 
 double Job::priority(double bandwidth, double stake) const {
-  if (!searches() || is_exhausted_ || has_given_up_) return 0;
+  if (!searches() || is_exhausted_ || has_given_up_ || has_had_enough()) return 0;
   // First every default, the largest first.
   if (trials_.empty()) return running_ == 0 ? 1e12 + bytes_ : 1e-9;
   double headroom = 0.5;
@@ -135,7 +139,11 @@ double Job::priority(double bandwidth, double stake) const {
 
 std::optional<std::string> Job::start_trial(bool time_for_rivals) {
   std::optional<std::string> config;
-  if (time_for_rivals && !rivals_left_.empty() && trials_.size() >= kTrialsBeforeRivals && opencl::has_clblast()) {
+  if (!put_back_.empty()) {
+    config = put_back_.back();
+    put_back_.pop_back();
+  } else if (time_for_rivals && !rivals_left_.empty() && trials_.size() >= kTrialsBeforeRivals &&
+             opencl::has_clblast()) {
     config = rivals_left_.front();
     rivals_left_.erase(rivals_left_.begin());
   } else if (const std::optional<std::size_t> point = strategy_->next()) {
@@ -158,6 +166,18 @@ void Job::end_trial(const std::optional<Trial>& trial) {
   if (!trial->is_right()) return;
   if (best_ns_ == 0 || trial->time_ns() < kRealGain * best_ns_) trials_at_last_gain_ = trials_.size();
   if (best_ns_ == 0 || trial->time_ns() < best_ns_) best_ns_ = trial->time_ns();
+}
+
+void Job::put_back(const std::string& config) {
+  --running_;
+  is_exhausted_ = false;
+  put_back_.push_back(config);
+}
+
+void Job::meet_group_limit(std::int64_t limit) {
+  if (limit >= group_limit_) return;
+  group_limit_ = limit;
+  if (best_ns_ == 0) suggest(problem_.configs_within(limit));
 }
 
 void Job::record(Trial trial) {

@@ -42,6 +42,13 @@ class Job {
   std::optional<std::string> start_trial(bool time_for_rivals);
   /// Nothing, where the trial was abandoned.
   void end_trial(const std::optional<store::Trial>& trial);
+  /// Takes back a trial that could not begin.
+  void put_back(const std::string& config);
+  /// A candidate's groups were above this limit. While none has worked, smaller ones are tried next.
+  void meet_group_limit(std::int64_t limit);
+  [[nodiscard]] bool has_met_group_limit() const { return group_limit_ < INT64_MAX; }
+  /// Whether it has had all the trials that the kernel's own file allows.
+  [[nodiscard]] bool has_had_enough() const { return trials_.size() + running_ >= problem_.most_trials(); }
   /// Stores a trial, replacing any earlier one of its configuration.
   void record(store::Trial trial);
 
@@ -59,6 +66,7 @@ class Job {
  private:
   /// Forgets the stored trials that say nothing about this search, and gives their configurations.
   std::vector<std::string> drop_outdated_trials();
+  void suggest(const std::vector<std::string>& configs);
   void suggest_starting_points(const std::vector<std::string>& outdated);
 
   const Problem& problem_;
@@ -71,6 +79,8 @@ class Job {
   std::unique_ptr<search::Strategy> strategy_;
   std::map<std::string, std::size_t> points_out_;
   std::vector<std::string> rivals_left_;
+  std::vector<std::string> put_back_;
+  std::int64_t group_limit_ = INT64_MAX;
   std::size_t running_ = 0;
   bool is_exhausted_ = false;
   double best_ns_ = 0;

@@ -8,7 +8,7 @@ namespace fusion_cache::tune {
 
 inline constexpr int kWorkerSocket = 3;
 /// Opens each command.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 
 using build::Command;
 using build::Reply;
@@ -21,6 +21,9 @@ inline std::string identity_of(const opencl::Device& device) {
 /// False where the other side has gone.
 bool send_message(int socket, const std::string& message);
 std::optional<std::string> receive_message(int socket);
+
+/// Takes a worker's commands, in a context of its own.
+std::unique_ptr<build::Runner> timing_runner(const opencl::Device& device);
 
 /// The main function of a worker process.
 int serve_as_worker();

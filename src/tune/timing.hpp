@@ -6,9 +6,6 @@
 
 namespace fusion_cache::tune {
 
-/// A timer that reads 0 is broken, and the host's clock is the next best thing.
-inline double believed_time(double device_ns, double host_ns) { return device_ns > 0 ? device_ns : host_ns; }
-
 /// Which of the finalists' samples wins. The first is the default, which only a gain beyond the noise can beat.
 inline std::size_t winner_of(const std::vector<std::vector<double>>& samples) {
   const auto best = static_cast<std::size_t>(std::ranges::min_element(samples, {}, median) - samples.begin());

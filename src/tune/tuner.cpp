@@ -5,6 +5,7 @@
 #include <deque>
 #include <thread>
 
+#include "build/diagnosis.hpp"
 #include "tune/examiner.hpp"
 
 namespace fusion_cache::tune {
@@ -30,9 +31,11 @@ bool is_worth_searching(const Task& task, store::Catalog& catalog, const Options
   if (judge.outranks(here.judge)) return false;
   if (judge.kind != store::Judge::Kind::Unknown && judge != here.judge) return true;
   if (previous->families != problem.identity().families) return true;
-  if (!previous->is_exhaustive && previous->budget_seconds < share_seconds) return true;
+  const std::vector<store::Trial> trials = catalog.list<store::Trial>(problem.key());
+  if (!previous->is_exhaustive && previous->budget_seconds < share_seconds && trials.size() < problem.most_trials())
+    return true;
   // Its winner fails here, or a candidate that failed deserves a new chance.
-  return std::ranges::any_of(catalog.list<store::Trial>(problem.key()), [&](const store::Trial& trial) {
+  return std::ranges::any_of(trials, [&](const store::Trial& trial) {
     return !trial.is_right() &&
            (trial.config == previous->config || !trial.still_fails(here, options.deadline_seconds));
   });
@@ -47,7 +50,7 @@ class Session {
 
   void add(const Task& task, bool searches) {
     Problem& problem = *task.problem;
-    searches = searches && fits(problem);
+    searches = searches && can_test(problem);
     if (searches) {
       if (!options_.retune) problem.adopt_stored_sizes(catalog_);
       reopen(problem);
@@ -64,7 +67,6 @@ class Session {
 
   Totals run() {
     if (jobs_.empty()) return totals_;
-    WorkerPool pool(device_, {catalog_.path(), options_.equals, options_.lookout});
     const bool searches = searched_ > 0;
     const std::int64_t devices = 1 + std::ssize(options_.equals);
     const std::int64_t room = options_.lookout != nullptr ? 1 : devices * room_for_workers(device_, largest_workload_);
@@ -73,26 +75,37 @@ class Session {
     const std::int64_t workers = std::max<std::int64_t>(
         1,
         std::min({most_workers(devices), room, std::max(std::ssize(jobs_), searches ? devices * worth_starting : 0)}));
-    std::barrier search_ended(workers);
-    {
-      std::vector<std::jthread> threads;
-      threads.reserve(static_cast<std::size_t>(workers));
-      for (std::int64_t i = 0; i < workers; ++i) {
-        threads.emplace_back([&, i] {
-          Examiner examiner(pool, device_, catalog_, options_.deadline_seconds);
-          if (searches) search(examiner, i == 0);
-          search_ended.arrive_and_wait();
-          while (Job* job = next_to_conclude()) guarded(*job, [&] { conclude(examiner, *job); });
-          const std::lock_guard lock(mutex_);
-          totals_.compiles += examiner.pipeline().compiles();
-        });
-      }
-    }
+    work(workers, false);
+    // What is left, where no worker or only some could start.
+    if (concluding_ < jobs_.size() || !put_off_.empty()) work(1, true);
     if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
     return totals_;
   }
 
  private:
+  /// A thread whose worker does not start leaves its work to the others, unless this `is_last`.
+  void work(std::int64_t workers, bool is_last) {
+    is_last_ = is_last;
+    WorkerPool pool(device_, {.cache = catalog_.path(),
+                              .equals = options_.equals,
+                              .lookout = options_.lookout,
+                              .on_staying_home = is_last ? options_.on_staying_home : nullptr});
+    const bool searches = searched_ > 0 && concluding_ == 0;
+    std::barrier search_ended(workers);
+    std::vector<std::jthread> threads;
+    threads.reserve(static_cast<std::size_t>(workers));
+    for (std::int64_t i = 0; i < workers; ++i) {
+      threads.emplace_back([&] {
+        Examiner examiner(pool, device_, catalog_, options_.deadline_seconds);
+        const bool has_worker = !searches || search(examiner);
+        search_ended.arrive_and_wait();
+        if (has_worker) conclude_jobs(examiner);
+        const std::lock_guard lock(mutex_);
+        totals_.compiles += examiner.pipeline().compiles();
+      });
+    }
+  }
+
   [[nodiscard]] double waited_seconds() const {
     return options_.lookout != nullptr ? options_.lookout->waited_seconds() : 0;
   }
@@ -101,11 +114,12 @@ class Session {
     return spent_before_ + clock_.seconds() - (waited_seconds() - waited_before_);
   }
 
-  bool fits(const Problem& problem) {
-    if (build::Suite(problem, device_, build::Effort::Thorough).fits()) return true;
-    catalog_.warn(fmt::format("{} is stored untuned, since its tensors take more than half of the device's memory",
-                              problem.identity().name));
-    return false;
+  bool can_test(const Problem& problem) {
+    const std::string_view obstacle = build::Suite(problem, device_, build::Effort::Thorough).obstacle();
+    if (!obstacle.empty())
+      catalog_.warn(fmt::format("{} is {}, since {}", problem.identity().name,
+                                problem.stored_tuning(catalog_) ? "not tuned further" : "stored untuned", obstacle));
+    return obstacle.empty();
   }
 
   /// So that a search that is interrupted is taken up again.
@@ -121,16 +135,23 @@ class Session {
     });
   }
 
-  /// One kernel that fails does not stop the others.
-  void guarded(Job& job, const std::function<void()>& work) {
-    try {
-      if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
-      work();
-    } catch (...) {
+  /// One kernel that fails does not stop the others. False where the work is left to another worker.
+  bool guarded(Job& job, const std::function<void()>& work) {
+    const auto give_up = [&] {
       const std::lock_guard lock(mutex_);
       totals_.failures.emplace(job.problem().key(), std::current_exception());
       job.give_up();
+    };
+    try {
+      if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
+      work();
+    } catch (const StartError&) {
+      if (!is_last_) return false;
+      give_up();
+    } catch (...) {
+      give_up();
     }
+    return true;
   }
 
   /// Needs the lock.
@@ -171,27 +192,58 @@ class Session {
     const std::lock_guard lock(mutex_);
     if (job.suite().is_blind()) job.give_up();
     job.end_trial(result);
+    if (result && examiner.last_group_limit() > 0) job.meet_group_limit(examiner.last_group_limit());
     if (result && !job.is_rival(result->config)) job.note_run_seconds(examiner.last_run_seconds());
     totals_.trials += result ? 1U : 0U;
     report(job);
   }
 
-  void search(Examiner& examiner, bool measures_bandwidth) {
+  /// False where its worker does not start.
+  bool search(Examiner& examiner) {
     for (const Job* last = nullptr;;) {
       const std::pair<Job*, Examiner::Trial> next = next_trial(last);
-      if (next.first == nullptr) return;
-      guarded(*next.first, [&] {
-        if (measures_bandwidth && last == nullptr) bandwidth_ = examiner.measure_bandwidth();
+      if (next.first == nullptr) return true;
+      const bool has_worker = guarded(*next.first, [&] {
+        examiner.start();
+        if (needs_bandwidth_.exchange(false)) bandwidth_ = examiner.measure_bandwidth();
         run_trial(examiner, *next.first, next.second);
       });
       last = next.first;
+      if (has_worker) continue;
+      const std::lock_guard lock(mutex_);
+      next.first->put_back(next.second.config);
+      return false;
     }
   }
 
   Job* next_to_conclude() {
     const std::lock_guard lock(mutex_);
+    if (!put_off_.empty()) {
+      Job* job = put_off_.back();
+      put_off_.pop_back();
+      return job;
+    }
     while (concluding_ < jobs_.size() && totals_.failures.contains(jobs_[concluding_].problem().key())) ++concluding_;
     return concluding_ < jobs_.size() ? &jobs_[concluding_++] : nullptr;
+  }
+
+  void conclude_jobs(Examiner& examiner) {
+    while (Job* job = next_to_conclude()) {
+      if (guarded(*job, [&] { conclude(examiner, *job); })) continue;
+      const std::lock_guard lock(mutex_);
+      return put_off_.push_back(job);
+    }
+  }
+
+  /// Such a search has ended well, but has chosen nothing.
+  void warn_if_only_one_works(const Job& job) const {
+    const std::vector<store::Trial>& trials = job.trials();
+    if (job.problem().is_generated() || trials.size() < 2 || job.ranking().size() != 1 || job.has_met_group_limit())
+      return;
+    const store::Trial& failed = *std::ranges::find(trials, false, &store::Trial::is_right);
+    catalog_.warn(fmt::format("every candidate of {} but {} fails; {}: {}: {}{}", job.problem().identity().name,
+                              job.ranking()[0].config, failed.config, name_of(failed.outcome), failed.detail,
+                              likely_cause(job.problem(), failed.outcome, failed.detail)));
   }
 
   void conclude(Examiner& examiner, Job& job) {
@@ -206,6 +258,7 @@ class Session {
     build::Built built = job.trials().empty() || job.has_given_up()
                              ? examiner.pipeline().build(problem)
                              : examiner.hold_finals(job, [&](store::Tuning& tuning) { describe_search(job, tuning); });
+    warn_if_only_one_works(job);
     const std::lock_guard lock(mutex_);
     totals_.built[problem.key()] = {std::move(built.config), built.judge};
     ++stored_;
@@ -215,8 +268,9 @@ class Session {
   void describe_search(const Job& job, store::Tuning& tuning) const {
     tuning.bytes = static_cast<double>(job.problem().shape().bytes());
     tuning.bandwidth = bandwidth_;
-    // A search that only reached the default should not stop the next one.
-    tuning.budget_seconds = job.trials().size() > 1 ? options_.budget_seconds / static_cast<double>(searched_) : 0;
+    // A search that only reached the default or its own limit should not stop the next one.
+    tuning.budget_seconds =
+        job.trials().size() > 1 && !job.has_had_enough() ? options_.budget_seconds / static_cast<double>(searched_) : 0;
     tuning.is_exhaustive = job.is_exhausted();
     if (const std::vector<store::Trial> rivals = job.ranking(true); !rivals.empty()) {
       tuning.rival_config = rivals[0].config;
@@ -235,11 +289,14 @@ class Session {
   std::deque<Job> jobs_;
   std::size_t searched_ = 0;
   std::int64_t largest_workload_ = 0;
+  bool is_last_ = false;
+  std::atomic<bool> needs_bandwidth_ = true;
   std::atomic<double> bandwidth_ = 0;
 
   std::mutex mutex_;  // guards the rest, and the jobs while they are searched
   Totals totals_;
   std::size_t concluding_ = 0;
+  std::vector<Job*> put_off_;
   std::size_t stored_ = 0;
 };
 

@@ -28,6 +28,8 @@ struct Options {
   /// For a search behind a running program. It throws `Cancelled` once that is asked for, and its budget leaves out
   /// the waits for the device.
   Lookout* lookout = nullptr;
+  /// As in `WorkerPool::Setup`, for a caller that has the device open.
+  std::function<void(std::string_view)> on_staying_home = {};
 };
 
 struct Task {

@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "base/system.hpp"
+#include "opencl/mesa.hpp"
 #include "tune/messages.hpp"
-#include "tune/timing.hpp"
 #include "verify/random_data.hpp"
 
 namespace fusion_cache::tune {
@@ -37,9 +37,22 @@ class TimingRunner : public build::LocalRunner {
     switch (command.kind) {
       case Kind::Bandwidth: return {Outcome::Right, "", {time_copies()}};
       case Kind::Sample: return {Outcome::Right, "", {{sample(command.slot)}}};
+      case Kind::Finish: return finish(command);
       default: return LocalRunner::obey(command);
     }
   }
+
+  /// That loads the binary and runs it, so whatever Mesa then adds to an empty cache is what a start needs.
+  Reply finish(const Command& command) {
+    if (!opencl::has_private_shader_cache(queue_.device())) return LocalRunner::obey(command);
+    opencl::empty_private_shader_cache();
+    Reply reply = LocalRunner::obey(command);
+    if (const auto entries = opencl::shader_cache_entries(queue_.device()))
+      reply.binaries.insert(reply.binaries.begin(), *entries);
+    return reply;
+  }
+
+  const opencl::Timer& timer() { return timer_ ? *timer_ : timer_.emplace(queue_); }
 
   /// In nanoseconds for each byte read or written.
   std::vector<double> time_copies() {
@@ -51,11 +64,7 @@ class TimingRunner : public build::LocalRunner {
     queue.repeat(from.get(), bytes, verify::random_pattern(DType::U8, bytes, 0));
     std::vector<double> samples;
     for (int round = 0; round < 4; ++round) {
-      opencl::Event done;
-      opencl::check(clEnqueueCopyBuffer(queue.get(), from.get(), to.get(), 0, 0, static_cast<std::size_t>(bytes), 0,
-                                        nullptr, done.out()),
-                    "copying on the device");
-      const double time = opencl::elapsed_ns(done.get(), done.get());
+      const double time = timer().time_copy(from.get(), to.get(), bytes);
       if (round > 0) samples.push_back(time / static_cast<double>(2 * bytes));
     }
     return samples;
@@ -63,37 +72,40 @@ class TimingRunner : public build::LocalRunner {
 
   double sample(std::uint32_t slot) {
     if (!flusher_) flusher_.emplace(queue_);
-    const Stopwatch host;
-    const double time = rig_.value().time(slots_.at(slot).executable(), *flusher_);
-    return believed_time(time, host.seconds() * 1e9);
+    return rig_.value().time(slots_.at(slot).executable(), *flusher_, timer());
   }
 
   std::optional<opencl::CacheFlusher> flusher_;
+  std::optional<opencl::Timer> timer_;
 };
 
-Reply answer(const std::string& message, std::optional<TimingRunner>& runner) {
+Reply answer(const std::string& message, std::unique_ptr<build::Runner>& runner) {
   try {
     std::uint32_t version = 0;
     Command command;
-    Reader reader(message);
+    Reader reader(message, store::Plan::kFormat);
     reader(version);
     if (version != kProtocolVersion) fail(ErrorKind::Tuning, "it is from another release of fusion-cache");
     reader(command);
-    if (command.kind != Kind::Open) return runner.value().ask(command);
-    runner.emplace(opencl::Queue(device_called(command.text)));
+    if (command.kind != Kind::Open && runner) return runner->ask(command);
+    runner = timing_runner(device_called(command.text));
     return {};
   } catch (const Error& error) {
-    return {Outcome::LaunchFailed, error.what()};
+    return {.outcome = Outcome::LaunchFailed, .detail = error.what(), .error = error.kind()};
   }
 }
 
 }  // namespace
 
+std::unique_ptr<build::Runner> timing_runner(const opencl::Device& device) {
+  return std::make_unique<TimingRunner>(opencl::Queue(device));
+}
+
 int serve_as_worker() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_dumps{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_dumps);
-  std::optional<TimingRunner> runner;
+  std::unique_ptr<build::Runner> runner;
   while (const auto message = receive_message(kWorkerSocket)) {
     if (!send_message(kWorkerSocket, encode(answer(*message, runner)))) break;
   }

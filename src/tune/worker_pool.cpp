@@ -15,6 +15,7 @@
 #include "base/collections.hpp"
 #include "base/installation.hpp"
 #include "base/text.hpp"
+#include "opencl/mesa.hpp"
 #include "remote/remote.hpp"
 
 namespace fusion_cache::tune {
@@ -65,6 +66,7 @@ void Worker::spawn() {
     if (!driver_cache_) driver_cache_.emplace(pool_.shares_host_ ? environment("POCL_CACHE_DIR") : "");
     variables["POCL_CACHE_DIR"] = driver_cache_->path();
     if (environment("CUDA_CACHE_PATH").empty()) variables["CUDA_CACHE_PATH"] = driver_cache_->path();
+    if (pool_.devices_[device_].is_rusticl()) variables.merge(opencl::private_shader_cache(driver_cache_->path()));
   }
   std::vector<std::string> settings = environment_with(variables);
 
@@ -104,7 +106,7 @@ void Worker::spawn() {
 }
 
 void Worker::start() {
-  if (process_ != 0) return;
+  if (process_ != 0 || at_home_) return;
   const opencl::Device& device = pool_.devices_[device_];
   const auto ids = mapped(opencl::list_devices(), [](const opencl::Device& listed) { return listed.id; });
   const std::string identity = fmt::format("{} {}", position_of(ids, device.id), identity_of(device));
@@ -115,12 +117,22 @@ void Worker::start() {
   is_abandoned = abandoned;
   if (!reply.is_right()) {
     stop();
-    fail(ErrorKind::Tuning, "the worker {} did not start: {}", find_worker_program().string(), reply.detail);
+    if (reply.error != ErrorKind::Device || !pool_.setup_.on_staying_home)
+      throw StartError(fmt::format("the worker {} did not start: {}", find_worker_program().string(), reply.detail));
+    pool_.setup_.on_staying_home(reply.detail);
+    at_home_ = timing_runner(device);
+    return;
   }
   // Only now is it sure to die with us, and so safe to stop.
   const std::lock_guard lock(pool_.members_mutex_);
   pool_.members_.insert(process_);
   if (pool_.is_paused_ && !has_turn_) kill(-process_, SIGSTOP);
+}
+
+void Worker::reset() {
+  stop();
+  loaded = {};
+  if (at_home_) at_home_->reset();
 }
 
 std::string Worker::stop() {
@@ -164,6 +176,12 @@ Reply Worker::ask(const Command& command) {
 }
 
 Reply Worker::exchange(const Command& command, double deadline_seconds) {
+  if (at_home_) {
+    const Stopwatch clock;
+    Reply reply = at_home_->ask(command);
+    last_seconds_ = clock.seconds();
+    return reply;
+  }
   Lookout* const lookout = pool_.setup_.lookout;
   if (lookout != nullptr) deadline_seconds *= kLowPriorityStretch;
   const bool was_sent = send_message(socket_, encode(kProtocolVersion, command));

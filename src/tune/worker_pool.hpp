@@ -12,6 +12,12 @@
 
 namespace fusion_cache::tune {
 
+/// A worker did not come up. The device may take only one process, or have no room for another.
+class StartError : public Error {
+ public:
+  explicit StartError(const std::string& message) : Error(ErrorKind::Tuning, message) {}
+};
+
 /// What the workers of one kind of device share: how they start, and whose turn it is to measure.
 class WorkerPool {
  public:
@@ -24,6 +30,8 @@ class WorkerPool {
     Lookout* lookout = nullptr;
     /// They compile in the program's place, so they share the driver's cache and standard error with it.
     bool stands_in = false;
+    /// Where this is set and a worker cannot open the device, its commands run in this process, which is told why.
+    std::function<void(std::string_view)> on_staying_home = {};
   };
 
   WorkerPool(const opencl::Device& device, Setup setup);
@@ -55,7 +63,7 @@ class Worker : public build::Runner {
   /// A worker that dies, passes the deadline or is abandoned gives `Crashed` or `TimedOut`, and loses its state.
   Reply ask(const Command& command) override;
   void set_deadline(double seconds) override { deadline_ = seconds; }
-  void reset() override { stop(); }
+  void reset() override;
 
   /// How long the last command took, not counting pauses.
   [[nodiscard]] double last_seconds() const { return last_seconds_; }
@@ -95,6 +103,7 @@ class Worker : public build::Runner {
   // Thousands of losing candidates should not fill the user's own driver cache. And PoCL may abort when two processes
   // build one program in one folder.
   std::optional<TemporaryFolder> driver_cache_;
+  std::unique_ptr<build::Runner> at_home_;  // in place of the process
   pid_t process_ = 0;
   int socket_ = -1;
   std::size_t slots_ = 0;

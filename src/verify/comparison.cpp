@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <queue>
+#include <utility>
 
 #include "base/statistics.hpp"
 #include "verify/random_data.hpp"
@@ -39,6 +40,30 @@ double allowed_error(const TestCase::Tensor& output, double right, double typica
              : limit;
 }
 
+/// Two right kernels may round a pixel's channel to neighbouring integers.
+bool is_within_a_step(const TestCase::Tensor& output, const char* actual, const char* right) {
+  return output.image && output.image->is_normalized() &&
+         std::abs(ir::load_element(actual, output.type).bits - ir::load_element(right, output.type).bits) <= 1;
+}
+
+/// One member of each struct, side by side. `bytes` repeat through the tensor.
+std::string member_of(const TestCase::Tensor& structs, const definition::Member& member, std::string_view bytes) {
+  const auto stride = static_cast<std::size_t>(structs.place.shape.back()) * size_of(structs.type);
+  const std::size_t width = member.count * size_of(member.type);
+  std::string values;
+  for (std::size_t start = member.offset; std::cmp_less(start, structs.bytes()); start += stride) {
+    for (std::size_t at = start; at < start + width; ++at) values += bytes[at % bytes.size()];
+  }
+  return values;
+}
+
+TestCase::Tensor member_of(const TestCase::Tensor& structs, const definition::Member& member) {
+  return {.name = structs.name + "." + member.name,
+          .type = member.type,
+          .expected = member_of(structs, member, structs.expected),
+          .threshold = structs.threshold};
+}
+
 }  // namespace
 
 std::optional<std::string> compare_element(const TestCase::Tensor& output, std::int64_t index, const char* actual,
@@ -54,12 +79,18 @@ std::optional<std::string> compare_element(const TestCase::Tensor& output, std::
 std::optional<std::string> compare_with_expected(const TestCase::Tensor& output, std::string_view actual,
                                                  double tolerance) {
   if (actual == output.expected) return std::nullopt;
+  for (const definition::Member& member : output.members) {
+    if (auto fault = compare_with_expected(member_of(output, member), member_of(output, member, actual), tolerance))
+      return fault;
+  }
+  if (!output.members.empty()) return std::nullopt;
   const DType type = output.type == DType::Bool ? DType::U8 : output.type;
   const std::size_t width = size_of(type);
   const double typical = typical_magnitude(output.expected, type);
   double total = 0;
   for (std::size_t at = 0, wanted = 0; at < actual.size();
        at += width, wanted = wanted + width == output.expected.size() ? 0 : wanted + width) {
+    if (is_within_a_step(output, &actual[at], &output.expected[wanted])) continue;
     reference::Estimate right{ir::load_element(&output.expected[wanted], type)};
     if (ir::is_float(type) && std::isfinite(right.value.real())) {
       right.error = allowed_error(output, right.value.real(), typical, tolerance);
@@ -97,8 +128,16 @@ std::vector<std::int64_t> greatest_differences(DType type, std::string_view a, s
   return indices;
 }
 
-std::optional<double> evidence_of_change(DType type, std::string_view before, std::string_view after) {
+std::optional<double> evidence_of_change(const TestCase::Tensor& output, std::string_view before) {
   constexpr std::size_t kMostSamples = 4096;
+  std::optional<double> least;
+  for (const definition::Member& member : output.members) {
+    if (const auto found = evidence_of_change(member_of(output, member), member_of(output, member, before)))
+      least = std::min(least.value_or(1), *found);
+  }
+  if (!output.members.empty()) return least;
+  const DType type = output.type;
+  const std::string& after = output.expected;
   const std::size_t width = size_of(type);
   std::vector<std::size_t> changed;
   // Each time that there are too many, every other one is dropped, and later ones are taken as sparsely.

@@ -21,7 +21,7 @@ std::optional<std::string> compare_with_expected(const TestCase::Tensor& output,
 /// The indices at which two results differ most, the worst first.
 std::vector<std::int64_t> greatest_differences(DType type, std::string_view a, std::string_view b, std::size_t most);
 
-/// The evidence in those elements of `after` that differ from the repeated `before`; nothing where none does.
-std::optional<double> evidence_of_change(DType type, std::string_view before, std::string_view after);
+/// The evidence in the output's expected elements that differ from the repeated `before`; nothing where none does.
+std::optional<double> evidence_of_change(const TestCase::Tensor& output, std::string_view before);
 
 }  // namespace fusion_cache::verify

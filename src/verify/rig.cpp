@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
+#include "base/collections.hpp"
 #include "verify/comparison.hpp"
 
 namespace fusion_cache::verify {
@@ -43,6 +43,10 @@ Rig::Rig(const opencl::Queue& queue, TestCase test, opencl::Executable* baseline
     const std::size_t which = buffers_.size();
     bindings_.buffers.push_back(buffers_.emplace_back(queue.allocate(tensor.bytes() + kGuardBytes)).get());
     bindings_.offsets.push_back(tensor.place.offset);
+    if (tensor.image) {
+      const auto layout = opencl::ImageLayout::of(*tensor.image, tensor.place.shape);
+      bindings_.buffers.back() = images_.try_emplace(which, queue, layout, tensor.is_output).first->second.get();
+    }
     tensor.is_output ? outputs_.push_back(which) : fill(which, 0);
   }
   bindings_.symbols = test_.symbols();
@@ -50,7 +54,8 @@ Rig::Rig(const opencl::Queue& queue, TestCase test, opencl::Executable* baseline
   if (baseline == nullptr) return;
   run_afresh(*baseline);
   for (const std::size_t which : outputs_) {
-    if (test_.tensors[which].expected.empty()) test_.tensors[which].expected = read(which);
+    Tensor& output = test_.tensors[which];
+    if (output.expected.empty() && output.is_compared) output.expected = read(which);
   }
 }
 
@@ -64,10 +69,10 @@ std::optional<double> Rig::evidence() const {
   std::optional<double> least;
   for (const std::size_t which : outputs_) {
     const Tensor& output = test_.tensors[which];
+    if (!output.is_compared) continue;
     const std::string before =
         output.pattern.empty() ? std::string(size_of(output.type), poison_for(output.type)) : output.pattern;
-    const std::optional<double> found =
-        output.place.count() == 0 ? 1 : evidence_of_change(output.type, before, output.expected);
+    const std::optional<double> found = output.place.count() == 0 ? 1 : evidence_of_change(output, before);
     if (found) least = std::min(least.value_or(1), *found);
   }
   return least;
@@ -82,6 +87,7 @@ void Rig::fill(std::size_t which, char poison) {
                 tensor.pattern.empty() ? std::string(kPoisonBlockBytes, poison) : tensor.pattern);
   for (const TestCase::Spike& spike : tensor.spikes)
     queue_.write(buffer, tensor.place.position_of(spike.index) * width, ir::element_bytes(tensor.type, spike.value));
+  if (tensor.image) images_.at(which).copy_from(buffer);
   if (!tensor.is_output) return;
   queue_.write(buffer, 0, guard(tensor.place.begin * width));
   queue_.write(buffer, tensor.bytes(), guard(kGuardBytes));
@@ -95,22 +101,37 @@ void Rig::restore(bool other_poison) {
   }
 }
 
-void Rig::run(opencl::Executable& program, cl_event* first, cl_event* last) {
-  if (const std::int64_t bytes = program.schedule().scratch_bytes.evaluate(bindings_.symbols); bytes > scratch_bytes_) {
-    scratch_ = queue_.allocate(bytes);
-    scratch_bytes_ = bytes;
-    bindings_.scratch = scratch_.get();
+void Rig::provide_scratch(const opencl::Executable& program, bool poisons) {
+  ir::Shape sizes{program.schedule().scratch_bytes};
+  append(sizes, program.temporaries());
+  scratch_.resize(std::max(scratch_.size(), sizes.size()));
+  bindings_.temporaries.clear();
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const std::int64_t used = std::max<std::int64_t>(sizes[i].evaluate(bindings_.symbols), 0);
+    const std::string margin = guard(i == 0 ? 0 : kGuardBytes);
+    Scratch& scratch = scratch_[i];
+    if (const std::int64_t bytes = used + std::ssize(margin); bytes > scratch.bytes)
+      scratch = {queue_.allocate(bytes), bytes};
+    if (i > 0) bindings_.temporaries.push_back(scratch.memory.get());
+    if (!poisons || scratch.bytes == 0) continue;
+    queue_.repeat(scratch.memory.get(), scratch.bytes, std::string(kPoisonBlockBytes, poison_for(DType::F32)));
+    queue_.write(scratch.memory.get(), used, margin);
   }
-  // What the last program left in scratch memory must not help this one. A timed run has been checked already.
-  if (first == nullptr && scratch_bytes_ > 0)
-    queue_.repeat(scratch_.get(), scratch_bytes_, std::string(kPoisonBlockBytes, poison_for(DType::F32)));
+  bindings_.scratch = scratch_[0].memory.get();
+}
+
+void Rig::run(opencl::Executable& program, cl_event* first, cl_event* last) {
   opencl::CommandChain chain(queue_, {}, program.commands(), first, last);
   program.enqueue(chain, bindings_);
 }
 
 void Rig::run_afresh(opencl::Executable& program, bool other_poison) {
   restore(other_poison);
+  provide_scratch(program, true);
   run(program);
+  for (const auto& [which, image] : images_) {
+    if (test_.tensors[which].is_output) image.copy_to(buffers_[which].get());
+  }
 }
 
 std::string Rig::read(std::size_t which, std::size_t* stray_bytes) const {
@@ -138,6 +159,15 @@ std::optional<std::string> Rig::check_margins(std::size_t which) const {
     return fmt::format("it writes before the start of {}", output.name);
   if (queue_.read(buffers_[which].get(), output.bytes(), kGuardBytes) != guard(kGuardBytes))
     return fmt::format("it writes past the end of {}", output.name);
+  return std::nullopt;
+}
+
+std::optional<std::string> Rig::check_temporaries(const opencl::Executable& program) const {
+  for (std::size_t i = 0; i < program.temporaries().size(); ++i) {
+    const std::int64_t end = program.temporaries()[i].evaluate(bindings_.symbols);
+    if (queue_.read(bindings_.temporaries[i], end, kGuardBytes) != guard(kGuardBytes))
+      return fmt::format("it writes past the end of temporary {}", i + 1);
+  }
   return std::nullopt;
 }
 
@@ -192,6 +222,7 @@ std::optional<std::string> Rig::check(opencl::Executable& program, bool reads_al
     if (!fault && !output.expected.empty()) fault = compare_with_expected(output, read(which), test_.tolerance);
     if (fault) return fault;
   }
+  if (auto fault = check_temporaries(program)) return fault;
   return is_generated() ? check_all_written(program, reads_all) : std::nullopt;
 }
 
@@ -220,14 +251,12 @@ std::optional<std::string> Rig::cross_check(opencl::Executable& program, opencl:
   return std::nullopt;
 }
 
-double Rig::time(opencl::Executable& program, const opencl::CacheFlusher& flusher) {
-  opencl::Event first;
-  opencl::Event last;
+double Rig::time(opencl::Executable& program, const opencl::CacheFlusher& flusher, const opencl::Timer& timer) {
   // A generated kernel never reads its outputs.
   if (!is_generated()) restore();
+  provide_scratch(program, false);
   flusher.flush();
-  run(program, first.out(), last.out());
-  return opencl::elapsed_ns(first.get(), last.get());
+  return timer.time([&](cl_event* first, cl_event* last) { run(program, first, last); });
 }
 
 }  // namespace fusion_cache::verify

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <map>
+
 #include "opencl/executable.hpp"
+#include "opencl/image.hpp"
+#include "opencl/timer.hpp"
 #include "verify/test_case.hpp"
 
 namespace fusion_cache::verify {
@@ -23,18 +27,27 @@ class Rig {
   /// Runs two programs of a generated kernel, and asks the evaluator about the elements where they differ most. That
   /// finds a fault of `program` wherever it is, unless `peer` shares it.
   std::optional<std::string> cross_check(opencl::Executable& program, opencl::Executable& peer);
-  /// One run's time on the device, in nanoseconds.
-  double time(opencl::Executable& program, const opencl::CacheFlusher& flusher);
+  /// One run's time in nanoseconds.
+  double time(opencl::Executable& program, const opencl::CacheFlusher& flusher, const opencl::Timer& timer);
 
  private:
+  /// It grows to what programs need.
+  struct Scratch {
+    opencl::Memory memory;
+    std::int64_t bytes = 0;
+  };
+
   [[nodiscard]] bool is_generated() const { return !test_.descriptor.empty(); }
   void fill(std::size_t which, char poison);
   void restore(bool other_poison = false);
+  /// What the last program left there must not help this one. A timed run has been checked already.
+  void provide_scratch(const opencl::Executable& program, bool poisons);
   void run(opencl::Executable& program, cl_event* first = nullptr, cl_event* last = nullptr);
   void run_afresh(opencl::Executable& program, bool other_poison = false);
   /// In row-major order. Counts the bytes between the elements that are not poison.
   std::string read(std::size_t which, std::size_t* stray_bytes = nullptr) const;
   [[nodiscard]] std::optional<std::string> check_margins(std::size_t which) const;
+  [[nodiscard]] std::optional<std::string> check_temporaries(const opencl::Executable& program) const;
   [[nodiscard]] std::optional<std::string> check_samples(std::size_t which) const;
   std::optional<std::string> check_all_written(opencl::Executable& program, bool reads_all);
 
@@ -42,8 +55,8 @@ class Rig {
   TestCase test_;
   std::vector<std::size_t> outputs_;
   std::vector<opencl::Memory> buffers_;
-  opencl::Memory scratch_;
-  std::int64_t scratch_bytes_ = 0;
+  std::map<std::size_t, opencl::Image> images_;  // for these tensors, the buffer only carries the pixels
+  std::vector<Scratch> scratch_;                 // the schedule's own, and then its temporaries
   opencl::Bindings bindings_;
 };
 

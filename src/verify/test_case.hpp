@@ -35,6 +35,9 @@ struct TestCase {
     std::vector<Sample> samples = {};
     std::string expected = {};  ///< repeated, and compared within the threshold, or else the tolerance
     std::optional<definition::Threshold> threshold = {};
+    std::optional<program::ImageFormat> image = {};  ///< the kernel gets it as one
+    std::vector<definition::Member> members = {};    ///< of the struct that its last axis is
+    bool is_compared = true;
 
     /// What an input holds at a row-major index.
     [[nodiscard]] ir::Number at(std::int64_t index) const;
@@ -43,7 +46,7 @@ struct TestCase {
 
     static void fields(auto& self, auto& archive) {
       archive(self.name, self.type, self.place, self.is_output, self.pattern, self.spikes, self.samples, self.expected,
-              self.threshold);
+              self.threshold, self.image, self.members, self.is_compared);
     }
   };
 

@@ -35,6 +35,20 @@ TEST_CASE("a T1 kernel goes from its file to an application with no compile") {
         "100 / 25 = 4, after 0 compiles\n");
 }
 
+TEST_CASE("an image filter with a sampler is tuned, shipped, and starts with no compile") {
+  CHECK(start_from_shipped_cache(PROJECT_FOLDER "/examples/sharpen/sharpen.json", "example-sharpen").out ==
+        "Across the edge: 64 52 84 172 204 192, after 0 compiles\n");
+}
+
+TEST_CASE("a scan of three kernels is tuned, shipped, and starts with no compile") {
+  Workspace here;
+  REQUIRE(here.run({"example-scan", "warm", "ci.db", "2"}).status == 0);
+  CHECK(here.json("export shipped.db --cache ci.db")["bytes"] > 0);
+  const Ended ended = here.run({"example-scan", "run", "shipped.db"}, here.on_a_new_machine());
+  CHECK(!ended.compiled());
+  CHECK(ended.out == "3, 6, ..., 3000000, after 0 compiles\n");
+}
+
 TEST_CASE("the CI scripts shard, merge and gate") {
   Workspace here;
   std::filesystem::permissions(here.write("bin/sbatch", kSbatch), std::filesystem::perms::owner_all);

@@ -4,10 +4,19 @@
 //
 //   OTHER_DRIVER_VERSION  its version
 //   OTHER_DRIVER_GROUP    the largest work-group that it launches
+//   OTHER_DRIVER_NAME     its device's name
+//   OTHER_DRIVER_PLATFORM its platform's name
+//   OTHER_DRIVER_UNITS    makes the device a GPU with this many compute units
+//   OTHER_DRIVER_WIDTH    the floats in a CPU's vector
+//   OTHER_DRIVER_TIMER    what every command takes by its events, in nanoseconds
+//   OTHER_DRIVER_LOCK     a file; only the process that has locked it can have a context
+//   OTHER_DRIVER_BROKEN   the first device answers no question
 //   OTHER_DRIVER_QUIRK    options that it adds in secret, which stand for a compiler's bug
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
+#include <fcntl.h>
+#include <sys/file.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -40,6 +49,10 @@ std::string setting(const char* name, const char* otherwise) {
   return value != nullptr ? value : otherwise;
 }
 
+cl_uint number_setting(const char* name, const char* otherwise) {
+  return static_cast<cl_uint>(std::stoul(setting(name, otherwise)));
+}
+
 /// Where the answer to a query goes.
 struct Answer {
   std::size_t room;
@@ -60,19 +73,50 @@ struct Answer {
 };
 
 cl_int platform_info(cl_platform_id platform, cl_platform_info name, std::size_t room, void* value, std::size_t* size) {
-  return name == CL_PLATFORM_NAME ? Answer{room, value, size}.text("Other platform")
+  return name == CL_PLATFORM_NAME ? Answer{room, value, size}.text(setting("OTHER_DRIVER_PLATFORM", "Other platform"))
                                   : real.clGetPlatformInfo(platform, name, room, value, size);
 }
 
 cl_int device_info(cl_device_id device, cl_device_info name, std::size_t room, void* value, std::size_t* size) {
   const Answer answer{room, value, size};
+  static cl_device_id first = device;
+  if (device == first && !setting("OTHER_DRIVER_BROKEN", "").empty()) return CL_INVALID_VALUE;
+  if (const cl_uint units = number_setting("OTHER_DRIVER_UNITS", "0"); units > 0) {
+    if (name == CL_DEVICE_TYPE) return answer.number(cl_device_type{CL_DEVICE_TYPE_GPU});
+    if (name == CL_DEVICE_MAX_COMPUTE_UNITS) return answer.number(units);
+    if (name == CL_DEVICE_MAX_WORK_GROUP_SIZE) return answer.number(std::size_t{256});
+    if (name == CL_DEVICE_LOCAL_MEM_SIZE) return answer.number(cl_ulong{32768});
+  }
   switch (name) {
-    case CL_DEVICE_NAME: return answer.text("Other device");
+    case CL_DEVICE_NAME: return answer.text(setting("OTHER_DRIVER_NAME", "Other device"));
     case CL_DRIVER_VERSION: return answer.text(setting("OTHER_DRIVER_VERSION", "1"));
-    case CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT: return answer.number(cl_uint{4});
+    case CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT: return answer.number(number_setting("OTHER_DRIVER_WIDTH", "4"));
     case CL_DEVICE_SINGLE_FP_CONFIG: return answer.number(cl_device_fp_config{CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST});
     default: return real.clGetDeviceInfo(device, name, room, value, size);
   }
+}
+
+cl_int group_info(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name, std::size_t room, void* value,
+                  std::size_t* size) {
+  return name == CL_KERNEL_WORK_GROUP_SIZE
+             ? Answer{room, value, size}.number(std::size_t{number_setting("OTHER_DRIVER_GROUP", "4096")})
+             : real.clGetKernelWorkGroupInfo(kernel, device, name, room, value, size);
+}
+
+cl_int profiling_info(cl_event event, cl_profiling_info name, std::size_t room, void* value, std::size_t* size) {
+  if (setting("OTHER_DRIVER_TIMER", "").empty()) return real.clGetEventProfilingInfo(event, name, room, value, size);
+  return Answer{room, value, size}.number(
+      cl_ulong{name == CL_PROFILING_COMMAND_END ? number_setting("OTHER_DRIVER_TIMER", "") : 0});
+}
+
+cl_context create_context(const cl_context_properties* properties, cl_uint count, const cl_device_id* devices,
+                          void (*notify)(const char*, const void*, std::size_t, void*), void* data, cl_int* status) {
+  static const std::string kLock = setting("OTHER_DRIVER_LOCK", "");
+  static const int kFile = open(kLock.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+  if (kLock.empty() || flock(kFile, LOCK_EX | LOCK_NB) == 0)
+    return real.clCreateContext(properties, count, devices, notify, data, status);
+  if (status != nullptr) *status = CL_DEVICE_NOT_AVAILABLE;
+  return nullptr;
 }
 
 cl_program create(cl_context context, const Code& code, cl_int* status) {
@@ -121,7 +165,7 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const std:
               cl_event* event) {
   std::size_t group = 1;
   for (cl_uint axis = 0; local != nullptr && axis < axes; ++axis) group *= local[axis];
-  if (group > std::stoul(setting("OTHER_DRIVER_GROUP", "4096"))) return CL_INVALID_WORK_GROUP_SIZE;
+  if (group > number_setting("OTHER_DRIVER_GROUP", "4096")) return CL_INVALID_WORK_GROUP_SIZE;
   return real.clEnqueueNDRangeKernel(queue, kernel, axes, offset, global, local, waits, wait_for, event);
 }
 
@@ -144,6 +188,9 @@ extern "C" {
   other = real;
   other.clGetPlatformInfo = platform_info;
   other.clGetDeviceInfo = device_info;
+  other.clGetKernelWorkGroupInfo = group_info;
+  other.clGetEventProfilingInfo = profiling_info;
+  other.clCreateContext = create_context;
   other.clCreateProgramWithSource = from_source;
   other.clCreateProgramWithBinary = from_binary;
   other.clBuildProgram = build;

@@ -67,7 +67,10 @@ TEST_CASE("a kernel keeps its ID when stored, and a malformed one is refused") {
   CHECK_REFUSED(axpy().constraint("GRUOP < 4").finish(), "did you mean 'GROUP'");
   CHECK_REFUSED(axpy().geometry({"M"}).finish(), "'M' is no parameter or dimension");
   CHECK(axpy().constraint("GROUP in [2**i for i in range(5)]").finish().id() != kernel.id());
-  CHECK_REFUSED(axpy().text_parameter("T", {"float -DX"}).finish(), "float -DX");
+  for (const char* value : {"float\n#define X", "float \\", "float /*",
+                            "float ??"
+                            "/"})
+    CHECK_REFUSED(axpy().text_parameter("T", {value}).finish(), "must be one line of ASCII");
   CHECK_REFUSED(axpy().parameter("GROUP", {1}).finish(), "GROUP");
 }
 

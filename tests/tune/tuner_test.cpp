@@ -112,9 +112,9 @@ TEST_CASE("neither a lucky sample nor a gain within the noise beats the default"
   CHECK(tune::winner_of({steady, {95, 96, 95, 94, 95}, {90, 91, 90, 89, 90}}) == 2);
 }
 
-TEST_CASE("a timer that reads 0 is not believed") {
-  CHECK(tune::believed_time(0, 5000) == 5000);
-  CHECK(tune::believed_time(300, 5000) == 300);
+TEST_CASE("a timer that reads next to nothing, or more than the host saw, is not believed") {
+  for (const double broken : {0.0, 1.0, 1e9}) CHECK(opencl::believed_time(broken, 5000) == 5000);
+  CHECK(opencl::believed_time(300, 5000) == 300);
 }
 
 TEST_CASE("the binary that will be stored is the one that is verified") {

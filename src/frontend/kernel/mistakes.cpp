@@ -27,45 +27,84 @@ void check_names(const OwnKernel& kernel) {
   check("the global size", kernel.entry.global);
   check("the local size", kernel.entry.local);
   if (kernel.reference) check("the reference's global size", kernel.reference->global);
+  for (const OwnKernel::Stage& stage : kernel.stages) {
+    for (const Words* sizes : {&stage.global, &stage.local, &stage.offset})
+      check("the geometry of " + stage.name, *sizes);
+  }
   for (const OwnKernel::Argument& argument : kernel.arguments) check("an argument", argument.sizes);
 }
 
-/// The text of each of the entry's parameters. None where that takes a preprocessor to tell.
-Words declared_parameters(const OwnKernel::Entry& entry) {
-  const std::string& text = entry.source.text;
-  const std::string head = "void " + entry.name;
-  const std::size_t start = text.find(head);
-  if (start == std::string::npos || text.rfind(head) != start) return {};
-  const std::size_t line = text.rfind('\n', start) + 1;
-  if (text.find_first_of("/*", line) < start) return {};
-  const std::string_view rest = trimmed(std::string_view(text).substr(start + head.size()));
-  const std::size_t end = rest.find_first_of("()#/", 1);
-  if (!rest.starts_with('(') || end == std::string_view::npos || rest[end] != ')') return {};
-  return split(rest.substr(1, end - 1), ',');
-}
-
-/// A driver checks only a scalar's width.
-void check_scalar_types(const OwnKernel& kernel) {
-  const Words declared = declared_parameters(kernel.entry);
-  if (declared.size() != kernel.arguments.size()) return;
-  for (std::size_t i = 0; i < declared.size(); ++i) {
-    const OwnKernel::Argument& argument = kernel.arguments[i];
-    if ((argument.role != Role::Scalar && argument.role != Role::Size) || declared[i].find('*') != std::string::npos)
-      continue;
-    const Words others = ir::is_float(argument.type) ? Words{"int", "uint", "long", "ulong"} : Words{"float", "double"};
-    for (const std::string& word : split(declared[i], ' ')) {
-      if (!contains(others, trimmed(word))) continue;
-      refuse("{}: argument '{}' is described as {}, but the kernel declares '{}'", kernel.entry.name, argument.name,
-             name_of(argument.type), trimmed(declared[i]));
+/// Making no element finds the unknown names and functions.
+void check_generators(const OwnKernel& kernel) {
+  const std::vector<std::int64_t> sizes(dimensions_of(kernel).size());
+  for (const OwnKernel::Argument& argument : kernel.arguments) {
+    for (const std::string& generator : {argument.details.generator, argument.details.expected_generator}) {
+      if (!generator.empty()) generated(kernel, argument, generator, 0, sizes);
     }
   }
 }
 
+std::string without_comments(std::string_view text) {
+  std::string code;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const std::string_view two = text.substr(at, 2);
+    const std::string_view closing = two == "//" ? "\n" : two == "/*" ? "*/" : "";
+    code += closing.empty() ? text[at] : ' ';
+    if (!closing.empty()) at = std::min(text.find(closing, at + 2), text.size()) + closing.size() - 1;
+  }
+  return code;
+}
+
+/// A driver checks only an argument's width, and may crash on a buffer where it expects an image.
+void check_type(const std::string& kernel, const OwnKernel::Argument& argument, const std::string& declared) {
+  const Words words = mapped(split(replace_all(replace_all(declared, "\n", " "), "\t", " "), ' '),
+                             [](const std::string& word) { return std::string(trimmed(word)); });
+  const auto expect_none_of = [&](const Words& others, std::string_view described) {
+    if (std::ranges::find_first_of(words, others) == words.end()) return;
+    refuse("{}: argument '{}' is described as {}, but the kernel declares '{}'", kernel, argument.name, described,
+           trimmed(declared));
+  };
+  const bool is_pointer = declared.find_first_of("*[") != std::string::npos;
+  if (!argument.details.image) {
+    expect_none_of({"image1d_t", "image1d_buffer_t", "image1d_array_t", "image2d_t", "image2d_array_t", "image3d_t"},
+                   "no image");
+  }
+  if (argument.role != Role::Sampler) expect_none_of({"sampler_t"}, "no sampler");
+  if (is_pointer && argument.details.image) expect_none_of(words, "an image");
+  if (is_pointer && argument.role == Role::Sampler) expect_none_of(words, "a sampler");
+  if (!is_pointer && (argument.role == Role::Scalar || argument.role == Role::Size)) {
+    expect_none_of(ir::is_float(argument.type) ? Words{"int", "uint", "long", "ulong"} : Words{"float", "double"},
+                   name_of(argument.type));
+  }
+}
+
+void check_types(const OwnKernel& kernel, const std::string& name, const std::vector<std::size_t>& passed) {
+  const Words declared = declared_parameters(kernel.entry.source, name);
+  if (declared.size() != passed.size()) return;
+  for (std::size_t i = 0; i < declared.size(); ++i) check_type(name, kernel.arguments[passed[i]], declared[i]);
+}
+
 }  // namespace
+
+Words declared_parameters(const program::Source& source, const std::string& kernel) {
+  const std::string text = without_comments(source.text);
+  const std::string head = "void " + kernel;
+  std::vector<std::string_view> lists;
+  for (std::size_t at = text.find(head); at != std::string::npos; at = text.find(head, at + 1)) {
+    const std::string_view rest = trimmed(std::string_view(text).substr(at + head.size()));
+    if (rest.starts_with('(')) lists.push_back(rest);
+  }
+  if (lists.size() != 1) return {};
+  const std::size_t end = lists[0].find_first_of("()#", 1);
+  return end != std::string_view::npos && lists[0][end] == ')' ? split(lists[0].substr(1, end - 1), ',') : Words();
+}
 
 void refuse_mistakes(const OwnKernel& kernel) {
   check_names(kernel);
-  check_scalar_types(kernel);
+  check_generators(kernel);
+  if (kernel.stages.empty())
+    check_types(kernel, kernel.entry.name, tabulated(kernel.arguments.size(), std::identity()));
+  for (const OwnKernel::Stage& stage : kernel.stages) check_types(kernel, stage.name, arguments_of(kernel, stage));
 }
 
 }  // namespace fusion_cache::frontend

@@ -16,7 +16,7 @@ constexpr std::size_t kMaxCombinationsTried = 200'000'000;
 /// Walks the combinations, and tests each constraint as soon as its last parameter has a value.
 class Enumeration {
  public:
-  Enumeration(const OwnKernel& kernel, std::span<const std::int64_t> sizes)
+  Enumeration(const OwnKernel& kernel, const std::vector<std::string>& constraints, std::span<const std::int64_t> sizes)
       : kernel_(kernel), due_(kernel.parameters.size() + 1) {
     for (const std::string& name : dimensions_of(kernel))
       scope_.emplace(name, PythonValue{ir::Size(sizes[scope_.size()])});
@@ -31,7 +31,7 @@ class Enumeration {
           values, [&](const std::string& value) { return std::pair(PythonValue::from_text(value), ranks.at(value)); }));
     }
     const auto names = mapped(kernel.parameters, [](const OwnKernel::Parameter& parameter) { return parameter.name; });
-    for (const std::string& text : kernel.constraints) {
+    for (const std::string& text : constraints) {
       Formula formula("a constraint of " + kernel.entry.name, text);
       std::size_t depth = 0;
       for (const std::string& name : formula.names())
@@ -46,6 +46,12 @@ class Enumeration {
     descend();
     if (space_.size() == 0) refuse("no configuration of {} meets its constraints", kernel_.entry.name);
     return std::move(space_);
+  }
+
+  bool has_any() {
+    enough_ = 1;
+    descend();
+    return space_.size() > 0;
   }
 
  private:
@@ -91,6 +97,7 @@ class Enumeration {
       choices_.push_back(choice);
       descend();
       choices_.pop_back();
+      if (space_.size() == enough_) return;
     }
   }
 
@@ -101,12 +108,30 @@ class Enumeration {
   std::vector<search::Space::Choice> choices_;
   search::Space space_;
   std::size_t tried_ = 0;
+  std::size_t enough_ = SIZE_MAX;
 };
+
+std::vector<std::string> with_dividing_groups(const OwnKernel& kernel) {
+  std::vector<std::string> constraints = kernel.constraints;
+  for (std::size_t axis = 0; axis < kernel.exact_global.size(); ++axis)
+    constraints.push_back(dividing(kernel.exact_global[axis], kernel.entry.local.at(axis)));
+  return constraints;
+}
 
 }  // namespace
 
+std::string dividing(const std::string& global, const std::string& local) {
+  return fmt::format("({1}) > 0 and ({0}) % ({1}) == 0", global, local);
+}
+
+bool has_dividing_group(const OwnKernel& kernel) {
+  return dimensions_of(kernel).empty() && Enumeration(kernel, with_dividing_groups(kernel), {}).has_any();
+}
+
 search::Space ParsedKernel::space(std::span<const std::int64_t> sizes) const {
-  return Enumeration(description, sizes).run();
+  const bool must_divide = !description.exact_global.empty() && has_dividing_group(description);
+  return Enumeration(description, must_divide ? with_dividing_groups(description) : description.constraints, sizes)
+      .run();
 }
 
 }  // namespace fusion_cache::frontend

@@ -1,3 +1,5 @@
+// What a hand-written kernel's caller sees, and whether its description fits together.
+
 #include "frontend/kernel/template.hpp"
 
 #include <set>
@@ -5,32 +7,28 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "frontend/python/value.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
 
 using Role = OwnKernel::Argument::Role;
 
-bool is_made_of_words(std::string_view text, std::string_view also) {
-  return !text.empty() && std::ranges::all_of(lowercase(text), [&](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_' || also.find(c) != std::string_view::npos;
+/// More than any device takes for all of a kernel's arguments.
+constexpr std::size_t kMostValueBytes = 65536;
+
+bool is_identifier(std::string_view text) {
+  return !text.empty() && text[0] > '9' && std::ranges::all_of(lowercase(text), [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_';
   });
 }
 
-bool is_identifier(std::string_view text) { return is_made_of_words(text, "") && text[0] > '9'; }
-
-/// Where the source defines a parameter itself, every candidate would be the same kernel.
-std::string guard_against_redefinition(const std::string& source, const std::string& name, const std::string& value) {
-  if (source.find("define " + name) == std::string::npos || source.find("undef " + name) != std::string::npos ||
-      !parse_number<std::int32_t>(value))
-    return "";
-  return fmt::format(
-      "\n#if {0} != {1}\n#error the source redefines the parameter {0}; put its definition inside ifndef\n#endif\n",
-      name, value);
+/// It must not be able to reach past the end of its `#define`. A trigraph can spell a backslash.
+bool stays_on_its_line(const std::string& value) {
+  const auto has = [&](const char* text) { return value.find(text) != std::string::npos; };
+  return !value.empty() && std::ranges::all_of(value, [](char c) { return c >= ' ' && c <= '~'; }) &&
+         std::ranges::none_of(std::array{"\\", "??", "/*", "//", "#"}, has);
 }
 
-/// Names and values become `#define` lines, and must not be able to become anything else.
 void check_parameters(const OwnKernel& kernel) {
   if (kernel.parameters.size() > OwnKernel::kMaxParameters)
     refuse("{} has more than {} parameters", kernel.entry.name, OwnKernel::kMaxParameters);
@@ -43,10 +41,101 @@ void check_parameters(const OwnKernel& kernel) {
     if (std::set(values.begin(), values.end()).size() != values.size())
       refuse("{}: parameter {} has a value twice", kernel.entry.name, name);
     for (const std::string& value : values) {
-      if (!is_made_of_words(value, ".+-"))
-        refuse("{}: the value '{}' of parameter {} is not one word or number", kernel.entry.name, value, name);
+      if (!stays_on_its_line(value))
+        refuse("{}: the value '{}' of parameter {} must be one line of ASCII, with no comment, # or backslash",
+               kernel.entry.name, value, name);
     }
   }
+  for (const OwnKernel::Macro& macro : kernel.macros) {
+    if (!is_identifier(macro.name))
+      refuse("{}: the macro name '{}' is not an identifier", kernel.entry.name, macro.name);
+  }
+}
+
+void check_launch(const OwnKernel::Stage& stage) {
+  if (!is_identifier(stage.name)) refuse("the kernel name '{}' is not an identifier", stage.name);
+  const auto is_per_axis = [&](const auto& sizes) { return sizes.empty() || sizes.size() == stage.global.size(); };
+  if (stage.global.empty() || stage.global.size() > 3 || !is_per_axis(stage.local) || !is_per_axis(stage.offset))
+    refuse("{} needs a global size for 1 to 3 axes, and a local size for all of them or none", stage.name);
+}
+
+void check_launches(const OwnKernel& kernel) {
+  const OwnKernel::Entry& entry = kernel.entry;
+  for (const OwnKernel::Entry* which : {&entry, kernel.reference ? &*kernel.reference : &entry}) {
+    if (!is_identifier(which->name)) refuse("the kernel name '{}' is not an identifier", which->name);
+  }
+  if (kernel.stages.empty()) check_launch({entry.name, {}, entry.global, entry.local});
+  if (!kernel.stages.empty() && !entry.global.empty())
+    refuse("{} has both a geometry and stages; each stage has its own geometry", entry.name);
+  if (!kernel.exact_global.empty() && kernel.exact_global.size() != entry.local.size())
+    refuse("{} needs a local size for each axis", entry.name);
+  for (const OwnKernel::Stage& stage : kernel.stages) {
+    check_launch(stage);
+    arguments_of(kernel, stage);
+  }
+}
+
+/// `bytes` is the size of the struct.
+void check_members(const OwnKernel::Argument& argument, const std::string& title, std::int64_t bytes) {
+  for (const definition::Member& member : argument.details.members) {
+    if (!ir::is_known(member.type) || member.count == 0 ||
+        member.offset + member.count * ir::bytes_of(member.type) > bytes)
+      refuse("{}: member '{}' does not lie within the {} bytes of '{}'", title, member.name, bytes, argument.name);
+  }
+}
+
+/// `shape` is a tensor's.
+void check_details(const OwnKernel::Argument& argument, const std::string& title, const ir::Shape& shape) {
+  const OwnKernel::Argument::Details& details = argument.details;
+  const auto require = [&](bool holds, std::string_view fault) {
+    if (!holds) refuse("{}: argument '{}' {}", title, argument.name, fault);
+  };
+  require(details.is_compared || argument.is_written(), "is no output, so it cannot be unchecked");
+  require(details.generator.empty() || argument.role == Role::Input || argument.role == Role::InOut,
+          "is not read from a buffer or an image, so it cannot have a generator");
+  require(details.generator.empty() || argument.sample.empty(), "has both a sample and a generator");
+  const bool has_fixed_rows = !shape.empty() && shape.back().is_constant();
+  if (argument.role == Role::Value) {
+    require(!argument.sample.empty() && argument.sample.size() <= kMostValueBytes, "must have 1 to 65536 bytes");
+    check_members(argument, title, std::ssize(argument.sample));
+  } else if (!details.members.empty()) {
+    require(has_fixed_rows && !details.image, "has members, so it must be a value, or a buffer with a fixed last axis");
+    check_members(argument, title, shape.back().constant() * ir::bytes_of(argument.type));
+  }
+  if (const std::optional<program::ImageFormat>& image = details.image) {
+    require(image->is_known() && has_fixed_rows && shape.size() == image->axes() + 1 &&
+                argument.type == image->element() && shape.back() == image->channels(),
+            "does not have the shape of its image");
+  }
+  require(contains(program::Constants::addressing_modes().values, details.sampler.addressing) &&
+              contains(program::Constants::filter_modes().values, details.sampler.filter),
+          "has an unknown addressing or filter mode");
+}
+
+void check_argument(const OwnKernel::Argument& argument, const std::string& title) {
+  const bool is_computed = argument.role == Role::Size || argument.role == Role::Local;
+  if (argument.role < Role::Input || argument.role > Role::Sampler || !ir::is_known(argument.type) ||
+      argument.sample.size() % size_of(argument.type) != 0 || argument.expected.size() % size_of(argument.type) != 0 ||
+      argument.sizes.size() > kMaxRank ||
+      (is_computed && (argument.sizes.size() != 1 || !ir::is_integer(argument.type))) ||
+      (argument.role == Role::Scalar && argument.sample.empty())) {
+    refuse("{}: the type, sizes and sample of argument '{}' do not fit together", title, argument.name);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> dimensions_of(const OwnKernel& kernel) {
+  std::vector<std::string> names;
+  for (const OwnKernel::Argument& argument : kernel.arguments) {
+    if (!argument.is_tensor()) continue;
+    for (const std::string& size : argument.sizes) {
+      for (const std::string& name : Formula("the shape of " + argument.name, size).names()) intern(names, name);
+    }
+  }
+  if (names.size() > ir::kMaxSymbols)
+    refuse("{} has more than {} named dimensions", kernel.entry.name, ir::kMaxSymbols);
+  return names;
 }
 
 PythonScope symbolic_scope(const OwnKernel& kernel) {
@@ -60,55 +149,58 @@ ir::Shape sizes_of(const std::string& place, const std::vector<std::string>& tex
   return mapped(texts, [&](const std::string& text) { return Formula(place, text).size(scope); });
 }
 
-}  // namespace
-
-std::vector<std::string> dimensions_of(const OwnKernel& kernel) {
-  std::vector<std::string> names;
-  for (const OwnKernel::Argument& argument : kernel.arguments) {
-    if (argument.role > Role::InOut) continue;
-    for (const std::string& size : argument.sizes) {
-      for (const std::string& name : Formula("the shape of " + argument.name, size).names()) intern(names, name);
-    }
+std::vector<std::pair<ir::ScalarType, std::uint32_t>> scalars_of(const OwnKernel::Argument& argument) {
+  std::vector<std::pair<ir::ScalarType, std::uint32_t>> scalars;
+  const auto add = [&](const std::string& name, DType type, std::uint32_t offset) {
+    scalars.emplace_back(ir::ScalarType{name, type, ir::load_element(&argument.sample[offset], type)}, offset);
+  };
+  if (argument.role == Role::Scalar) add(argument.name, argument.type, 0);
+  if (argument.role != Role::Value) return scalars;
+  for (const auto& [name, type, offset, count] : argument.details.members) {
+    const std::string stem = name.empty() ? argument.name : argument.name + "." + name;
+    for (std::uint32_t i = 0; i < count; ++i)
+      add(count == 1 ? stem : fmt::format("{}[{}]", stem, i), type,
+          offset + i * static_cast<std::uint32_t>(size_of(type)));
   }
-  if (names.size() > ir::kMaxSymbols)
-    refuse("{} has more than {} named dimensions", kernel.entry.name, ir::kMaxSymbols);
-  return names;
+  return scalars;
+}
+
+std::vector<std::size_t> arguments_of(const OwnKernel& kernel, const OwnKernel::Stage& stage) {
+  const auto names = mapped(kernel.arguments, std::mem_fn(&OwnKernel::Argument::name));
+  return mapped(stage.arguments, [&](const std::string& name) {
+    if (!contains(names, name))
+      refuse("{}: stage {} passes '{}', which is not declared{}", kernel.entry.name, stage.name, name,
+             suggestion(name, names));
+    if (std::ranges::count(names, name) > 1) refuse("{} has several arguments named '{}'", kernel.entry.name, name);
+    return position_of(names, name);
+  });
 }
 
 ir::Signature ParsedKernel::signature() const {
-  for (const OwnKernel::Entry* which :
-       {&description.entry, description.reference ? &*description.reference : &description.entry}) {
-    if (!is_identifier(which->name)) refuse("the kernel name '{}' is not an identifier", which->name);
-  }
+  const std::string& title = description.entry.name;
+  check_launches(description);
   check_parameters(description);
-  if (description.entry.global.empty() || description.entry.global.size() > 3 ||
-      (!description.entry.local.empty() && description.entry.local.size() != description.entry.global.size())) {
-    refuse("{} needs a global size for 1 to 3 axes, and a local size for all of them or none", description.entry.name);
-  }
-  ir::Signature result{description.entry.name, dimensions_of(description), {}, {}, {}, {}};
+  ir::Signature result{title, dimensions_of(description), {}, {}, {}, {}};
   const PythonScope scope = symbolic_scope(description);
   for (const OwnKernel::Parameter& parameter : description.parameters) {
     if (scope.contains(parameter.name))
-      refuse("{}: a buffer's shape cannot depend on the parameter {}", description.entry.name, parameter.name);
+      refuse("{}: a buffer's shape cannot depend on the parameter {}; a temporary's can", title, parameter.name);
   }
   for (const OwnKernel::Argument& argument : description.arguments) {
-    const bool is_computed = argument.role == Role::Size || argument.role == Role::Local;
-    if (!ir::is_known(argument.type) || argument.sample.size() % size_of(argument.type) != 0 ||
-        argument.expected.size() % size_of(argument.type) != 0 || argument.sizes.size() > kMaxRank ||
-        (is_computed && (argument.sizes.size() != 1 || !ir::is_integer(argument.type))) ||
-        (argument.role == Role::Scalar && argument.sample.empty())) {
-      refuse("{}: the type, sizes and sample of argument '{}' do not fit together", description.entry.name,
-             argument.name);
-    }
-    if (argument.role == Role::Scalar)
-      result.scalars.push_back({argument.name, argument.type, ir::load_element(argument.sample.data(), argument.type)});
-    if (argument.role > Role::InOut) continue;
-    const ir::Shape shape = sizes_of("the shape of " + argument.name, argument.sizes, scope);
+    check_argument(argument, title);
+    const ir::Shape shape =
+        argument.is_tensor() ? sizes_of("the shape of " + argument.name, argument.sizes, scope) : ir::Shape();
+    check_details(argument, title, shape);
+    for (const auto& [scalar, offset] : scalars_of(argument)) result.scalars.push_back(scalar);
+    if (!argument.is_tensor()) continue;
+    // OpenCL has no empty images.
     for (const ir::Size& size : shape)
-      result.conditions.push_back({ir::Condition::Kind::AtMost, 0, size, ir::Op::Tensor});
+      result.conditions.push_back({ir::Condition::Kind::AtMost, argument.details.image ? 1 : 0, size, ir::Op::Tensor});
     (argument.is_written() ? result.outputs : result.inputs).push_back({argument.name, argument.type, shape});
   }
-  if (result.outputs.empty()) refuse("{} has no output, so its results cannot be checked", description.entry.name);
+  const auto is_compared = [](const OwnKernel::Argument& one) { return one.is_written() && one.details.is_compared; };
+  if (std::ranges::none_of(description.arguments, is_compared))
+    refuse("{} has no output, so its results cannot be checked", title);
   return result;
 }
 
@@ -117,39 +209,6 @@ std::vector<bool> ParsedKernel::constrained_dimensions() const {
   for (const std::string& text : description.constraints)
     append(mentioned, Formula("a constraint of " + description.entry.name, text).names());
   return mapped(dimensions_of(description), [&](const std::string& name) { return contains(mentioned, name); });
-}
-
-program::Program ParsedKernel::program(const OwnKernel::Entry& which, const std::string& config) const {
-  using Kind = program::Argument::Kind;
-  PythonScope scope = symbolic_scope(description);
-  std::string defines;
-  std::string guards;
-  for (const auto& [name, value] : search::settings_of(config)) {
-    scope[name] = PythonValue::from_text(value);
-    defines += fmt::format("#define {} {}\n", name, value);
-    if (&which == &description.entry) guards += guard_against_redefinition(which.source.text, name, value);
-  }
-  program::Launch launch{which.name,
-                         {},
-                         sizes_of("the global size of " + which.name, which.global, scope),
-                         sizes_of("the local size of " + which.name, which.local, scope)};
-  std::uint32_t inputs = 0;
-  std::uint32_t scalars = 0;
-  auto outputs =
-      static_cast<std::uint32_t>(std::ranges::count(description.arguments, Role::Input, &OwnKernel::Argument::role));
-  for (const OwnKernel::Argument& argument : description.arguments) {
-    program::Argument& passed = launch.arguments.emplace_back(program::Argument{Kind::Tensor, argument.type});
-    if (argument.role <= Role::InOut) {
-      passed.index = argument.is_written() ? outputs++ : inputs++;
-    } else if (argument.role == Role::Scalar) {
-      passed = {Kind::Scalar, argument.type, scalars++};
-    } else {
-      passed = {argument.role == Role::Size ? Kind::Size : Kind::Local, argument.type, 0,
-                sizes_of("an argument of " + which.name, argument.sizes, scope)[0]};
-    }
-  }
-  return {{fmt::format("{}#line 1 \"{}\"\n{}{}", defines, which.name, which.source.text, guards), which.source.options},
-          {{launch}}};
 }
 
 }  // namespace fusion_cache::frontend

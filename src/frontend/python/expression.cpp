@@ -160,6 +160,7 @@ Expression ExpressionParser::postfix() {
     value.kind = Kind::Call;
     while (!accept(")")) {
       value.parts.push_back(argument());
+      if (peek_text() == "for") value.parts.back() = comprehension(std::move(value.parts.back()));
       if (peek_text() != ")" && !accept(",")) unexpected("',' or ')'");
     }
     value.span = since(start);
@@ -197,17 +198,28 @@ Expression ExpressionParser::subscript_item() {
   return {Kind::Slice, since(start), "", std::move(parts)};
 }
 
+Expression ExpressionParser::comprehension(Expression element) {
+  Nesting nesting(*this);
+  nesting.deepen();
+  const Span start = element.span;
+  expect("for");
+  Expression loop{Kind::Comprehension, {}, expect_name(), parts_of(std::move(element))};
+  expect("in");
+  loop.parts.push_back(binary(0));
+  while (accept("if")) loop.parts.push_back(binary(0));
+  if (peek_text() == "for")
+    loop.parts[0] = {Kind::Spread, start, "", parts_of(comprehension(std::move(loop.parts[0])))};
+  loop.span = since(start);
+  return loop;
+}
+
 Expression ExpressionParser::bracketed(std::string_view close, Span open) {
   Expression list{Kind::List};
   while (!accept(close)) {
     list.parts.push_back(expression());
     if (list.parts.size() == 1 && close == ")" && accept(close)) return std::move(list.parts[0]);
-    if (list.parts.size() == 1 && accept("for")) {
-      list.kind = Kind::Comprehension;
-      list.text = expect_name();
-      expect("in");
-      list.parts.push_back(binary(0));
-      if (accept("if")) list.parts.push_back(binary(0));
+    if (list.parts.size() == 1 && peek_text() == "for") {
+      list = comprehension(std::move(list.parts[0]));
       expect(close);
       break;
     }
@@ -221,6 +233,7 @@ Expression ExpressionParser::atom() {
   const Span span = peek().span;
   if (accept("(")) return bracketed(")", span);
   if (accept("[")) return bracketed("]", span);
+  if (accept("{")) return {Kind::Call, span, "set", parts_of(bracketed("}", span))};
   if (accept("...")) return {Kind::Ellipsis, span};
   if (accept("None")) return {Kind::None, span};
   if (accept("True") || accept("False")) return {Kind::Number, span, "", {}, source_.at(span) == "True"};

@@ -25,7 +25,8 @@ struct Expression {
     Subscript,      ///< the value, then the items
     Slice,          ///< start, stop, step
     Conditional,    ///< value, condition, alternative
-    Comprehension,  ///< `text` is the variable; element, sequence and perhaps a condition
+    Comprehension,  ///< `text` is the variable; element, sequence and any conditions
+    Spread,         ///< as a comprehension's element: all the items of the comprehension for its next `for`
   };
 
   Kind kind = Kind::None;
@@ -67,6 +68,7 @@ class ExpressionParser {
   Expression postfix();
   Expression atom();
   Expression bracketed(std::string_view close, Span open);
+  Expression comprehension(Expression element);
   Expression subscript_item();
   Expression argument();
   [[nodiscard]] Scalar number(Span span) const;

@@ -1,6 +1,7 @@
 #include "frontend/python/value.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
@@ -41,12 +42,21 @@ bool compare(const std::string& symbol, const Value& a, const Value& b) {
   return ir::find_operation(symbol)->on_floats.compute(a.real(), b.real(), 0) != 0;
 }
 
+Value repeated(const std::vector<Value>& items, const Value& times) {
+  std::vector<Value> all;
+  for (auto left = whole(times.real()).size().constant(); left > 0 && !items.empty() && all.size() <= kMaxItems; --left)
+    append(all, items);
+  return Value::list(std::move(all));
+}
+
 Value calculate(const std::string& symbol, const Value& a, const Value& b) {
   if (symbol == "+" && is<Value::List>(a)) {
     std::vector<Value> items = a.items();
     append(items, b.items());
     return Value::list(std::move(items));
   }
+  if (symbol == "*" && is<Value::List>(a) != is<Value::List>(b))
+    return is<Value::List>(a) ? repeated(a.items(), b) : repeated(b.items(), a);
   const bool divides = symbol == "/" || symbol == "//" || symbol == "%";
   if (divides && (is<Size>(b) ? b.size() == 0 : b.real() == 0)) refuse("division by zero");
   if (is<Size>(a) && is<Size>(b)) {
@@ -81,10 +91,33 @@ Value range(const std::vector<Value>& arguments) {
   return Value::list(std::move(items));
 }
 
+Value of_items(const std::string& name, std::vector<Value> items) {
+  const auto is_true = std::mem_fn(&Value::is_true);
+  if (name == "len") return {Size(std::ssize(items))};
+  if (name == "all") return truth(std::ranges::all_of(items, is_true));
+  if (name == "any") return truth(std::ranges::any_of(items, is_true));
+  if (name == "sum") {
+    return std::accumulate(items.begin(), items.end(), truth(false),
+                           [](const Value& total, const Value& item) { return calculate("+", total, item); });
+  }
+  if (name == "set" || name == "sorted") {
+    std::ranges::stable_sort(items, {}, [](const Value& item) {
+      return is<std::string>(item) ? std::pair(0.0, item.text()) : std::pair(item.real(), std::string());
+    });
+  }
+  if (name == "set") items.erase(std::unique(items.begin(), items.end(), equal), items.end());
+  return Value::list(std::move(items));
+}
+
 Value call(const std::string& name, const std::vector<Value>& arguments) {
-  const std::vector<std::string> known{"abs",  "ceil", "float", "floor", "int",   "len",   "list",
-                                       "log2", "max",  "min",   "pow",   "range", "round", "sqrt"};
-  if (!contains(known, name)) refuse("there is no function '{}'{}", name, suggestion(name, known));
+  static const std::vector<std::string> kOfItems{"all", "any", "len", "list", "set", "sorted", "sum", "tuple"};
+  static const std::vector<std::string> kOthers{"abs", "bool", "ceil", "float", "floor", "int", "log2",
+                                                "max", "min",  "pow",  "range", "round", "sqrt"};
+  if (!contains(kOfItems, name) && !contains(kOthers, name)) {
+    std::vector<std::string> known = kOfItems;
+    append(known, kOthers);
+    refuse("there is no function '{}'{}", name, suggestion(name, known));
+  }
   if (arguments.empty()) refuse("{} needs an argument", name);
   const Value& first = arguments[0];
   if (name == "min" || name == "max") {
@@ -96,8 +129,8 @@ Value call(const std::string& name, const std::vector<Value>& arguments) {
   if (name == "range" && arguments.size() <= 3) return range(arguments);
   if (arguments.size() != (name == "pow" ? 2 : 1)) refuse("{} got {}", name, counted(arguments.size(), "argument"));
   if (name == "pow") return calculate("**", first, arguments[1]);
-  if (name == "list") return Value::list(first.items());
-  if (name == "len") return {Size(std::ssize(first.items()))};
+  if (contains(kOfItems, name)) return of_items(name, first.items());
+  if (name == "bool") return truth(first.is_true());
   if (name == "float") return {first.real()};
   if (const auto* ratio = std::get_if<Value::Ratio>(&first.content);
       ratio != nullptr && (name == "ceil" || name == "floor"))
@@ -188,8 +221,11 @@ class Evaluation {
     std::vector<Value> items;
     for (const Value& each : sequence.items()) {
       scope[expression.text] = each;
-      if (expression.parts.size() < 3 || run(expression.parts[2], scope).is_true())
-        items.push_back(run(expression.parts[0], scope));
+      const auto holds = [&](const Expression& condition) { return run(condition, scope).is_true(); };
+      if (!std::ranges::all_of(std::span(expression.parts).subspan(2), holds)) continue;
+      const Expression& element = expression.parts[0];
+      append(items,
+             element.kind == Kind::Spread ? run(element.parts[0], scope).items() : std::vector{run(element, scope)});
     }
     return Value::list(std::move(items));
   }
