@@ -27,7 +27,8 @@ double time_us(const opencl::Queue& queue, const build::Problem& problem, const 
   if (const auto fault = rig.check(built))
     fail(ErrorKind::Tuning, "{}, {}: {}", problem.identity().name, config, *fault);
   const opencl::CacheFlusher flusher(queue);
-  return median_of([&] { return rig.time(built, flusher); }) / 1e3;
+  const opencl::Timer timer(queue);
+  return median_of([&] { return rig.time(built, flusher, timer); }) / 1e3;
 }
 
 /// CLBlast as a program of its own would call it.

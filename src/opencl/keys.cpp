@@ -101,7 +101,7 @@ std::string without_item(std::string name, std::string_view head) {
     }
     // Linux's release follows.
     if (head == "DRM " && name.find_first_of("0123456789", end) == end + 2)
-      end = std::min(name.find_first_of(",)", end + 1), name.size() - 1);
+      end = std::min(name.find_first_of(",)", end + 1), name.size());
     if (name[end] == ',') end += 2;
     if (name[end - 1] != ' ' && before.ends_with(", ")) at -= 2;
     name.erase(at, end - at);

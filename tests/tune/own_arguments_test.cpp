@@ -170,8 +170,9 @@ TEST_CASE_FIXTURE(Warmed, "a pipeline is tuned, stored and launched as one, in o
   CHECK(tuned.stats().trials == 2);
   CHECK(warnings == "");
 
-  const auto unordered = opencl::QueueHandle::make("making a queue", clCreateCommandQueue, queue().context(),
-                                                   queue().device().id, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+  const auto unordered =
+      opencl::QueueHandle::make("making a queue", clCreateCommandQueue, queue().context(), queue().device().id,
+                                cl_command_queue_properties{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE});
   Cache loose(unordered.get(), {.path = ""});
   for (Cache* through : {&tuned, &loose}) {
     for (const std::int64_t count : {70, 128}) {
