@@ -90,7 +90,11 @@ add_dependencies(fusion_cache fusion-cache)
 # The loader layer takes from an archive only the objects that it needs, and exports only its entry points.
 add_library(fusion_cache_archive STATIC)
 target_link_libraries(fusion_cache_archive PUBLIC fusion_cache_objects)
-add_library(fusion_cache_layer MODULE src/layer/hooks.cpp src/layer/programs.cpp)
+file(GLOB layer_sources CONFIGURE_DEPENDS src/layer/*.cpp)
+add_library(fusion_cache_layer MODULE ${layer_sources})
+# It passes on the calls of every version.
+target_compile_options(fusion_cache_layer PRIVATE -UCL_TARGET_OPENCL_VERSION -DCL_TARGET_OPENCL_VERSION=300)
+share_compilation(fusion_cache_layer)
 target_link_libraries(fusion_cache_layer PRIVATE fusion_cache_archive)
 target_link_options(fusion_cache_layer PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete ${exported_symbols})
 

@@ -2,10 +2,11 @@
 """Real programs, unchanged: from source with an empty and a warm driver cache, then twice under `fusion-cache exec`.
 
 Each of the four starts must succeed by itself, and all must give the same result. Those beyond CLBlast need Debian's
-clfft-client, clpeak and python3-pyopencl.
+clfft-client, clpeak, python3-pyopencl and hashcat. Hashcat takes minutes, so it runs only where it is named.
 """
 
 import argparse
+import hashlib
 import json
 import re
 import tempfile
@@ -28,6 +29,12 @@ exact = np.sin(host.astype(np.float64)) * 2 + host
 if all(np.allclose(a, b, rtol=1e-5, atol=0) for a, b in zip(results, [exact, exact.sum(), 1])):
     print(hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest())
 """
+
+WORD = "kiwi"
+DIGEST = hashlib.md5(WORD.encode(), usedforsecurity=False).hexdigest()
+# Its own cache of binaries is emptied before each start.
+HASHCAT = f"""rm -rf hashcat; XDG_CACHE_HOME=$PWD XDG_DATA_HOME=$PWD exec hashcat --hash-type 0 --attack-mode 3 \
+  --optimized-kernel-enable --potfile-disable --quiet --force {DIGEST} '{"?l" * len(WORD)}'"""
 
 
 def clfft_result(output: str) -> str | None:
@@ -61,6 +68,9 @@ PROGRAMS = {
     "clFFT-client": Program(["clFFT-client", "--cpu", "-x", "1024", "-p", "1"], clfft_result, "passes its own test"),
     "clpeak": Program(["clpeak", "--global-bandwidth", "--kernel-latency"], clpeak_result, "has no result"),
     "PyOpenCL": Program(["/usr/bin/python3", "-c", PYOPENCL], str.strip, "same bits, and right"),
+    "hashcat": Program(
+        ["sh", "-c", HASHCAT], lambda output: WORD if f"{DIGEST}:{WORD}" in output else None, "finds the word"
+    ),
 }
 
 
@@ -95,7 +105,8 @@ def rows(names: list[str]) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", nargs="*", default=list(PROGRAMS), help=", ".join(PROGRAMS))
+    quick = [name for name in PROGRAMS if name != "hashcat"]
+    parser.add_argument("programs", nargs="*", default=quick, help=", ".join(PROGRAMS))
     names = parser.parse_args().programs
     if unknown := set(names) - set(PROGRAMS):
         parser.error(f"there is no program {', '.join(sorted(unknown))}")

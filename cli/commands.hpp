@@ -47,6 +47,7 @@ struct Arguments {
 
   std::vector<std::string> shipped;
   bool quiet = false;
+  std::string capture;
 
   std::optional<std::string> remote;
   std::vector<std::string> trust;

@@ -25,8 +25,11 @@ foreach(page IN LISTS pages)
 endforeach()
 
 add_executable(foreign-program programs/foreign.cpp)
-target_compile_definitions(foreign-program PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(foreign-program PRIVATE PkgConfig::FusionCacheOpenCL)
+add_executable(foreign-builds programs/foreign_builds.cpp)
+foreach(program foreign-program foreign-builds)
+  target_compile_definitions(${program} PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_link_libraries(${program} PRIVATE PkgConfig::FusionCacheOpenCL)
+endforeach()
 
 add_library(other-driver MODULE programs/other_driver.cpp)
 set_target_properties(other-driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

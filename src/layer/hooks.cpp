@@ -1,74 +1,11 @@
-// The loader layer's entry points, and the calls that it takes over.
+// The calls that make, build, launch and wait for programs.
 
-// The dispatch table has typed entries for all versions.
-#undef CL_TARGET_OPENCL_VERSION
-#define CL_TARGET_OPENCL_VERSION 300
-#include <CL/cl_layer.h>
-
-#include <cstring>
-
-#include "base/text.hpp"
+#include "layer/chores.hpp"
 #include "layer/journal.hpp"
 #include "layer/programs.hpp"
 
 namespace fusion_cache::layer {
 namespace {
-
-cl_icd_dispatch next{};
-cl_icd_dispatch hooked{};
-/// The layer's own calls come back to it through the loader, and must go straight on.
-thread_local bool is_inside = false;
-
-/// Never destroyed, since programs are released from static destructors.
-Programs& programs() {
-  static auto* const kPrograms = new Programs;
-  return *kPrograms;
-}
-
-/// Does the layer's part of a call. False where it did not, or failed; the driver's own answer then stands.
-template <class Work>
-bool intervene(const Work& work) noexcept {
-  if (is_inside) return false;
-  is_inside = true;
-  try {
-    work();
-  } catch (const std::exception& error) {
-    store::print_warning(error.what());
-    return is_inside = false;
-  }
-  is_inside = false;
-  return true;
-}
-
-cl_int answer(std::string_view bytes, std::size_t room, void* value, std::size_t* size) {
-  if (value != nullptr && room < bytes.size()) return CL_INVALID_VALUE;
-  if (value != nullptr) bytes.copy(static_cast<char*>(value), bytes.size());
-  if (size != nullptr) *size = bytes.size();
-  return CL_SUCCESS;
-}
-
-template <class T>
-std::string_view bytes_of(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(T[1])};
-}
-
-std::string_view with_null(const std::string& text) { return {text.c_str(), text.size() + 1}; }
-
-/// Those of the source. A cubin also holds the driver's own helper functions.
-std::vector<std::string> kernel_names(const Program::Build& build) {
-  std::vector<std::string> names = split(build.kernel_names, ';');
-  std::erase(names, "");
-  return names;
-}
-
-std::shared_ptr<const Program::Build> served(cl_program program) {
-  return is_inside ? nullptr : programs().served(program);
-}
-
-cl_program built(cl_program program) {
-  const auto build = served(program);
-  return build ? build->stand_in.get() : program;
-}
 
 cl_program create_program(cl_context context, cl_uint count, const char** texts, const std::size_t* lengths,
                           cl_int* status) {
@@ -78,89 +15,72 @@ cl_program create_program(cl_context context, cl_uint count, const char** texts,
     std::string text;
     for (cl_uint i = 0; i < count; ++i)
       text.append(texts[i], lengths != nullptr && lengths[i] > 0 ? lengths[i] : std::strlen(texts[i]));
-    programs().add(program, std::move(text));
+    Programs::all().add(program, std::move(text));
   });
   return program;
 }
 
-cl_int build_program(cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
-                     void (*notify)(cl_program, void*), void* data) {
-  cl_device_id only = nullptr;
-  const bool names_others =
-      count > 0 && devices != nullptr &&
-      next.clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof(cl_device_id), &only, nullptr) == CL_SUCCESS &&
-      std::count(devices, devices + count, only) != count;
-  const bool is_misused =
-      names_others || (count == 0) != (devices == nullptr) || (notify == nullptr && data != nullptr);
-  cl_int status = CL_SUCCESS;
-  const auto compile = [&] { return next.clBuildProgram(program, count, devices, options, nullptr, nullptr); };
-  if (is_misused || !intervene([&] { status = programs().build(program, options != nullptr ? options : "", compile); }))
-    return next.clBuildProgram(program, count, devices, options, notify, data);
-  if (notify != nullptr && (status == CL_SUCCESS || status == CL_BUILD_PROGRAM_FAILURE)) notify(program, data);
-  return status;
+/// `pass_on` calls the driver with a callback and its data. A call that the driver would refuse is left to it.
+template <class PassOn>
+cl_int build_or_compile(Step step, cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
+                        cl_uint header_count, const cl_program* headers, const char** names, Notify notify, void* data,
+                        const PassOn& pass_on) {
+  std::optional<cl_int> status;
+  intervene([&] {
+    Recipe recipe{step, context_of(program), {}, options_given(options)};
+    recipe.devices = devices_meant(recipe.context, count, devices);
+    auto embedded = embedded_headers(header_count, headers, names);
+    if (recipe.devices.empty() || !embedded || (notify == nullptr && data != nullptr)) return;
+    recipe.headers = std::move(*embedded);
+    status = Programs::all().build(program, std::move(recipe), [&] { return *(status = pass_on(nullptr, nullptr)); });
+  });
+  if (!status) return pass_on(notify, data);
+  if (notify != nullptr &&
+      (*status == CL_SUCCESS || *status == CL_BUILD_PROGRAM_FAILURE || *status == CL_COMPILE_PROGRAM_FAILURE))
+    call_back(notify, program, data);
+  return *status;
 }
 
-cl_int get_program_info(cl_program program, cl_program_info name, std::size_t room, void* value, std::size_t* size) {
-  const auto build = served(program);
-  if (build && name == CL_PROGRAM_KERNEL_NAMES) return answer(with_null(build->kernel_names), room, value, size);
-  if (build && name == CL_PROGRAM_NUM_KERNELS) return answer(bytes_of(kernel_names(*build).size()), room, value, size);
-  if (!build || build->binary.empty() || (name != CL_PROGRAM_BINARY_SIZES && name != CL_PROGRAM_BINARIES)) {
-    const bool is_about_code = name >= CL_PROGRAM_BINARY_SIZES && name != CL_PROGRAM_IL;
-    return next.clGetProgramInfo(is_about_code ? built(program) : program, name, room, value, size);
+cl_int build_program(cl_program program, cl_uint count, const cl_device_id* devices, const char* options, Notify notify,
+                     void* data) {
+  return build_or_compile(
+      Step::Build, program, count, devices, options, 0, nullptr, nullptr, notify, data,
+      [&](Notify callback, void* given) { return next.clBuildProgram(program, count, devices, options, callback, given); });
+}
+
+cl_int compile_program(cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
+                       cl_uint header_count, const cl_program* headers, const char** names, Notify notify, void* data) {
+  return build_or_compile(Step::Compile, program, count, devices, options, header_count, headers, names, notify, data,
+                          [&](Notify callback, void* given) {
+                            return next.clCompileProgram(program, count, devices, options, header_count, headers, names,
+                                                         callback, given);
+                          });
+}
+
+cl_program link_program(cl_context context, cl_uint count, const cl_device_id* devices, const char* options,
+                        cl_uint input_count, const cl_program* inputs, Notify notify, void* data, cl_int* status) {
+  if (is_inside || input_count == 0 || inputs == nullptr || (notify == nullptr && data != nullptr))
+    return next.clLinkProgram(context, count, devices, options, input_count, inputs, notify, data, status);
+  std::vector<cl_program> given(inputs, inputs + input_count);
+  std::optional<cl_program> linked;
+  cl_int outcome = CL_SUCCESS;
+  const auto link = [&](const cl_program* objects) {
+    return next.clLinkProgram(context, count, devices, options, input_count, objects, nullptr, nullptr, &outcome);
+  };
+  intervene([&] {
+    const Devices meant = devices_meant(context, count, devices);
+    if (meant.empty()) return;
+    linked = Programs::all().link({Step::Link, context, count > 0 ? meant : Devices(), options_given(options)}, given,
+                                  link, outcome);
+  });
+  if (!linked) {
+    intervene([&] { Programs::all().compile_served(given); });
+    linked = link(given.data());
   }
-  const std::string& binary = build->binary;
-  if (name == CL_PROGRAM_BINARY_SIZES) return answer(bytes_of(binary.size()), room, value, size);
-  char* place = value != nullptr && room >= sizeof(char*) ? *static_cast<char**>(value) : nullptr;
-  if (place != nullptr) binary.copy(place, binary.size());
-  return answer(bytes_of(place), room, value, size);
-}
-
-cl_int get_build_info(cl_program program, cl_device_id device, cl_program_build_info name, std::size_t room,
-                      void* value, std::size_t* size) {
-  const auto build = served(program);
-  if (!build || (name != CL_PROGRAM_BUILD_LOG && name != CL_PROGRAM_BUILD_OPTIONS))
-    return next.clGetProgramBuildInfo(built(program), device, name, room, value, size);
-  return answer(with_null(name == CL_PROGRAM_BUILD_LOG ? build->log : build->options), room, value, size);
-}
-
-cl_kernel adopted(cl_kernel kernel, cl_program program) {
-  if (kernel != nullptr) intervene([&] { programs().add(kernel, program); });
-  return kernel;
-}
-
-cl_int create_kernels(cl_program program, cl_uint room, cl_kernel* kernels, cl_uint* count) {
-  cl_uint made = 0;
-  cl_int status = CL_SUCCESS;
-  if (const auto build = served(program)) {
-    const std::vector<std::string> names = kernel_names(*build);
-    if (kernels != nullptr && room < names.size()) return CL_INVALID_VALUE;
-    for (; made < names.size() && status == CL_SUCCESS; ++made) {
-      if (kernels != nullptr) kernels[made] = next.clCreateKernel(build->stand_in.get(), names[made].c_str(), &status);
-    }
-  } else {
-    status = next.clCreateKernelsInProgram(program, room, kernels, &made);
-  }
-  for (cl_uint i = 0; status == CL_SUCCESS && kernels != nullptr && i < made; ++i) adopted(kernels[i], program);
-  if (count != nullptr) *count = made;
-  return status;
-}
-
-cl_int get_kernel_info(cl_kernel kernel, cl_kernel_info name, std::size_t room, void* value, std::size_t* size) {
-  cl_program program = name == CL_KERNEL_PROGRAM ? programs().program_of(kernel) : nullptr;
-  return program != nullptr ? answer(bytes_of(program), room, value, size)
-                            : next.clGetKernelInfo(kernel, name, room, value, size);
-}
-
-cl_int release_program(cl_program program) {
-  intervene([&] { programs().release(program); });
-  return next.clReleaseProgram(program);
-}
-
-cl_int release_kernel(cl_kernel kernel) {
-  cl_program program = is_inside ? nullptr : programs().release(kernel);
-  const cl_int status = next.clReleaseKernel(kernel);
-  if (program != nullptr) release_program(program);
-  return status;
+  if (status != nullptr) *status = outcome;
+  if (notify != nullptr && (outcome == CL_SUCCESS || outcome == CL_LINK_PROGRAM_FAILURE))
+    call_back(notify, *linked, data);
+  return *linked;
 }
 
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const std::size_t* offset,
@@ -169,104 +89,85 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const std:
   const auto given = [&](const std::size_t* sizes) {
     return std::span(sizes, sizes != nullptr && axes <= 3 ? axes : 0);
   };
+  Programs::Kernel known;
   std::optional<Hash> signature;
-  intervene([&] { signature = programs().new_launch(kernel, given(offset), given(global), given(local)); });
+  intervene([&] {
+    if (Programs::all().watches_launches()) known = Programs::all().find(kernel);
+    if (known.build) signature = known.build->new_launch(queue, known.name, given(offset), given(global), given(local));
+  });
   if (!signature)
     return next.clEnqueueNDRangeKernel(queue, kernel, axes, offset, global, local, count, wait_for, event);
   cl_event done = nullptr;
   const cl_int status = next.clEnqueueNDRangeKernel(queue, kernel, axes, offset, global, local, count, wait_for, &done);
   if (status != CL_SUCCESS) return status;
   if (event != nullptr) next.clRetainEvent(*event = done);
-  intervene([&] { programs().await_launch(kernel, *signature, opencl::Event(done)); });
+  intervene([&] {
+    note(kNewLaunch);
+    known.build->await_launch(*signature, opencl::Event(done));
+  });
   return status;
 }
 
-/// Passes the call on, and then does `After`.
-template <auto Entry, void (*After)()>
-void follow() {
-  hooked.*Entry = [](auto... arguments) {
+/// For a call that always waits for the device.
+template <auto Entry>
+void do_chores_after(cl_icd_dispatch& table) {
+  table.*Entry = [](auto... arguments) {
     const auto result = (next.*Entry)(arguments...);
-    intervene(After);
+    do_chores();
     return result;
   };
 }
 
-void store_launches() { programs().store_launches(); }
-void note_separate_compile() { note(kPassed, "is compiled and linked apart"); }
+/// For a read or a map, which waits only if it is asked to.
+template <auto Entry>
+void do_chores_after_blocking(cl_icd_dispatch& table) {
+  table.*Entry = [](cl_command_queue queue, cl_mem memory, cl_bool is_blocking, auto... rest) {
+    const auto result = (next.*Entry)(queue, memory, is_blocking, rest...);
+    if (is_blocking != CL_FALSE) do_chores();
+    return result;
+  };
+}
 
-void install_hooks() {
-  hooked = next;
-  hooked.clCreateProgramWithSource = create_program;
-  hooked.clBuildProgram = build_program;
-  hooked.clGetProgramInfo = get_program_info;
-  hooked.clGetProgramBuildInfo = get_build_info;
-  hooked.clRetainProgram = [](cl_program program) {
-    intervene([&] { programs().retain(program); });
-    return next.clRetainProgram(program);
+/// Keeps the count of references in step with the driver's.
+template <auto Retain, auto Release>
+void count_references(cl_icd_dispatch& table) {
+  table.*Retain = [](auto object) {
+    intervene([&] { Programs::all().retain(object); });
+    return (next.*Retain)(object);
   };
-  hooked.clReleaseProgram = release_program;
-  hooked.clCreateKernel = [](cl_program program, const char* name, cl_int* status) {
-    return adopted(next.clCreateKernel(built(program), name, status), program);
+  table.*Release = [](auto object) {
+    intervene([&] { Programs::all().release(object); });
+    return (next.*Release)(object);
   };
-  hooked.clCloneKernel = [](cl_kernel kernel, cl_int* status) {
-    return adopted(next.clCloneKernel(kernel, status), programs().program_of(kernel));
-  };
-  hooked.clCreateKernelsInProgram = create_kernels;
-  hooked.clGetKernelInfo = get_kernel_info;
-  hooked.clRetainKernel = [](cl_kernel kernel) {
-    intervene([&] { programs().retain(kernel); });
-    return next.clRetainKernel(kernel);
-  };
-  hooked.clReleaseKernel = release_kernel;
-  hooked.clEnqueueNDRangeKernel = launch;
-  hooked.clEnqueueTask = [](cl_command_queue queue, cl_kernel kernel, cl_uint count, const cl_event* wait_for,
-                            cl_event* event) {
-    const std::size_t one = 1;
-    return launch(queue, kernel, 1, nullptr, &one, &one, count, wait_for, event);
-  };
-  follow<&cl_icd_dispatch::clCompileProgram, note_separate_compile>();
-  follow<&cl_icd_dispatch::clFinish, store_launches>();
-  follow<&cl_icd_dispatch::clWaitForEvents, store_launches>();
-  follow<&cl_icd_dispatch::clEnqueueReadBuffer, store_launches>();
-  follow<&cl_icd_dispatch::clEnqueueReadBufferRect, store_launches>();
-  follow<&cl_icd_dispatch::clEnqueueReadImage, store_launches>();
-  follow<&cl_icd_dispatch::clEnqueueMapBuffer, store_launches>();
-  follow<&cl_icd_dispatch::clEnqueueMapImage, store_launches>();
-  follow<&cl_icd_dispatch::clEnqueueSVMMap, store_launches>();
 }
 
 }  // namespace
+
+void hook_builds(cl_icd_dispatch& table) {
+  table.clCreateProgramWithSource = create_program;
+  table.clBuildProgram = build_program;
+  table.clCompileProgram = compile_program;
+  table.clLinkProgram = link_program;
+  count_references<&cl_icd_dispatch::clRetainProgram, &cl_icd_dispatch::clReleaseProgram>(table);
+  count_references<&cl_icd_dispatch::clRetainKernel, &cl_icd_dispatch::clReleaseKernel>(table);
+  table.clEnqueueNDRangeKernel = launch;
+  table.clEnqueueTask = [](cl_command_queue queue, cl_kernel kernel, cl_uint count, const cl_event* wait_for,
+                           cl_event* event) {
+    const std::size_t one = 1;
+    return launch(queue, kernel, 1, nullptr, &one, &one, count, wait_for, event);
+  };
+  do_chores_after<&cl_icd_dispatch::clFinish>(table);
+  do_chores_after<&cl_icd_dispatch::clWaitForEvents>(table);
+  do_chores_after_blocking<&cl_icd_dispatch::clEnqueueReadBuffer>(table);
+  do_chores_after_blocking<&cl_icd_dispatch::clEnqueueReadBufferRect>(table);
+  do_chores_after_blocking<&cl_icd_dispatch::clEnqueueReadImage>(table);
+  do_chores_after_blocking<&cl_icd_dispatch::clEnqueueMapBuffer>(table);
+  do_chores_after_blocking<&cl_icd_dispatch::clEnqueueMapImage>(table);
+  table.clEnqueueSVMMap = [](cl_command_queue queue, cl_bool is_blocking, auto... rest) {
+    const cl_int status = next.clEnqueueSVMMap(queue, is_blocking, rest...);
+    if (is_blocking != CL_FALSE) do_chores();
+    return status;
+  };
+}
+
 }  // namespace fusion_cache::layer
-
-namespace layer = fusion_cache::layer;
-
-extern "C" {
-
-FUSION_CACHE_API cl_int clGetLayerInfo(cl_layer_info param_name, std::size_t param_value_size, void* param_value,
-                                       std::size_t* param_value_size_ret) {
-  if (param_name != CL_LAYER_API_VERSION) return CL_INVALID_VALUE;
-  return layer::answer(layer::bytes_of(cl_layer_api_version{CL_LAYER_API_VERSION_100}), param_value_size, param_value,
-                       param_value_size_ret);
-}
-
-FUSION_CACHE_API cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
-                                    cl_uint* num_entries_ret, const cl_icd_dispatch** layer_dispatch_ret) {
-  // A process may have two loaders, and the layer serves the first.
-  static std::atomic<bool> is_taken = false;
-  if (target_dispatch == nullptr || num_entries_ret == nullptr || layer_dispatch_ret == nullptr ||
-      num_entries <= offsetof(cl_icd_dispatch, clCloneKernel) / sizeof(void*) || is_taken.exchange(true))
-    return CL_INVALID_VALUE;
-  *num_entries_ret = std::min<cl_uint>(num_entries, sizeof(cl_icd_dispatch) / sizeof(void*));
-  std::memcpy(&layer::next, target_dispatch, *num_entries_ret * sizeof(void*));
-  layer::install_hooks();
-  *layer_dispatch_ret = &layer::hooked;
-  layer::intervene([] { layer::note(layer::kLoaded); });
-  return CL_SUCCESS;
-}
-
-FUSION_CACHE_API cl_int clInitLayerWithProperties(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
-                                                  cl_uint* num_entries_ret, const cl_icd_dispatch** layer_dispatch_ret,
-                                                  const cl_properties* /*properties*/) {
-  return clInitLayer(num_entries, target_dispatch, num_entries_ret, layer_dispatch_ret);
-}
-}

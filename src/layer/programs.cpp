@@ -1,40 +1,23 @@
 #include "layer/programs.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "base/collections.hpp"
-#include "base/random.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "layer/chores.hpp"
 #include "layer/journal.hpp"
 
 namespace fusion_cache::layer {
 namespace {
 
-/// A program whose launches all differ would otherwise be stored again and again.
-constexpr std::size_t kMostLaunches = 256;
-/// PoCL compiles apart for grids from this width on.
-constexpr std::size_t kWideGrid = 65535;
-
-template <class T>
-T property(cl_program program, cl_program_info name) {
-  return opencl::info<T>(clGetProgramInfo, program, name);
-}
-
-bool has_ended(const opencl::Event& event) {
-  return opencl::info<cl_int>(clGetEventInfo, event.get(), cl_event_info{CL_EVENT_COMMAND_EXECUTION_STATUS}) <=
-         CL_COMPLETE;
+bool covers(const Devices& all, const Devices& some) {
+  return std::ranges::all_of(some, [&](cl_device_id device) { return contains(all, device); });
 }
 
 }  // namespace
 
-void note(std::string_view event, std::string_view reason) {
-  const int file = open(environment(kJournalVariable).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (file < 0) return;
-  const std::string line = fmt::format("{}\t{}\n", event, reason);
-  [[maybe_unused]] const ssize_t written = write(file, line.data(), line.size());
-  close(file);
+Programs& Programs::all() {
+  static auto* const kPrograms = new Programs;
+  return *kPrograms;
 }
 
 store::Catalog& Programs::catalog() {
@@ -64,75 +47,122 @@ void Programs::release(cl_program program) {
     ended = programs_.extract(found);
 }
 
-cl_int Programs::build(cl_program program, const std::string& options, const std::function<cl_int()>& compile) {
-  std::shared_ptr<Program::Build> build;
-  std::optional<std::string> text;
+Build::Lookup Programs::look_up(Build& build) {
+  if (build.compiles_at_launch()) watches_launches_ = true;
+  Build::Lookup lookup = build.load(is_in_callback ? nullptr : &remote_);
+  if (!lookup.is_hit) return lookup;
+  note(kHit, lookup.word);
+  const auto record_uses = [this] {
+    catalog().record_uses();
+    return true;
+  };
+  is_in_callback ? defer(this, record_uses) : static_cast<void>(record_uses());
+  return lookup;
+}
+
+bool Programs::keep(Build& build, const std::string& reason, cl_program built) {
+  const std::string obstacle = built != nullptr ? build.keep(built) : "";
+  obstacle.empty() ? note(kMiss, reason) : note(kPassed, obstacle);
+  return built != nullptr && obstacle.empty();
+}
+
+cl_int Programs::build(cl_program program, Recipe recipe, const std::function<cl_int()>& compile) {
+  Program before;
+  bool is_from_source = false;
+  bool replaces_all = true;
   {
     const std::lock_guard lock(mutex_);
-    if (const auto found = programs_.find(program); found != programs_.end()) {
-      if (found->second.kernels > 0) return CL_INVALID_OPERATION;
-      text = found->second.text;
-      build = std::move(found->second.build);
+    if (const auto found = programs_.find(program); found != programs_.end() && found->second.text) {
+      Program& known = found->second;
+      if (known.kernels > 0) return CL_INVALID_OPERATION;
+      is_from_source = true;
+      recipe.text = *known.text;
+      before = {{}, std::move(known.build), std::move(known.stand_in)};
+      replaces_all = covers(recipe.devices, known.built_for);
+      for (cl_device_id device : recipe.devices) intern(known.built_for, device);
     }
   }
+  if (before.build) before.build->disown();
   const auto pass = [&](std::string_view reason) {
     note(kPassed, reason);
     return compile();
   };
-  if (!text || options.ends_with(opencl::kOwnBuildOption)) return compile();
-  if (property<cl_uint>(program, CL_PROGRAM_NUM_DEVICES) != 1) return pass("is for several devices");
+  if (!is_from_source || recipe.options.value_or("").ends_with(opencl::kOwnBuildOption)) return compile();
+  if (!replaces_all) {
+    // The other devices keep their earlier build.
+    if (before.build && before.build->is_served()) before.build->recipe().apply_to(program);
+    return pass("is built for its devices one by one");
+  }
   if (catalog().is_inherited()) return pass("is built after a fork");
+  const auto build = std::make_shared<Build>(std::move(recipe), std::vector<std::shared_ptr<Build>>(), catalog());
+  if (!build->obstacle().empty()) return pass(build->obstacle());
 
-  const opencl::Context context(opencl::Device::describe(property<cl_device_id>(program, CL_PROGRAM_DEVICES)),
-                                opencl::ContextHandle::share(property<cl_context>(program, CL_PROGRAM_CONTEXT)));
-  if (context.device().target.needs_dry_run) watches_launches_ = true;
-  build = std::make_shared<Program::Build>(
-      Program::Build{runtime::PlainSource({*text, options}, context, catalog()), options});
-  if (!build->source.obstacle().empty()) return pass(build->source.obstacle());
-
-  if (std::optional<runtime::LoadedBinary> loaded = build->source.load(remote_)) {
-    note(kHit, loaded->record.binary.needs.format_name());
-    build->stand_in = loaded->program;
-    build->binary = loaded->record.binary.needs.format == opencl::Format::Cubin
-                        ? build->source.driver_binary()
-                        : std::move(loaded->record.binary.bytes);
-    build->log = loaded->record.build_log;
-    build->kernel_names = loaded->record.kernel_names;
-    build->stored_launches = {loaded->record.launches.begin(), loaded->record.launches.end()};
-    catalog().record_uses();
-  } else {
-    const std::string reason = build->source.miss_reason();
+  const Build::Lookup lookup = look_up(*build);
+  if (!lookup.is_hit) {
     const cl_int status = compile();
-    if (status == CL_SUCCESS) build->source.look_for_unread_files();
-    const std::string& obstacle = build->source.obstacle();
-    obstacle.empty() ? note(kMiss, reason) : note(kPassed, obstacle);
-    if (status != CL_SUCCESS || !obstacle.empty()) return status;
-    build->source.store(program);
+    if (!keep(*build, lookup.word, status == CL_SUCCESS ? program : nullptr)) return status;
   }
   const std::lock_guard lock(mutex_);
   programs_.at(program).build = build;
+  programs_.at(program).stand_in = lookup.program;
   return CL_SUCCESS;
 }
 
-std::shared_ptr<const Program::Build> Programs::served(cl_program program) {
+void Programs::compile_served(std::vector<cl_program>& inputs) {
+  for (cl_program& input : inputs) {
+    const Served found = served(input);
+    if (found.is_hit() && !found.build->recipe().makes_executable()) input = found.build->from_source();
+  }
+}
+
+cl_program Programs::link(Recipe recipe, std::vector<cl_program> inputs,
+                          const std::function<cl_program(const cl_program*)>& link_inputs, cl_int& status) {
+  const auto builds = mapped(inputs, [&](cl_program input) { return served(input).build; });
+  const auto link_for_real = [&] {
+    compile_served(inputs);
+    return link_inputs(inputs.data());
+  };
+  const bool names_devices = !recipe.devices.empty();
+  if (!names_devices && builds.front()) recipe.devices = builds.front()->recipe().devices;
+  const auto is_keyed = [&](const std::shared_ptr<Build>& input) {
+    if (!input) return false;
+    const Recipe& made = input->recipe();
+    return !made.makes_executable() && made.context == recipe.context && covers(made.devices, recipe.devices) &&
+           (names_devices || covers(recipe.devices, made.devices));
+  };
+  if (!std::ranges::all_of(builds, is_keyed) || catalog().is_inherited()) {
+    note(kPassed, catalog().is_inherited() ? "is built after a fork" : "links a program that is not cached");
+    return link_for_real();
+  }
+  const auto build = std::make_shared<Build>(std::move(recipe), builds, catalog());
+  Build::Lookup lookup = look_up(*build);
+  if (!lookup.is_hit) {
+    lookup.program = opencl::ProgramHandle(link_for_real());
+    if (!keep(*build, lookup.word, status == CL_SUCCESS ? lookup.program.get() : nullptr))
+      return lookup.program.release();
+  }
+  status = CL_SUCCESS;
+  const std::lock_guard lock(mutex_);
+  programs_[lookup.program.get()] = {std::nullopt, build};
+  return lookup.program.release();
+}
+
+Served Programs::served(cl_program program) {
   const std::lock_guard lock(mutex_);
   const auto found = programs_.find(program);
-  if (found == programs_.end() || !found->second.build) return nullptr;
-  return found->second.build->stand_in.get() != nullptr ? found->second.build : nullptr;
+  return found == programs_.end() ? Served() : Served{found->second.build, found->second.stand_in.get()};
 }
 
 void Programs::add(cl_kernel kernel, cl_program program) {
-  const Hash name =
-      Hash::of(opencl::info<std::string>(clGetKernelInfo, kernel, cl_kernel_info{CL_KERNEL_FUNCTION_NAME}));
-  {
-    const std::lock_guard lock(mutex_);
-    const auto found = programs_.find(program);
-    if (found == programs_.end()) return;
-    kernels_[kernel] = {program, name};
-    ++found->second.references;
-    ++found->second.kernels;
-  }
-  clRetainProgram(program);
+  Kernel added{program, opencl::info<std::string>(clGetKernelInfo, kernel, cl_kernel_info{CL_KERNEL_FUNCTION_NAME})};
+  const std::lock_guard lock(mutex_);
+  const auto found = programs_.find(program);
+  if (found == programs_.end()) return;
+  added.build = found->second.build;
+  if (found->second.stand_in.get() != nullptr) added.kept = opencl::ProgramHandle::share(program);
+  kernels_[kernel] = std::move(added);
+  ++found->second.references;
+  ++found->second.kernels;
 }
 
 void Programs::retain(cl_kernel kernel) {
@@ -140,72 +170,20 @@ void Programs::retain(cl_kernel kernel) {
   if (const auto found = kernels_.find(kernel); found != kernels_.end()) ++found->second.references;
 }
 
-cl_program Programs::release(cl_kernel kernel) {
-  const std::lock_guard lock(mutex_);
-  const auto found = kernels_.find(kernel);
-  if (found == kernels_.end() || --found->second.references > 0) return nullptr;
-  cl_program program = kernels_.extract(found).mapped().program;
-  --programs_.at(program).kernels;
-  return program;
-}
-
-cl_program Programs::program_of(cl_kernel kernel) {
-  const std::lock_guard lock(mutex_);
-  const auto found = kernels_.find(kernel);
-  return found == kernels_.end() ? nullptr : found->second.program;
-}
-
-std::shared_ptr<Program::Build> Programs::build_of(cl_kernel kernel) {
-  const auto found = kernels_.find(kernel);
-  return found == kernels_.end() ? nullptr : programs_.at(found->second.program).build;
-}
-
-std::optional<Hash> Programs::new_launch(cl_kernel kernel, std::span<const std::size_t> offset,
-                                         std::span<const std::size_t> global, std::span<const std::size_t> local) {
-  if (!watches_launches_) return std::nullopt;
-  const std::lock_guard lock(mutex_);
-  const std::shared_ptr<Program::Build> build = build_of(kernel);
-  if (!build || !build->source.context().device().target.needs_dry_run) return std::nullopt;
-  Hash signature = kernels_.at(kernel).name;
-  const auto mix = [&](std::size_t value) { signature.low = scramble(signature.low + value); };
-  // Without a local size, the driver works one out from the global size.
-  mix(local.size());
-  for (const std::size_t extent : local.empty() ? global : local) mix(extent);
-  mix(std::ranges::any_of(offset, [](std::size_t first) { return first != 0; }) ? 1 : 0);
-  mix(std::ranges::any_of(global, [](std::size_t extent) { return extent >= kWideGrid; }) ? 1 : 0);
-  const bool is_known = build->stored_launches.contains(signature) || build->new_launches.contains(signature);
-  return is_known || build->stored_launches.size() >= kMostLaunches ? std::nullopt : std::optional(signature);
-}
-
-void Programs::await_launch(cl_kernel kernel, const Hash& signature, const opencl::Event& done) {
-  note(kNewLaunch);
-  const std::lock_guard lock(mutex_);
-  const std::shared_ptr<Program::Build> build = build_of(kernel);
-  build->new_launches.emplace(signature, done);
-  awaiting_.insert(build);
-  is_awaiting_ = true;
-}
-
-void Programs::store_launches() {
-  if (!is_awaiting_ || catalog().is_inherited()) return;
-  const std::lock_guard storing(storing_);
+void Programs::release(cl_kernel kernel) {
   std::unique_lock lock(mutex_);
-  for (const std::shared_ptr<Program::Build>& build : std::vector(awaiting_.begin(), awaiting_.end())) {
-    std::map<Hash, opencl::Event> ended = build->new_launches;
-    lock.unlock();
-    std::erase_if(ended, [](const auto& launch) { return !has_ended(launch.second); });
-    lock.lock();
-    for (const auto& [signature, done] : ended) {
-      build->stored_launches.insert(signature);
-      build->new_launches.erase(signature);
-    }
-    if (build->new_launches.empty()) awaiting_.erase(build);
-    const std::vector<Hash> launches(build->stored_launches.begin(), build->stored_launches.end());
-    lock.unlock();
-    if (!ended.empty()) build->source.store_launches(launches);
-    lock.lock();
-  }
-  is_awaiting_ = !awaiting_.empty();
+  const auto found = kernels_.find(kernel);
+  if (found == kernels_.end() || --found->second.references > 0) return;
+  const Kernel ended = std::move(kernels_.extract(found).mapped());
+  --programs_.at(ended.program).kernels;
+  lock.unlock();
+  release(ended.program);
+}
+
+Programs::Kernel Programs::find(cl_kernel kernel) {
+  const std::lock_guard lock(mutex_);
+  const auto found = kernels_.find(kernel);
+  return found == kernels_.end() ? Kernel() : Kernel{found->second.program, found->second.name, found->second.build};
 }
 
 }  // namespace fusion_cache::layer

@@ -1,83 +1,78 @@
 #pragma once
 
-#include <set>
-
-#include "runtime/plain_source.hpp"
+#include "layer/build.hpp"
 
 namespace fusion_cache::layer {
 
-/// Appends a line to the journal, where there is one.
-void note(std::string_view event, std::string_view reason = "");
-
-/// A program that the application made from source. Its handle is the driver's own; on a hit it stays unbuilt, and a
-/// program made from the stored binary stands behind it.
-struct Program {
-  std::string text;
-  std::size_t references = 1;  ///< the application's, and one for each kernel
-  std::size_t kernels = 0;
-
-  /// What its last build found; null where that failed or was left to the driver.
-  struct Build {
-    runtime::PlainSource source;
-    std::string options;
-    opencl::ProgramHandle stand_in = {};
-    std::string log = {};
-    std::string kernel_names = {};
-    std::string binary = {};  ///< kept, since the stored one may grow between the questions of its size and its bytes
-    std::set<Hash> stored_launches = {};
-    std::map<Hash, opencl::Event> new_launches = {};
-  };
+/// What serves a program or a kernel of the application's.
+struct Served {
+  /// The last one; null where that failed or was left to the driver.
   std::shared_ptr<Build> build = {};
+  /// On a hit the application's handle stays unbuilt, and this program from the stored binary stands behind it. A link
+  /// gives the application that program itself, and has none.
+  cl_program stand_in = nullptr;
+
+  [[nodiscard]] bool is_hit() const { return build && build->is_served(); }
 };
 
-/// The application's source programs and their kernels, for any thread. It calls the driver outside its lock.
+/// The application's programs from source or from a link, and their kernels, for any thread. It builds outside its
+/// lock.
 class Programs {
  public:
+  /// Never destroyed, since programs are released from static destructors.
+  static Programs& all();
+
   void add(cl_program program, std::string text);
   void retain(cl_program program);
   void release(cl_program program);
 
-  /// Serves the build from the cache, or calls `compile` and stores the result.
-  cl_int build(cl_program program, const std::string& options, const std::function<cl_int()>& compile);
-  /// Null unless a stand-in serves the program.
-  std::shared_ptr<const Program::Build> served(cl_program program);
+  /// Serves a build or a compile from the cache, or calls `compile` and stores the result. It fills in the text.
+  cl_int build(cl_program program, Recipe recipe, const std::function<cl_int()>& compile);
+  /// The same for a link. Null devices stand for those of the inputs.
+  cl_program link(Recipe recipe, std::vector<cl_program> inputs,
+                  const std::function<cl_program(const cl_program*)>& link_inputs, cl_int& status);
+  /// Puts a twin from source in place of each input that was served from the cache.
+  void compile_served(std::vector<cl_program>& inputs);
+  Served served(cl_program program);
 
-  /// The kernel keeps its program alive, as it would without a stand-in.
+  struct Kernel {
+    cl_program program = nullptr;  ///< null for a kernel that is not from source
+    std::string name = {};
+    std::shared_ptr<Build> build = {};
+    /// A stand-in's kernel keeps the application's program alive, as that program's own would.
+    opencl::ProgramHandle kept = {};
+    std::size_t references = 1;
+  };
   void add(cl_kernel kernel, cl_program program);
   void retain(cl_kernel kernel);
-  /// Gives the program that the caller must release, after the kernel's last reference.
-  cl_program release(cl_kernel kernel);
-  /// Null for a kernel that is not from source.
-  cl_program program_of(cl_kernel kernel);
-
-  /// Where the driver compiles at launch: the launch's signature, unless code for it is stored or on its way.
-  std::optional<Hash> new_launch(cl_kernel kernel, std::span<const std::size_t> offset,
-                                 std::span<const std::size_t> global, std::span<const std::size_t> local);
-  void await_launch(cl_kernel kernel, const Hash& signature, const opencl::Event& done);
-  /// Stores the code of the new launches that have run. It is not left for the exit, when the driver may be gone.
-  void store_launches();
+  void release(cl_kernel kernel);
+  Kernel find(cl_kernel kernel);
+  /// Whether any program's driver compiles at launch.
+  [[nodiscard]] bool watches_launches() const { return watches_launches_; }
 
  private:
-  struct Kernel {
-    cl_program program;
-    Hash name;
-    std::size_t references = 1;
+  struct Program {
+    std::optional<std::string> text;  ///< nothing for a linked one
+    std::shared_ptr<Build> build = {};
+    opencl::ProgramHandle stand_in = {};
+    Devices built_for = {};
+    std::size_t references = 1;  ///< the application's, and one for each kernel
+    std::size_t kernels = 0;
   };
 
   store::Catalog& catalog();
-  std::shared_ptr<Program::Build> build_of(cl_kernel kernel);
+  Build::Lookup look_up(Build& build);
+  /// Counts a miss, and stores it if `built` is not null. False where it was not stored.
+  static bool keep(Build& build, const std::string& reason, cl_program built);
 
   std::mutex mutex_;
   std::map<cl_program, Program> programs_;
   std::map<cl_kernel, Kernel> kernels_;
-  std::set<std::shared_ptr<Program::Build>> awaiting_;
   std::atomic<bool> watches_launches_ = false;
-  std::atomic<bool> is_awaiting_ = false;
 
   std::once_flag catalog_once_;
   std::optional<store::Catalog> catalog_;
   remote::Remote remote_{remote::Settings::of({}, {}), store::print_warning};
-  std::mutex storing_;  // so that a binary is never replaced by an earlier one
 };
 
 }  // namespace fusion_cache::layer

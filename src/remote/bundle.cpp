@@ -11,8 +11,8 @@ using store::Store;
 Subject subject_of(const store::Plan& plan) { return {plan.fusion, Hash::of(plan.device)}; }
 Subject subject_of(const BinaryRecord& record) { return {record.source, Hash::of(record.binary.needs.architecture)}; }
 
-/// A plan's kernels are stored without their names.
-bool is_of_plain_source(const BinaryRecord& record) { return !record.kernel_names.empty(); }
+/// A plan's kernels are stored without their names. An object that is compiled apart may have only answers.
+bool is_of_plain_source(const BinaryRecord& record) { return !record.kernel_names.empty() || !record.answers.empty(); }
 
 template <class Record>
 void copy_all(Store& from, Store& to, const Hash& owner) {

@@ -1,6 +1,5 @@
 #include "runtime/plain_source.hpp"
 
-#include "definition/includes.hpp"
 #include "opencl/cubin.hpp"
 #include "runtime/fetch.hpp"
 #include "runtime/miss.hpp"
@@ -27,108 +26,113 @@ std::optional<LoadedBinary> load_binary(const opencl::Device& device, store::Cat
   return std::nullopt;
 }
 
-PlainSource::PlainSource(const program::Source& source, const opencl::Context& context, store::Catalog& catalog)
-    : original_(source),
+BinarySlot::BinarySlot(const Hash& key, std::string options, bool is_executable, const opencl::Context& context,
+                       store::Catalog& catalog)
+    : key_(key),
+      options_(std::move(options)),
+      is_executable_(is_executable),
       context_(context.device(), opencl::ContextHandle::share(context.context())),
-      catalog_(&catalog) {
-  if (source.options.find("-cl-kernel-arg-info") != std::string::npos) {
-    obstacle_ = "asks for argument names";
-    return;
-  }
-  try {
-    const std::optional<program::Source> contained = definition::self_contained(source, ".", true);
-    obstacle_ = contained ? "" : "uses the date or an unclear include";
-    contained_ = contained.value_or(program::Source{});
-    key_ = hash_of(contained_);
-  } catch (const Error&) {
-    obstacle_ = "includes too much, or what cannot be read";
-  }
-}
+      catalog_(&catalog) {}
 
-std::optional<LoadedBinary> PlainSource::load(remote::Remote& remote) const {
+std::optional<LoadedBinary> BinarySlot::load(remote::Remote* remote) const {
   const auto look = [&] {
     return load_binary(context_.device(), *catalog_, key_, true, [&](const opencl::Binary& binary) {
-      return opencl::build_from_binary(context_, binary, contained_.options);
+      return is_executable_ ? opencl::build_from_binary(context_, binary, options_) : opencl::ProgramHandle();
     });
   };
   std::optional<LoadedBinary> loaded = look();
   if (!loaded && catalog_->refresh()) loaded = look();
-  if (!loaded && remote.is_set()) {
+  if (remote == nullptr) return loaded;
+  if (!loaded && remote->is_set()) {
     // Even if it gives nothing, another thread may just have taken the bundle.
-    fetch(remote, *catalog_, context_.device(), std::set{key_});
+    fetch(*remote, *catalog_, context_.device(), std::set{key_});
     loaded = look();
   }
   if (loaded && loaded->record.binary.needs.format == Format::Ptx &&
       loaded->record.binary.made_by != context_.device().driver) {
     loaded->record.binary.made_by = context_.device().driver;
-    warn_on_failure([&] { put(loaded->record); });
+    store([&] { return loaded->record; }, nullptr);
   }
   return loaded;
 }
 
-std::string PlainSource::miss_reason() const {
+std::string BinarySlot::miss_reason() const {
   return explain_missing_binary(*catalog_, context_.device(), key_).value_or(Miss{"binary refused", ""}).reason;
 }
 
-std::string PlainSource::driver_binary() const {
+std::string BinarySlot::driver_binary() const {
   const auto record = catalog_->find<store::BinaryRecord>(
       store::BinaryRecord::address_of(key_, opencl::Compatibility::of(context_.device()).back()));
   return record ? record->binary.bytes : "";
 }
 
-void PlainSource::look_for_unread_files() {
-  const std::optional<program::Source> probe = definition::with_unread_includes_refused(contained_);
-  try {
-    if (probe) opencl::build_from_source(context_, *probe);
-  } catch (const Error&) {
-    obstacle_ = "includes a file that only the driver finds";
-  }
-}
-
-bool PlainSource::is_current() const {
-  return obstacle_.empty() && PlainSource(original_, context_, *catalog_).key_ == key_;
-}
-
-void PlainSource::warn_on_failure(const std::function<void()>& work) const {
-  try {
-    work();
-  } catch (const Error& error) {
-    catalog_->warn(fmt::format("a program is not stored in its most finished form: {}", error.what()));
-  }
-}
-
-void PlainSource::put(store::BinaryRecord record) const {
+void BinarySlot::store(const std::function<std::optional<store::BinaryRecord>()>& make,
+                       const program::Source* source) const try {
+  std::optional<store::BinaryRecord> record = make();
+  if (!record) return;
   catalog_->write([&](store::Store& store) {
-    store.put(store::SourceRecord{contained_});
-    store.put(record);
+    if (source != nullptr) store.put(store::SourceRecord{*source});
+    store.put(*record);
   });
-  if (record.binary.needs.format != Format::Ptx ||
-      !opencl::cubin_is_equivalent(record.binary.bytes, contained_.options))
+  if (!is_executable_ || record->binary.needs.format != Format::Ptx ||
+      !opencl::cubin_is_equivalent(record->binary.bytes, options_))
     return;
-  record.binary = opencl::finish_ptx(context_.device(), record.binary, contained_.options);
-  opencl::build_from_binary(context_, record.binary, contained_.options);
-  catalog_->write([&](store::Store& store) { store.put(record); });
+  record->binary = opencl::finish_ptx(context_.device(), record->binary, options_);
+  opencl::build_from_binary(context_, record->binary, options_);
+  catalog_->write([&](store::Store& store) { store.put(*record); });
+} catch (const Error& error) {
+  catalog_->warn(fmt::format("a program is not stored in its most finished form: {}", error.what()));
 }
+
+KeyedSource::KeyedSource(const program::Source& source, const std::vector<definition::EmbeddedHeader>& headers) {
+  try {
+    const std::optional<program::Source> found = definition::as_the_driver_reads(source, headers);
+    obstacle = found ? "" : "uses the date or an unclear include";
+    contained = found.value_or(program::Source{});
+  } catch (const Error&) {
+    obstacle = "includes too much, or what cannot be read";
+  }
+}
+
+void KeyedSource::look_for_unread_files(const std::function<void(const program::Source&)>& compile) {
+  const std::optional<program::Source> probe = definition::with_unread_includes_refused(contained);
+  try {
+    if (probe) compile(*probe);
+  } catch (const Error&) {
+    obstacle = "includes a file that only the driver finds";
+  }
+}
+
+PlainSource::PlainSource(const program::Source& source, const opencl::Context& context, store::Catalog& catalog)
+    : original_(source), keyed_(source), slot_(hash_of(keyed_.contained), keyed_.contained.options, true, context, catalog) {
+  // The caller gets the program from the binary itself, which may have lost them.
+  if (source.options.find("-cl-kernel-arg-info") != std::string::npos) keyed_.obstacle = "asks for argument names";
+}
+
+void PlainSource::look_for_unread_files() {
+  keyed_.look_for_unread_files([&](const program::Source& probe) { opencl::build_from_source(slot_.context(), probe); });
+}
+
+bool PlainSource::is_current() const { return obstacle().empty() && hash_of(KeyedSource(original_).contained) == key(); }
 
 store::BinaryRecord PlainSource::record_of(cl_program program, std::vector<Hash> launches) const {
-  return {key_, opencl::driver_binary(context_, program), opencl::build_log(context_, program),
+  return {key(), opencl::driver_binary(slot_.context(), program), opencl::build_log(slot_.context(), program),
           opencl::info<std::string>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_KERNEL_NAMES}),
           std::move(launches)};
 }
 
 void PlainSource::store(cl_program program) const {
-  warn_on_failure([&] {
-    if (is_current()) put(record_of(program, {}));
-  });
+  if (is_current()) slot_.store([&] { return record_of(program, {}); }, &keyed_.contained);
 }
 
 void PlainSource::store_launches(std::vector<Hash> launches) const {
-  warn_on_failure([&] {
-    if (!is_current()) return;
+  if (!is_current()) return;
+  const auto make = [&] {
     // A program's binary never changes once it is asked for. A new one finds the launches in the driver's own cache.
-    const opencl::ProgramHandle twin = opencl::build_from_source(context_, original_, "");
-    if (is_current()) put(record_of(twin.get(), std::move(launches)));
-  });
+    const opencl::ProgramHandle twin = opencl::build_from_source(slot_.context(), original_, "");
+    return is_current() ? std::optional(record_of(twin.get(), std::move(launches))) : std::nullopt;
+  };
+  slot_.store(make, &keyed_.contained);
 }
 
 }  // namespace fusion_cache::runtime

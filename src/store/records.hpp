@@ -230,21 +230,38 @@ struct SourceRecord {
   static void fields(auto& self, auto& archive) { archive(self.source); }
 };
 
+/// What the driver said to one `clGet...Info` query about a program that it had built from source.
+struct QueryAnswer {
+  std::uint32_t query = 0;  ///< such as `CL_KERNEL_ATTRIBUTES`
+  std::string kernel = {};
+  std::uint32_t argument = 0;
+  std::int32_t status = 0;
+  std::string bytes = {};
+
+  static void fields(auto& self, auto& archive) {
+    archive(self.query, self.kernel, self.argument, self.status, self.bytes);
+  }
+};
+
 struct BinaryRecord {
   static constexpr std::string_view kTable = "binaries";
-  static constexpr int kFormat = 1;
+  static constexpr int kFormat = 7;
   Hash source;
   opencl::Binary binary;
   // For a program's own source.
   std::string build_log = {};
   std::string kernel_names = {};    ///< as the driver lists them
   std::vector<Hash> launches = {};  ///< those that it holds code for, where the driver compiles at launch
+  // From the layer.
+  std::vector<QueryAnswer> answers = {};
+  std::optional<std::string> given_options = {};  ///< of the build that gave the answers; nothing for a null pointer
 
   static Address address_of(const Hash& source, const opencl::Compatibility& needs) { return {source, hash_of(needs)}; }
   [[nodiscard]] Address address() const { return address_of(source, binary.needs); }
-  [[nodiscard]] double rank() const { return -static_cast<double>(launches.size()); }
+  [[nodiscard]] auto rank() const { return std::pair(-std::ssize(launches), answers.empty()); }
   static void fields(auto& self, auto& archive) {
     archive(self.source, self.binary, self.build_log, self.kernel_names, self.launches);
+    if (archive.has_format(7)) archive(self.answers, self.given_options);
   }
 };
 

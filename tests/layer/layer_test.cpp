@@ -110,8 +110,6 @@ TEST_CASE_FIXTURE(Foreign, "a header that changes between a build and its launch
 TEST_CASE_FIXTURE(Foreign, "what cannot be keyed is left to the driver, with its reason") {
   write_kernel("data[i] = sizeof __DATE__;");
   CHECK(exec()["passed"] == nlohmann::json{{"uses the date or an unclear include", 1}});
-  write_kernel("data[i] = 1;");
-  CHECK(exec("-cl-kernel-arg-info")["passed"] == nlohmann::json{{"asks for argument names", 1}});
   write_kernel("data[i] = 1;", "#include \"twice.h\"");
   write("twice.h", "");
   write("headers/twice.h", "");

@@ -6,30 +6,13 @@
 // GLOBAL,LOCAL,OFFSET, or OLD>NEW to rename a file instead. OPTIONS may be several, between "|", each for one build of
 // the same program.
 
-#include <CL/cl.h>
+#include "foreign.hpp"
 
-#include <array>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
-#include <sstream>
 #include <vector>
 
 namespace {
-
-void check(cl_int status, int line) {
-  if (status != CL_SUCCESS)
-    throw std::runtime_error("status " + std::to_string(status) + " in line " + std::to_string(line));
-}
-#define CHECK(call) check(call, __LINE__)
-
-template <class T, class Query, class... Args>
-T ask(Query query, Args... args) {
-  T value{};
-  CHECK(query(args..., sizeof(T[1]), &value, nullptr));
-  return value;
-}
-using Text = std::array<char, 10'000>;
 
 struct Session {
   cl_platform_id platform = nullptr;
@@ -101,7 +84,7 @@ struct Session {
 
 int main(int count, char** words) try {
   Session session;
-  const std::string text = (std::ostringstream() << std::ifstream(words[1]).rdbuf()).str();
+  const std::string text = text_in(words[1]);
   std::array<const char*, 2> parts{text.c_str(), text.c_str() + 5};
   const std::array<std::size_t, 2> lengths{5, 0};
   cl_program program = clCreateProgramWithSource(session.context, 2, parts.data(), lengths.data(), nullptr);
