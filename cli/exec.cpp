@@ -8,7 +8,9 @@
 #include "base/collections.hpp"
 #include "base/installation.hpp"
 #include "base/text.hpp"
+#include "capture.hpp"
 #include "contents.hpp"
+#include "layer/capture_staging.hpp"
 #include "layer/journal.hpp"
 #include "remote/remote.hpp"
 #include "selection.hpp"
@@ -88,9 +90,12 @@ int exec_command(const Arguments& arguments) {
   const TemporaryFolder folder;
   const std::string journal = variables[layer::kJournalVariable] = folder.path() / "journal";
   write_file(journal, "");
+  std::optional<Capture> capture;
+  if (!arguments.capture.empty()) variables[layer::kCaptureVariable] = capture.emplace(arguments.capture).staging();
 
   const int status = run_to_end(arguments.files, environment_with(variables), arguments.json);
   Tally tally(journal);
+  if (capture) capture->collect();
   if (tally.total(layer::kLoaded) == 0) {
     print_warning(fmt::format(
         "nothing was cached: {} did not use OpenCL, or its libOpenCL.so.1 ignores layers. The CUDA toolkit's does; put "
@@ -98,18 +103,21 @@ int exec_command(const Arguments& arguments) {
         arguments.files[0]));
   }
   if (arguments.json) {
-    print_json({{"status", status},
-                {"layer_loaded", tally.total(layer::kLoaded) > 0},
-                {"stats",
-                 {{"compiles", tally.total(layer::kMiss) + tally.total(layer::kPassed)},
-                  {"loads", tally.total(layer::kHit)},
-                  {"new_launches", tally.total(layer::kNewLaunch)},
-                  {"formats", tally.reasons(layer::kHit)},
-                  {"misses", tally.reasons(layer::kMiss)},
-                  {"passed", tally.reasons(layer::kPassed)}}}});
+    Json report({{"status", status},
+                 {"layer_loaded", tally.total(layer::kLoaded) > 0},
+                 {"stats",
+                  {{"compiles", tally.total(layer::kMiss) + tally.total(layer::kPassed)},
+                   {"loads", tally.total(layer::kHit)},
+                   {"new_launches", tally.total(layer::kNewLaunch)},
+                   {"formats", tally.reasons(layer::kHit)},
+                   {"misses", tally.reasons(layer::kMiss)},
+                   {"passed", tally.reasons(layer::kPassed)}}}});
+    if (capture) report["capture"] = capture->report();
+    print_json(report);
   } else if (tally.total(layer::kLoaded) > 0 && !arguments.quiet) {
     fmt::print(stderr, "fusion-cache: {}, {}, {}.\n", tally.describe(layer::kHit, "loaded"),
                tally.describe(layer::kMiss, "compiled"), tally.describe(layer::kPassed, "left to the driver"));
+    if (capture) fmt::print(stderr, "{}", capture->summary());
   }
   return status;
 }

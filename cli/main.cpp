@@ -210,6 +210,8 @@ class CommandLine {
     add_shipped(app);
     add_remote(app);
     app->add_flag("--quiet", arguments_.quiet, "Print no summary");
+    app->add_option("--capture", arguments_.capture, "Save its costliest launches, with their data, as T1 files")
+        ->type_name("DIR");
     app->add_option("PROGRAM", arguments_.files, "The program and its arguments, after --");
   }
 

@@ -174,9 +174,11 @@ std::optional<IncludeMacros::Expansion> IncludeMacros::expand(std::string_view o
   MacroExpander expander(definitions_);
   const MacroTokens tokens = expander.expand(macro_tokens(operand));
   const std::string name = tokens.size() == 1 ? tokens[0].text : spelling_of(tokens);
-  require_certain(name.size() > 2 && ((name[0] == '"' && name.back() == '"') || (name[0] == '<' && name.back() == '>')));
+  require_certain(name.size() > 2 &&
+                  ((name[0] == '"' && name.back() == '"') || (name[0] == '<' && name.back() == '>')));
   Expansion expansion{name.substr(1, name.size() - 2)};
-  for (const std::string& check : expander.checks) expansion.checks += fmt::format("{}\n{}\n#endif\n", check, kFailedCheck);
+  for (const std::string& check : expander.checks)
+    expansion.checks += fmt::format("{}\n{}\n#endif\n", check, kFailedCheck);
   return expansion;
 } catch (const Error&) {
   return std::nullopt;

@@ -78,7 +78,10 @@ class Inliner {
  public:
   /// A file without a guard is repeated inside itself `levels` deep. With 0, the text is only good as a key.
   Inliner(std::vector<fs::path> folders, std::size_t levels, Surroundings surroundings)
-      : folders_(std::move(folders)), levels_(levels), embedded_(std::move(surroundings.embedded)), macros_(std::move(surroundings.macros)) {}
+      : folders_(std::move(folders)),
+        levels_(levels),
+        embedded_(std::move(surroundings.embedded)),
+        macros_(std::move(surroundings.macros)) {}
 
   /// False where the text does not say which file it reads.
   bool add(const std::vector<SourceLine>& lines, const std::vector<fs::path>& beside) {

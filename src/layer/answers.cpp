@@ -30,7 +30,8 @@ void ask_about_kernel(cl_program program, cl_device_id device, const std::string
   for (const cl_uint query : std::array<cl_uint, 2>{CL_KERNEL_COMPILE_WORK_GROUP_SIZE, CL_KERNEL_PRIVATE_MEM_SIZE})
     answers.push_back(asked({query, name}, clGetKernelWorkGroupInfo, kernel.get(), device));
   const auto count = opencl::info<cl_uint>(clGetKernelInfo, kernel.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});
-  for (cl_uint argument = 0; argument < count; ++argument) {
+  // Drivers also differ in how they refuse an index past the end.
+  for (cl_uint argument = 0; argument <= count; ++argument) {
     for (const cl_uint query : kArgumentQueries)
       answers.push_back(asked({query, name, argument}, clGetKernelArgInfo, kernel.get(), argument));
   }

@@ -213,8 +213,9 @@ void Build::store_later() {
   defer(this, [self = shared_from_this()] { return self->store_again(); });
 }
 
-std::optional<Hash> Build::new_launch(cl_command_queue queue, const std::string& kernel, std::span<const std::size_t> offset,
-                                      std::span<const std::size_t> global, std::span<const std::size_t> local) {
+std::optional<Hash> Build::new_launch(cl_command_queue queue, const std::string& kernel,
+                                      std::span<const std::size_t> offset, std::span<const std::size_t> global,
+                                      std::span<const std::size_t> local) {
   if (!compiles_at_launch_) return std::nullopt;
   Hash signature = Hash::of(kernel);
   const auto mix = [&](std::size_t value) { signature.low = scramble(signature.low + value); };

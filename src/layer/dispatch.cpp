@@ -19,12 +19,15 @@ bool is_part_of(cl_device_id part, cl_device_id whole) {
 
 }  // namespace
 
-void note(std::string_view event, std::string_view reason) {
-  const int file = open(environment(kJournalVariable).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+void append_to(const std::string& path, std::string_view lines) {
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
   if (file < 0) return;
-  const std::string line = fmt::format("{}\t{}\n", event, reason);
-  [[maybe_unused]] const ssize_t written = write(file, line.data(), line.size());
+  [[maybe_unused]] const ssize_t written = write(file, lines.data(), lines.size());
   close(file);
+}
+
+void note(std::string_view event, std::string_view reason) {
+  append_to(environment(kJournalVariable), fmt::format("{}\t{}\n", event, reason));
 }
 
 void warn(std::string_view message) { store::print_warning(message); }

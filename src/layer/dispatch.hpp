@@ -27,7 +27,11 @@ using Notify = void (*)(cl_program, void*);
 void hook_builds(cl_icd_dispatch& table);
 void hook_queries(cl_icd_dispatch& table);
 void hook_callbacks(cl_icd_dispatch& table);
+/// It goes on top of the others, and only under `exec --capture`.
+void hook_capture(cl_icd_dispatch& table);
 
+/// In one write, so that processes can share the file. It does nothing where the file is missing.
+void append_to(const std::string& path, std::string_view lines);
 /// Appends a line to the journal, where there is one.
 void note(std::string_view event, std::string_view reason = "");
 void warn(std::string_view message);

@@ -14,7 +14,8 @@ extern "C" {
 FUSION_CACHE_API cl_int clGetLayerInfo(cl_layer_info param_name, std::size_t param_value_size, void* param_value,
                                        std::size_t* param_value_size_ret) {
   if (param_name != CL_LAYER_API_VERSION) return CL_INVALID_VALUE;
-  return layer::Reply{param_value_size, param_value, param_value_size_ret}.bytes(layer::bytes_of(cl_layer_api_version{CL_LAYER_API_VERSION_100}));
+  return layer::Reply{param_value_size, param_value, param_value_size_ret}.bytes(
+      layer::bytes_of(cl_layer_api_version{CL_LAYER_API_VERSION_100}));
 }
 
 FUSION_CACHE_API cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
@@ -30,6 +31,7 @@ FUSION_CACHE_API cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* 
   layer::hook_builds(hooked);
   layer::hook_queries(hooked);
   layer::hook_callbacks(hooked);
+  layer::hook_capture(hooked);
   *layer_dispatch_ret = &hooked;
   layer::watch_for_exit();
   layer::intervene([] { layer::note(layer::kLoaded); });

@@ -43,9 +43,10 @@ cl_int build_or_compile(Step step, cl_program program, cl_uint count, const cl_d
 
 cl_int build_program(cl_program program, cl_uint count, const cl_device_id* devices, const char* options, Notify notify,
                      void* data) {
-  return build_or_compile(
-      Step::Build, program, count, devices, options, 0, nullptr, nullptr, notify, data,
-      [&](Notify callback, void* given) { return next.clBuildProgram(program, count, devices, options, callback, given); });
+  return build_or_compile(Step::Build, program, count, devices, options, 0, nullptr, nullptr, notify, data,
+                          [&](Notify callback, void* given) {
+                            return next.clBuildProgram(program, count, devices, options, callback, given);
+                          });
 }
 
 cl_int compile_program(cl_program program, cl_uint count, const cl_device_id* devices, const char* options,

@@ -43,7 +43,8 @@ cl_int get_program_info(cl_program program, cl_program_info name, std::size_t ro
   if (const Served hit = hit_of(program); hit.build) {
     if (name == CL_PROGRAM_BINARY_SIZES || name == CL_PROGRAM_BINARIES)
       return give_binaries(program, *hit.build, name == CL_PROGRAM_BINARY_SIZES, {room, value, size});
-    const store::QueryAnswer* answer = name < CL_PROGRAM_BUILD_STATUS ? find_answer(*hit.build->record(), name) : nullptr;
+    const store::QueryAnswer* answer =
+        name < CL_PROGRAM_BUILD_STATUS ? find_answer(*hit.build->record(), name) : nullptr;
     if (answer != nullptr) return replay(*answer, {room, value, size});
     if (name > CL_PROGRAM_IL && hit.stand_in != nullptr) program = hit.stand_in;
   }
@@ -92,8 +93,7 @@ cl_int get_argument_info(cl_kernel kernel, cl_uint argument, cl_kernel_arg_info 
   if (!hit.build || name < CL_KERNEL_ARG_ADDRESS_QUALIFIER || name > CL_KERNEL_ARG_NAME) return ask(kernel);
   cl_uint count = 0;
   next.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
-  if (argument >= count) return CL_INVALID_ARG_INDEX;
-  const std::optional<cl_int> status = answer_as_source(hit, name, argument, {room, value, size}, ask);
+  const std::optional<cl_int> status = answer_as_source(hit, name, std::min(argument, count), {room, value, size}, ask);
   return status ? *status : ask(kernel);
 }
 

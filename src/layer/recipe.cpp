@@ -40,10 +40,9 @@ void Recipe::apply_to(cl_program program) const {
 
 opencl::ProgramHandle Recipe::make(const std::vector<cl_program>& inputs) const {
   if (step == Step::Link) {
-    return opencl::ProgramHandle::make("linking a program", clLinkProgram, context,
-                                       static_cast<cl_uint>(devices.size()), devices.data(),
-                                       options ? options->c_str() : nullptr, static_cast<cl_uint>(inputs.size()),
-                                       inputs.data(), nullptr, nullptr);
+    return opencl::ProgramHandle::make(
+        "linking a program", clLinkProgram, context, static_cast<cl_uint>(devices.size()), devices.data(),
+        options ? options->c_str() : nullptr, static_cast<cl_uint>(inputs.size()), inputs.data(), nullptr, nullptr);
   }
   opencl::ProgramHandle program = program_with_text(context, text);
   apply_to(program.get());

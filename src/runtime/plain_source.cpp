@@ -104,16 +104,21 @@ void KeyedSource::look_for_unread_files(const std::function<void(const program::
 }
 
 PlainSource::PlainSource(const program::Source& source, const opencl::Context& context, store::Catalog& catalog)
-    : original_(source), keyed_(source), slot_(hash_of(keyed_.contained), keyed_.contained.options, true, context, catalog) {
+    : original_(source),
+      keyed_(source),
+      slot_(hash_of(keyed_.contained), keyed_.contained.options, true, context, catalog) {
   // The caller gets the program from the binary itself, which may have lost them.
   if (source.options.find("-cl-kernel-arg-info") != std::string::npos) keyed_.obstacle = "asks for argument names";
 }
 
 void PlainSource::look_for_unread_files() {
-  keyed_.look_for_unread_files([&](const program::Source& probe) { opencl::build_from_source(slot_.context(), probe); });
+  keyed_.look_for_unread_files(
+      [&](const program::Source& probe) { opencl::build_from_source(slot_.context(), probe); });
 }
 
-bool PlainSource::is_current() const { return obstacle().empty() && hash_of(KeyedSource(original_).contained) == key(); }
+bool PlainSource::is_current() const {
+  return obstacle().empty() && hash_of(KeyedSource(original_).contained) == key();
+}
 
 store::BinaryRecord PlainSource::record_of(cl_program program, std::vector<Hash> launches) const {
   return {key(), opencl::driver_binary(slot_.context(), program), opencl::build_log(slot_.context(), program),

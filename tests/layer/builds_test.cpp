@@ -64,7 +64,8 @@ bool compiles_at_launch() { return queue().device().target.needs_dry_run; }
 TEST_SUITE_BEGIN("layer");
 
 TEST_CASE_FIXTURE(ForeignBuilds, "a hit answers as a build from source does, also after a rebuild or a compile") {
-  check_cached({"last", "build:k.cl:null", "ask", "rebuild:-DA  -cl-kernel-arg-info", "ask", "recompile:-DB", "ask"}, 3);
+  check_cached({"last", "build:k.cl:null", "ask", "rebuild:-DA  -cl-kernel-arg-info", "ask", "recompile:-DB", "ask"},
+               3);
 }
 
 TEST_CASE_FIXTURE(ForeignBuilds, "a binary with no answers serves, and a query that it cannot answer compiles once") {
@@ -82,7 +83,9 @@ TEST_CASE_FIXTURE(ForeignBuilds, "objects, embedded headers and libraries are ca
   write("k.cl", kernel_with("10 * part() + VALUE", "#include \"value.h\"\nint part(void);"));
   write("embedded/value.h", "#define VALUE 1");
   write("part.cl", "int part(void) { return 2; }");
-  const Words words{"last", "compile:part.cl:", "link:-create-library", "ask", "compile:k.cl::value.h", "ask", "link:null", "ask", "run"};
+  const Words words{
+      "last", "compile:part.cl:", "link:-create-library", "ask", "compile:k.cl::value.h", "ask", "link:null", "ask",
+      "run"};
   check_cached(words, 4);
   CHECK(gave(21));
   // The library is served, and has to be made from source after all.
@@ -149,7 +152,8 @@ TEST_CASE_FIXTURE(ForeignBuilds, "builds for sub-devices, and for one or all of 
         nlohmann::json{{"is built for its devices one by one", 1}});
 }
 
-TEST_CASE_FIXTURE(ForeignBuilds, "a build in a callback is stored after it, and a program that never blocks loses nothing") {
+TEST_CASE_FIXTURE(ForeignBuilds,
+                  "a build in a callback is stored after it, and a program that never blocks loses nothing") {
   const Words words{"last", "callback:k.cl", "poll"};
   CHECK(exec(words)["compiles"] == 1);
   CHECK(last.says("cache untouched"));
@@ -159,7 +163,9 @@ TEST_CASE_FIXTURE(ForeignBuilds, "a build in a callback is stored after it, and 
 
 TEST_CASE_FIXTURE(ForeignBuilds, "a non-blocking read stores nothing, and a killed program's launches are kept") {
   if (!compiles_at_launch()) return;
-  const auto has_launch = [&] { return std::filesystem::exists(*this / "cache.db") && !binaries().empty() && !binaries()[0].launches.empty(); };
+  const auto has_launch = [&] {
+    return std::filesystem::exists(*this / "cache.db") && !binaries().empty() && !binaries()[0].launches.empty();
+  };
   exec({"last", "build:k.cl:"});
   std::optional<Process> program;
   // While the cache is locked, a read that tried to store would wait, and then warn.

@@ -23,7 +23,9 @@ T ask(Query query, Args... args) {
 }
 using Text = std::array<char, 10'000>;
 
-inline std::string text_in(const std::string& file) { return (std::ostringstream() << std::ifstream(file).rdbuf()).str(); }
+inline std::string text_in(const std::string& file) {
+  return (std::ostringstream() << std::ifstream(file).rdbuf()).str();
+}
 
 inline cl_program program_from(cl_context context, const std::string& text) {
   const char* first = text.c_str();
