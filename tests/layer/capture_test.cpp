@@ -155,8 +155,9 @@ TEST_CASE_FIXTURE(Capturing, "only the costliest launches are kept, and the othe
 }
 
 TEST_CASE_FIXTURE(Capturing, "once the cap is reached, a launch that proves costly pushes out a cheap one") {
-  Words launches = tabulated(501, [](int i) { return fmt::format("spin/{}/1//a,b,x01000000", i + 2); });
-  append(launches, {"wait", "spin/1/1//b,a,x00004000", "wait", "spin/1/1//b,a,x00004000"});
+  Words launches;
+  for (int size = 2; size <= 502; ++size) append(launches, {fmt::format("spin/{}/1//a,b,x01000000", size), "wait"});
+  append(launches, {"spin/1/1//b,a,x00004000", "wait", "spin/1/1//b,a,x00004000"});
   const nlohmann::json report = capture("build", kSpinKernel, launches);
   CHECK(report["saved"][0]["global"][0] == 1);
   CHECK(std::ranges::count_if(report["left_out"], [](const nlohmann::json& left) {
