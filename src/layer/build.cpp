@@ -2,6 +2,7 @@
 
 #include "base/collections.hpp"
 #include "base/random.hpp"
+#include "base/text.hpp"
 #include "layer/answers.hpp"
 #include "layer/chores.hpp"
 #include "layer/journal.hpp"
@@ -197,8 +198,9 @@ void Build::store(cl_program program, const std::vector<Hash>& launches) const {
           .launches = launches,
           .answers = ask_driver(program, device.id, recipe_.step == Step::Link),
           .given_options = recipe_.options};
-      const std::string& names = find_answer(record, CL_PROGRAM_KERNEL_NAMES)->bytes;
-      record.kernel_names = names.substr(0, names.find('\0'));
+      const auto text = [&](cl_uint query) { return split(find_answer(record, query)->bytes + '\0', '\0').front(); };
+      record.kernel_names = text(CL_PROGRAM_KERNEL_NAMES);
+      record.build_log = text(CL_PROGRAM_BUILD_LOG);
       return record;
     };
     slots_[i].store(make, recipe_.step == Step::Build ? &keyed_->contained : nullptr);
