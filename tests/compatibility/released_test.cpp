@@ -132,6 +132,25 @@ TEST_CASE("kernels that a release built in packs start with no compile") {
     CHECK(are_close(here, "stored/" + file, "compiled/" + file));
 }
 
+TEST_CASE("a pipeline keeps its ID, and it and a program's build start from a release's cache with no compile") {
+  Workspace here;
+  here.write("shipped.db", fixture("format-7.db"));
+  const Variables card = other_driver({{"OTHER_DRIVER_UNITS", "4"}});
+  const std::string file = std::string(kFolder) + "stages.json";
+  CHECK(here.run({"fusion-cache", "id", file}).says("a83c5ee1644fe1ad51e60f0b88db2d4a"));
+  const Ended pipeline = here.run({"fusion-cache", "run", file, "--shipped", "shipped.db", "--output-dir", "."}, card);
+  REQUIRE(pipeline.status == 0);
+  CHECK(!pipeline.compiled());
+  CHECK(numbers_of(DType::F32, frontend::parse_npy(here.read("y.npy"), "y.npy").bytes) == Numbers{9, 17, 25, 25});
+
+  here.write("k.cl", "kernel void k(global int* y) { *y = 7; }\n");
+  const Ended program =
+      here.cli("exec --shipped shipped.db -- foreign-builds last build:k.cl:-cl-kernel-arg-info ask run", card);
+  CHECK(!program.compiled());
+  CHECK(program.says("int*"));
+  CHECK(program.says("value 7"));
+}
+
 TEST_CASE("a model keeps its ID, and a cache that a release shipped for it starts with no compile") {
   const std::string model = std::string(kFolder) + "model.onnx";
   CHECK(Workspace().run({"fusion-cache", "id", model}).says("cdc815512f9fc8e53df0dc5414d0e226"));

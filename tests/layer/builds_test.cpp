@@ -59,7 +59,7 @@ struct ForeignBuilds : Workspace {
   Ended last{};
 };
 
-bool compiles_at_launch() { return queue().device().target.needs_dry_run; }
+bool is_pocl() { return queue().device().target.needs_dry_run; }
 
 TEST_SUITE_BEGIN("layer");
 
@@ -142,7 +142,7 @@ TEST_CASE_FIXTURE(Workspace, "a folder in the options may be quoted") {
 }
 
 TEST_CASE_FIXTURE(ForeignBuilds, "builds for sub-devices, and for one or all of several devices, are cached") {
-  if (!compiles_at_launch()) return;
+  if (skips(!is_pocl(), "only PoCL can be given more devices")) return;
   check_cached({"sub", "build:k.cl:", "ask", "run"}, 1);
   CHECK(exec({"subs", "build:k.cl:", "run"})["compiles"] == 0);
   settings["POCL_DEVICES"] = "basic pthread";
@@ -162,7 +162,7 @@ TEST_CASE_FIXTURE(ForeignBuilds,
 }
 
 TEST_CASE_FIXTURE(ForeignBuilds, "a non-blocking read stores nothing, and a killed program's launches are kept") {
-  if (!compiles_at_launch()) return;
+  if (skips(!is_pocl(), "only PoCL compiles at a launch")) return;
   const auto has_launch = [&] {
     return std::filesystem::exists(*this / "cache.db") && !binaries().empty() && !binaries()[0].launches.empty();
   };

@@ -5,10 +5,15 @@
 // DEVICES is "all", "last" of a context that has all, "sub" for one sub-device, or "subs" for a context of them. Files
 // have `kernel void k(global int* y)`. The options "null" are a null pointer. The steps:
 //
-//   build:FILE:OPTIONS               compile:FILE:OPTIONS[:HEADER...]   link:OPTIONS, of all objects and libraries so
-//   far rebuild:OPTIONS, recompile:OPTIONS and extend:OPTIONS, which builds for the first device too ask   run
-//   remove:FILE   kill   await:FILE, which waits for that file poll, which launches and reads with no blocking call;
-//   and callback:FILE, which builds in an event's callback
+//   build:FILE:OPTIONS
+//   compile:FILE:OPTIONS[:HEADER...]
+//   link:OPTIONS                        of all objects and libraries so far
+//   rebuild:OPTIONS, recompile:OPTIONS
+//   extend:OPTIONS                      builds for the first device too
+//   callback:FILE                       builds in an event's callback
+//   ask, run
+//   poll                                launches and reads with no blocking call
+//   remove:FILE, await:FILE, kill
 
 #include <atomic>
 #include <csignal>

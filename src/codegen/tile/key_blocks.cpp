@@ -4,6 +4,15 @@
 #include "base/text.hpp"
 
 namespace fusion_cache::codegen {
+namespace {
+
+/// Only NVIDIA's compiler needs telling to leave the loop as it is, and Rusticl's aborts if it is told.
+KernelWriter::Block do_while(KernelWriter& kernel) {
+  if (kernel.functions().target().compute_capability > 0) return kernel.rolled("do");
+  return kernel.block("do");
+}
+
+}  // namespace
 
 KeyBlocks::KeyBlocks(Emitter& emitter, const Scores& scores, const AttentionTiling& tiling, const std::string& number,
                      Order order)
@@ -82,7 +91,7 @@ void KeyBlocks::for_each(const std::function<void(const std::string&)>& body) {
   const auto has_keys = kernel_.only_if({may_be_idle_ ? is_inside(first_) : ""});
   const std::string cursor = start();
   {
-    const auto blocks = kernel_.rolled("do");
+    const auto blocks = do_while(kernel_);
     body(cursor);
     advance(cursor);
   }
@@ -115,7 +124,7 @@ void KeyBlocks::sweep(const std::function<std::string()>& walk,
   }
   skips_ = kernel_.declare({DType::I32}, "skips", " = 1");
   {
-    const auto sweeps = kernel_.rolled("do");
+    const auto sweeps = do_while(kernel_);
     const std::string counts = any(scores_.hidden_count_beside(walk()));
     kernel_.line("{0} -= {1} ? 1 : 2;", skips_, counts);
   }
