@@ -72,7 +72,8 @@ def _from_clblast(*marks: str) -> str:
     ctypes.CDLL("libclblast.so.1")
     library = next(line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if "clblast" in line)
     texts = Path(library).read_bytes().split(b"\0")
-    return "".join(min((t for t in texts if m.encode() in t), key=len).decode() for m in ("#define PRECISION", *marks))
+    wanted = [mark.encode() for mark in ("typedef float real;", *marks)]
+    return "".join(min((text for text in texts if mark in text), key=len).decode() for mark in wanted)
 
 
 def _random(*shape: int) -> Array:
@@ -170,7 +171,7 @@ def gemv(size: int) -> Tunable:
 
 
 def blur(size: int) -> Tunable:
-    size *= 2
+    size = max(2 * size, 1024)  # its widest tile, since it checks no bounds
     example = ROOT / "examples/blur/blur.json"
     space = json.loads(example.read_text())["ConfigurationSpace"]
     image = _random(size + 4, size + 4)

@@ -176,7 +176,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="+", metavar="KERNEL=SECONDS", help=f"of {', '.join(TUNABLES)}")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--size", type=int, default=2048, help="of the largest product; 256 suits a CPU")
+    parser.add_argument("--size", type=int, default=2048, choices=[256, 512, 1024, 2048, 4096], help="256 suits a CPU")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     for name, seconds in (word.split("=") for word in options.kernels):
