@@ -67,6 +67,8 @@ def trace_theirs(kernel: Tunable, folder: Path, child: list[object]) -> Trace:
     log = folder / "log.json"
     done = execute(sys.executable, __file__, *child, log, env=driver_cache(folder))
     start = float(done.stdout.split()[0])
+    if log.read_text().endswith("{"):  # it leaves its cache open where it had time for no trial
+        return []
     trials = [trial for trial in json.loads(log.read_text())["cache"].values() if isinstance(trial["time"], float)]
     return [(seconds_of(t) - start, config_of(kernel, t), t["time"]) for t in trials]
 
@@ -157,6 +159,8 @@ def compare(name: str, seconds: float, options: argparse.Namespace) -> None:
                 trace = trace_theirs(kernel, folder, child) if is_theirs else trace_ours(kernel, folder, seed, seconds)
             # Each tuner overruns its time in its own way.
             found.append([trial for trial in trace if trial[0] <= seconds])
+            steps = ", ".join(f"{ms * 1e3:.0f} us at {at:.1f} s" for at, _, ms in choices(found[-1])[-4:])
+            print(f"{tuner}, seed {seed}: {steps}", file=sys.stderr, flush=True)
     table = time_again(kernel, set(contenders([trace for found in traces.values() for trace in found])))
     slowdowns = {config: ns / min(table.values()) for config, ns in table.items()}
 

@@ -67,6 +67,8 @@ runtime::Case read_inputs(const definition::SharedDefinition& definition, const 
     const std::size_t which = position_of(names, name);
     if (which == names.size())
       refuse("--input: {} has no input '{}'; it has {}", definition->title(), name, join(names));
+    if (std::ranges::count(names, name) > 1)
+      refuse("--input: {} has several arguments named '{}'", definition->title(), name);
     shapes[which] = (arrays[name] = read_input(path, signature.tensor(which))).shape;
   }
   for (const ir::TensorType& input : signature.inputs) {

@@ -197,6 +197,7 @@ Fusion KernelBuilder::finish() const {
   frontend::refuse_mistakes(kernel);
   auto definition =
       std::make_shared<definition::Definition>(std::make_shared<frontend::ParsedKernel>(std::move(kernel)));
+  definition->remarks = frontend::doubts_about(definition->own_kernel()->description);
   definition->reference = state().callback;
   definition->data = state().data;
   return detail::Access::fusion(std::move(definition));

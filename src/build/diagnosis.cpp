@@ -37,15 +37,17 @@ std::string cause_of(const Problem& problem, store::Outcome outcome, std::string
       !names.empty() && (outcome != Outcome::Wrong || says("it writes") ||
                          problem.provenance().judge.kind == store::Judge::Kind::Default)) {
     return fmt::format(
-        "random integers in {} are not valid as indices or counts; give a generator, a sample or a data callback",
+        "random integers in {} are not valid as indices or counts, so give them a generator or real data; or a buffer "
+        "is described too small",
         names);
   }
   if (outcome == Outcome::TimedOut) return "a loop does not end on this data, or not all work-items reach a barrier";
   if (outcome != Outcome::Wrong || says("it writes"))
     return "the kernel reaches outside a buffer; compare the sizes of the arguments with the geometry and the scalars";
   if (problem.provenance().judge.kind == store::Judge::Kind::Default) {
-    return "the results depend on the parameters or on the order of the work-items; mark a scratch buffer as unchecked "
-           "or as a temporary, or raise the tolerance of a long sum";
+    if (says(" nan")) return "the geometry leaves a part of the output unwritten, or the kernel reads outside a buffer";
+    return "the results depend on the parameters, on the order of the work-items, or on memory outside the buffers; "
+           "mark a scratch buffer as unchecked or as a temporary, or raise the tolerance of a long sum";
   }
   return "the reference computes something else or was made from other inputs, or the tolerance is too tight";
 }

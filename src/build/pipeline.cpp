@@ -54,8 +54,9 @@ void record_trial(store::Catalog& catalog, const Problem& problem, store::Trial&
 
 bool has_finished_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source) {
   return std::ranges::any_of(opencl::Compatibility::accepted_by(device), [&](const opencl::Compatibility& needs) {
-    return needs.format != opencl::Format::Ptx &&
-           catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs));
+    if (needs.format == opencl::Format::Ptx) return false;
+    const auto record = catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs));
+    return record && record->serves(device);
   });
 }
 
@@ -207,8 +208,8 @@ Built Pipeline::build_default(const Problem& problem) {
       return store(problem, config, std::move(result.reply), std::nullopt);
     }
     if (result.is_untested && options_.is_hurried && first.is_right()) {
-      catalog_.warn(
-          fmt::format("{} is compiled but not checked or stored: {}", problem.identity().name, result.reply.detail));
+      catalog_.warn(fmt::format("{} is compiled but not checked or stored: {}{}", problem.identity().name,
+                                result.reply.detail, likely_cause(problem, result.reply.outcome, result.reply.detail)));
       return {config, judge, problem.program(config).source, {}, false};
     }
     if (first.is_right()) first = result.reply;

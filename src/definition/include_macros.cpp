@@ -156,9 +156,14 @@ class MacroExpander {
 IncludeMacros::IncludeMacros(const std::string& options) {
   std::istringstream words(options);
   for (std::string word; words >> word;) {
-    if (!word.starts_with("-D")) continue;
+    if (!word.starts_with("-D")) {
+      for (const char* hidden : {"\"-D", "'-D", ",-D", "-define-macro"})
+        is_unclear_ = is_unclear_ || word.find(hidden) != std::string::npos;
+      continue;
+    }
     word.erase(0, 2);
     if (word.empty()) words >> word;
+    is_unclear_ = is_unclear_ || word.find_first_not_of(kNameLetters) != word.find_first_of("=(");
     const std::size_t sign = word.find('=');
     // A driver that reads the quotes in another way finds no file name at all.
     define(sign == std::string::npos ? word + " 1" : replace_all(word.replace(sign, 1, " "), "\\\"", "\""));
@@ -171,6 +176,7 @@ void IncludeMacros::define(std::string_view definition) {
 }
 
 std::optional<IncludeMacros::Expansion> IncludeMacros::expand(std::string_view operand) const try {
+  require_certain(!is_unclear_);
   MacroExpander expander(definitions_);
   const MacroTokens tokens = expander.expand(macro_tokens(operand));
   const std::string name = tokens.size() == 1 ? tokens[0].text : spelling_of(tokens);

@@ -29,6 +29,8 @@ class IncludeMacros {
  private:
   /// For each name, the different texts that have followed it.
   std::map<std::string, std::vector<std::string>> definitions_;
+  /// An option may define a macro in a way that only the driver reads, as in `-D"NAME=1"`.
+  bool is_unclear_ = false;
 };
 
 }  // namespace fusion_cache::definition

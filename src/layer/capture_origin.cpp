@@ -41,7 +41,7 @@ Parameter parameter_of(cl_kernel kernel, cl_uint index) {
 }
 
 /// A driver reports a typedef by its own name. So the compiler is asked: each name gets an empty kernel, whose required
-/// group size is the number of the type that it equals.
+/// group size is the number of the type that it equals. NVIDIA cannot describe a kernel without parameters.
 std::map<std::string, std::string> resolved(Recipe twin, const std::vector<std::string>& names) try {
   std::vector<std::string> meanings{"sampler_t"};
   std::string test = "__builtin_types_compatible_p(T, sampler_t)";
@@ -58,7 +58,8 @@ std::map<std::string, std::string> resolved(Recipe twin, const std::vector<std::
   twin.text += fmt::format("\n#define FUSION_CACHE_TYPE(T) ({})\n", test);
   for (std::size_t i = 0; i < names.size(); ++i) {
     twin.text += fmt::format(
-        "__kernel __attribute__((reqd_work_group_size(1 + FUSION_CACHE_TYPE({}), 1, 1))) void fusion_cache_{}() {{}}\n",
+        "__kernel __attribute__((reqd_work_group_size(1 + FUSION_CACHE_TYPE({}), 1, 1)))\n"
+        "void fusion_cache_{}(int fusion_cache_unused) {{}}\n",
         names[i], i);
   }
   const opencl::ProgramHandle program = twin.make();

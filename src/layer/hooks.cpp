@@ -1,6 +1,7 @@
 // The calls that make, build, launch and wait for programs.
 
 #include "layer/chores.hpp"
+#include "layer/completion.hpp"
 #include "layer/journal.hpp"
 #include "layer/programs.hpp"
 
@@ -20,25 +21,24 @@ cl_program create_program(cl_context context, cl_uint count, const char** texts,
   return program;
 }
 
-/// `pass_on` calls the driver with a callback and its data. A call that the driver would refuse is left to it.
-template <class PassOn>
+/// A call that the driver would refuse is left to it.
 cl_int build_or_compile(Step step, cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
                         cl_uint header_count, const cl_program* headers, const char** names, Notify notify, void* data,
                         const PassOn& pass_on) {
-  std::optional<cl_int> status;
+  Programs::Verdict verdict;
+  Devices meant;
   intervene([&] {
     Recipe recipe{step, context_of(program), {}, options_given(options)};
-    recipe.devices = devices_meant(recipe.context, count, devices);
+    recipe.devices = meant = devices_meant(recipe.context, count, devices);
     auto embedded = embedded_headers(header_count, headers, names);
     if (recipe.devices.empty() || !embedded || (notify == nullptr && data != nullptr)) return;
     recipe.headers = std::move(*embedded);
-    status = Programs::all().build(program, std::move(recipe), [&] { return *(status = pass_on(nullptr, nullptr)); });
+    verdict = Programs::all().build(program, std::move(recipe));
   });
-  if (!status) return pass_on(notify, data);
-  if (notify != nullptr &&
-      (*status == CL_SUCCESS || *status == CL_BUILD_PROGRAM_FAILURE || *status == CL_COMPILE_PROGRAM_FAILURE))
-    call_back(notify, program, data);
-  return *status;
+  if (verdict.status == CL_SUCCESS && notify != nullptr) call_back(notify, program, data);
+  if (verdict.status) return *verdict.status;
+  if (!verdict.on_end) return pass_on(notify, data);
+  return build_and_notify(program, std::move(meant), pass_on, std::move(verdict.on_end), notify, data);
 }
 
 cl_int build_program(cl_program program, cl_uint count, const cl_device_id* devices, const char* options, Notify notify,

@@ -66,7 +66,7 @@ bool Programs::keep(Build& build, const std::string& reason, cl_program built) {
   return built != nullptr && obstacle.empty();
 }
 
-cl_int Programs::build(cl_program program, Recipe recipe, const std::function<cl_int()>& compile) {
+Programs::Verdict Programs::build(cl_program program, Recipe recipe) {
   Program before;
   bool is_from_source = false;
   bool replaces_all = true;
@@ -74,7 +74,7 @@ cl_int Programs::build(cl_program program, Recipe recipe, const std::function<cl
     const std::lock_guard lock(mutex_);
     if (const auto found = programs_.find(program); found != programs_.end() && found->second.text) {
       Program& known = found->second;
-      if (known.kernels > 0) return CL_INVALID_OPERATION;
+      if (known.kernels > 0) return {CL_INVALID_OPERATION};
       is_from_source = true;
       recipe.text = *known.text;
       before = {{}, std::move(known.build), std::move(known.stand_in)};
@@ -83,11 +83,11 @@ cl_int Programs::build(cl_program program, Recipe recipe, const std::function<cl
     }
   }
   if (before.build) before.build->disown();
-  const auto pass = [&](std::string_view reason) {
+  const auto pass = [](std::string_view reason) {
     note(kPassed, reason);
-    return compile();
+    return Verdict();
   };
-  if (!is_from_source || recipe.options.value_or("").ends_with(opencl::kOwnBuildOption)) return compile();
+  if (!is_from_source || recipe.options.value_or("").ends_with(opencl::kOwnBuildOption)) return {};
   if (!replaces_all) {
     // The other devices keep their earlier build.
     if (before.build && before.build->is_served()) before.build->recipe().apply_to(program);
@@ -98,14 +98,20 @@ cl_int Programs::build(cl_program program, Recipe recipe, const std::function<cl
   if (!build->obstacle().empty()) return pass(build->obstacle());
 
   const Build::Lookup lookup = look_up(*build);
-  if (!lookup.is_hit) {
-    const cl_int status = compile();
-    if (!keep(*build, lookup.word, status == CL_SUCCESS ? program : nullptr)) return status;
+  const auto attach = [this, program, build, stand_in = lookup.program] {
+    const std::lock_guard lock(mutex_);
+    const auto found = programs_.find(program);
+    if (found == programs_.end()) return;
+    found->second.build = build;
+    found->second.stand_in = stand_in;
+  };
+  if (lookup.is_hit) {
+    attach();
+    return {CL_SUCCESS};
   }
-  const std::lock_guard lock(mutex_);
-  programs_.at(program).build = build;
-  programs_.at(program).stand_in = lookup.program;
-  return CL_SUCCESS;
+  return {.on_end = [=, reason = lookup.word](bool has_succeeded) {
+    if (keep(*build, reason, has_succeeded ? program : nullptr)) attach();
+  }};
 }
 
 void Programs::compile_served(std::vector<cl_program>& inputs) {

@@ -26,9 +26,14 @@ class Programs {
   void retain(cl_program program);
   void release(cl_program program);
 
-  /// Serves a build or a compile from the cache, or calls `compile` and stores the result. It fills in the text.
-  cl_int build(cl_program program, Recipe recipe, const std::function<cl_int()>& compile);
-  /// The same for a link. Null devices stand for those of the inputs.
+  struct Verdict {
+    std::optional<cl_int> status = {};  ///< nothing where the driver has to do the build
+    /// Stores what the driver then makes. It is told whether that succeeded.
+    std::function<void(bool)> on_end = {};
+  };
+  /// Serves a build or a compile from the cache, if it can. It fills in the text.
+  Verdict build(cl_program program, Recipe recipe);
+  /// Serves a link, or calls `link_inputs` and stores the result. Null devices stand for those of the inputs.
   cl_program link(Recipe recipe, std::vector<cl_program> inputs,
                   const std::function<cl_program(const cl_program*)>& link_inputs, cl_int& status);
   /// Puts a twin from source in place of each input that was served from the cache.

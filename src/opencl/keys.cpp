@@ -166,8 +166,8 @@ void assign_keys(Device& device) {
   std::string settings = settings_of(variables.first);
   if (const std::string headers = definition::digest_of_forced_headers(); !headers.empty())
     settings += " headers=" + headers;
-  if (first_architecture != device.architecture) device.former_architecture = first_architecture + settings;
   device.architecture += settings + settings_of(variables.later);
+  if (first_architecture + settings != device.architecture) device.former_architecture = first_architecture + settings;
 }
 
 bool Device::answers_to(const std::string& stored_model) const {

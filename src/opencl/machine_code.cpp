@@ -4,15 +4,18 @@
 #include "base/fail.hpp"
 #include "base/system.hpp"
 #include "opencl/cubin.hpp"
+#include "opencl/log_lines.hpp"
 
 namespace fusion_cache::opencl {
 namespace {
 
-void build(const Context& context, cl_program program, const std::string& options) {
+void build(const Context& context, cl_program program, const std::string& options, std::string_view text = "") {
   constexpr std::size_t kLongestLog = 4000;
   const cl_int status = clBuildProgram(program, 1, &context.device().id, options.c_str(), nullptr, nullptr);
-  if (status == CL_BUILD_PROGRAM_FAILURE)
-    fail(ErrorKind::Device, "the kernel does not compile:\n{}", build_log(context, program).substr(0, kLongestLog));
+  if (status == CL_BUILD_PROGRAM_FAILURE) {
+    const std::string log = build_log(context, program).substr(0, kLongestLog);
+    fail(ErrorKind::Device, "the kernel does not compile:\n{}", with_line_directives_applied(log, text));
+  }
   check(status, "building a program");
 }
 
@@ -21,7 +24,7 @@ ProgramHandle build_as_written(const Context& context, const program::Source& so
   const std::size_t length = source.text.size();
   auto program =
       ProgramHandle::make("creating a program", clCreateProgramWithSource, context.context(), 1U, &text, &length);
-  build(context, program.get(), source.options + std::string(last_option));
+  build(context, program.get(), source.options + std::string(last_option), source.text);
   return program;
 }
 

@@ -118,7 +118,8 @@ std::vector<store::Plan> stored_plans(store::Catalog& catalog, const opencl::Dev
 std::optional<Miss> explain_missing_binary(store::Catalog& catalog, const opencl::Device& device, const Hash& source) {
   const std::size_t damaged = catalog.damaged();
   for (const opencl::Compatibility& needs : opencl::Compatibility::accepted_by(device)) {
-    if (catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) return std::nullopt;
+    const auto record = catalog.find<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs));
+    if (record && record->serves(device)) return std::nullopt;
   }
   if (catalog.damaged() > damaged) return Miss{"damaged entry", "its binary fails its checksum"};
   std::vector<store::BinaryRecord> binaries = catalog.list<store::BinaryRecord>(source);

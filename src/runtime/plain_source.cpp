@@ -14,6 +14,7 @@ std::optional<LoadedBinary> load_binary(const opencl::Device& device, store::Cat
   for (const opencl::Compatibility& needs : opencl::Compatibility::accepted_by(device)) {
     for (store::BinaryRecord& record :
          catalog.find_all<store::BinaryRecord>(store::BinaryRecord::address_of(source, needs))) {
+      if (!record.serves(device)) continue;
       if (needs.format == Format::Ptx && record.binary.made_by != device.driver && !any_form) continue;
       try {
         opencl::ProgramHandle program = make(record.binary);
@@ -66,20 +67,18 @@ std::string BinarySlot::driver_binary() const {
   return record ? record->binary.bytes : "";
 }
 
-void BinarySlot::store(const std::function<std::optional<store::BinaryRecord>()>& make,
-                       const program::Source* source) const try {
-  std::optional<store::BinaryRecord> record = make();
-  if (!record) return;
+void BinarySlot::store(const std::function<store::BinaryRecord()>& make, const program::Source* source) const try {
+  store::BinaryRecord record = make();
   catalog_->write([&](store::Store& store) {
     if (source != nullptr) store.put(store::SourceRecord{*source});
-    store.put(*record);
+    store.put(record);
   });
-  if (!is_executable_ || record->binary.needs.format != Format::Ptx ||
-      !opencl::cubin_is_equivalent(record->binary.bytes, options_))
+  if (!is_executable_ || record.binary.needs.format != Format::Ptx ||
+      !opencl::cubin_is_equivalent(record.binary.bytes, options_))
     return;
-  record->binary = opencl::finish_ptx(context_.device(), record->binary, options_);
-  opencl::build_from_binary(context_, record->binary, options_);
-  catalog_->write([&](store::Store& store) { store.put(*record); });
+  record.binary = opencl::finish_ptx(context_.device(), record.binary, options_);
+  opencl::build_from_binary(context_, record.binary, options_);
+  catalog_->write([&](store::Store& store) { store.put(record); });
 } catch (const Error& error) {
   catalog_->warn(fmt::format("a program is not stored in its most finished form: {}", error.what()));
 }
@@ -120,24 +119,12 @@ bool PlainSource::is_current() const {
   return obstacle().empty() && hash_of(KeyedSource(original_).contained) == key();
 }
 
-store::BinaryRecord PlainSource::record_of(cl_program program, std::vector<Hash> launches) const {
-  return {key(), opencl::driver_binary(slot_.context(), program), opencl::build_log(slot_.context(), program),
-          opencl::info<std::string>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_KERNEL_NAMES}),
-          std::move(launches)};
-}
-
 void PlainSource::store(cl_program program) const {
-  if (is_current()) slot_.store([&] { return record_of(program, {}); }, &keyed_.contained);
-}
-
-void PlainSource::store_launches(std::vector<Hash> launches) const {
-  if (!is_current()) return;
-  const auto make = [&] {
-    // A program's binary never changes once it is asked for. A new one finds the launches in the driver's own cache.
-    const opencl::ProgramHandle twin = opencl::build_from_source(slot_.context(), original_, "");
-    return is_current() ? std::optional(record_of(twin.get(), std::move(launches))) : std::nullopt;
+  const auto make = [&]() -> store::BinaryRecord {
+    return {key(), opencl::driver_binary(slot_.context(), program), opencl::build_log(slot_.context(), program),
+            opencl::info<std::string>(clGetProgramInfo, program, cl_program_info{CL_PROGRAM_KERNEL_NAMES})};
   };
-  slot_.store(make, &keyed_.contained);
+  if (is_current()) slot_.store(make, &keyed_.contained);
 }
 
 }  // namespace fusion_cache::runtime

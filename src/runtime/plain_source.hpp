@@ -35,8 +35,8 @@ class BinarySlot {
   [[nodiscard]] std::string miss_reason() const;
   /// What a build from source would give for `CL_PROGRAM_BINARIES`; empty where that is not stored.
   [[nodiscard]] std::string driver_binary() const;
-  /// Stores what `make` gives, if anything, and the source unless that is null. A failure is only a warning.
-  void store(const std::function<std::optional<store::BinaryRecord>()>& make, const program::Source* source) const;
+  /// Stores what `make` gives, and the source unless that is null. A failure is only a warning.
+  void store(const std::function<store::BinaryRecord()>& make, const program::Source* source) const;
 
  private:
   Hash key_;
@@ -74,11 +74,8 @@ class PlainSource {
   void look_for_unread_files();
   /// Stores a program that was built from the source. A failure is only a warning.
   void store(cl_program program) const;
-  /// Stores it again, with the code that the driver has since compiled for these launches.
-  void store_launches(std::vector<Hash> launches) const;
 
  private:
-  [[nodiscard]] store::BinaryRecord record_of(cl_program program, std::vector<Hash> launches) const;
   /// False once an included file, or the working folder, has changed: the driver would then build something else.
   [[nodiscard]] bool is_current() const;
 

@@ -256,12 +256,20 @@ struct BinaryRecord {
   std::vector<QueryAnswer> answers = {};
   std::optional<std::string> given_options = {};  ///< of the build that gave the answers; nothing for a null pointer
 
+  /// From a release whose keys said less about the device and its variables.
+  bool has_former_key = false;
+
+  /// For one that was found under `Compatibility::accepted_by`.
+  [[nodiscard]] bool serves(const opencl::Device& device) const {
+    return has_former_key || binary.needs.architecture == device.architecture;
+  }
   static Address address_of(const Hash& source, const opencl::Compatibility& needs) { return {source, hash_of(needs)}; }
   [[nodiscard]] Address address() const { return address_of(source, binary.needs); }
   [[nodiscard]] auto rank() const { return std::pair(-std::ssize(launches), answers.empty()); }
   static void fields(auto& self, auto& archive) {
     archive(self.source, self.binary, self.build_log, self.kernel_names, self.launches);
-    if (archive.has_format(7)) archive(self.answers, self.given_options);
+    if constexpr (requires { self.has_former_key = true; }) self.has_former_key = !archive.has_format(7);
+    if (archive.has_format(7)) archive(self.answers, self.given_options, self.has_former_key);
   }
 };
 

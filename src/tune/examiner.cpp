@@ -19,6 +19,15 @@ store::Trial trial_of(const std::string& config, const Reply& reply) {
   return {.tuning = {}, .config = config, .outcome = reply.outcome, .detail = reply.detail};
 }
 
+/// Where the default is the reference and is itself wrong, a candidate that agrees with it proves nothing.
+bool has_unsound_reference(const Job& job) {
+  const Problem& problem = job.problem();
+  return !problem.is_generated() && problem.provenance().judge.kind == store::Judge::Kind::Default &&
+         std::ranges::any_of(job.trials(), [&](const store::Trial& trial) {
+           return trial.config == problem.default_config() && trial.outcome == Outcome::Wrong;
+         });
+}
+
 build::Pipeline::Options options_for_warm(const opencl::Device& device, store::Catalog& catalog,
                                           double deadline_seconds) {
   const auto has_binary = [&](const Hash& source) {
@@ -138,7 +147,7 @@ double Examiner::time_wider(Job& job, std::uint32_t slot, double winner_ns) {
 build::Built Examiner::hold_finals(Job& job, const std::function<void(store::Tuning&)>& describe) {
   const Problem& problem = job.problem();
   worker_.set_deadline(kFinalsDeadlineSeconds);
-  for (;; worker_.reset()) {
+  for (; !has_unsound_reference(job); worker_.reset()) {
     const std::vector<std::string> configs = finalists(job);
     if (configs.empty()) break;
     const std::optional<std::uint32_t> fastest = race(job, configs);

@@ -71,7 +71,7 @@ class Session {
     const std::int64_t devices = 1 + std::ssize(options_.equals);
     const std::int64_t room = options_.lookout != nullptr ? 1 : devices * room_for_workers(device_, largest_workload_);
     // Starting a worker takes a GPU a good part of a second.
-    const auto worth_starting = static_cast<std::int64_t>(std::clamp(options_.budget_seconds / 2, 2.0, 100.0));
+    const auto worth_starting = static_cast<std::int64_t>(std::clamp(options_.budget_seconds, 2.0, 100.0));
     const std::int64_t workers = std::max<std::int64_t>(
         1,
         std::min({most_workers(devices), room, std::max(std::ssize(jobs_), searches ? devices * worth_starting : 0)}));

@@ -42,7 +42,7 @@ double allowed_error(const TestCase::Tensor& output, double right, double typica
 
 /// Two right kernels may round a pixel's channel to neighbouring integers.
 bool is_within_a_step(const TestCase::Tensor& output, const char* actual, const char* right) {
-  return output.image && output.image->is_normalized() &&
+  return output.image && output.image->is_normalized() && !(output.threshold && output.threshold->limit == 0) &&
          std::abs(ir::load_element(actual, output.type).bits - ir::load_element(right, output.type).bits) <= 1;
 }
 

@@ -197,7 +197,7 @@ TEST_CASE("a described kernel keeps its ID, and a binary its bytes and its addre
 
   // Real machine code would tie the fixture to one processor.
   const store::BinaryRecord record{
-      {1, 2}, {{opencl::Format::Cubin, "sm_90", "580"}, "580.1", "code"}, "log", "k", {{3, 4}}};
+      {1, 2}, {{opencl::Format::Cubin, "sm_90", "580"}, "580.1", "code"}, "log", "k", {{3, 4}}, {}, {}, true};
   const std::string released =
       encode(record.source, record.binary, record.build_log, record.kernel_names, record.launches);
   CHECK(Hash::of(released).hex() == "94850a8532b232f8cb257cf23c9f75b2");

@@ -6,6 +6,7 @@
 #include "build/own_data.hpp"
 #include "frontend/definitions.hpp"
 #include "frontend/kernel/template.hpp"
+#include "store/store.hpp"
 #include "support/random_graph.hpp"
 #include "support/t1_kernel.hpp"
 
@@ -77,6 +78,58 @@ TEST_CASE_FIXTURE(T1File, "what 0.1.0 read without its meaning leaves the ID as 
   CHECK(frontend::decode_definition(loaded->encoded())->encoded() == loaded->encoded());
 }
 
+TEST_CASE_FIXTURE(T1File, "what 0.1.0 took is still taken") {
+  write("k.cl", "kernel void\nk(global float* x, global float* y) { int grid_size_x = 1; *y = grid_size_x; }");
+  spec.update({{"ProblemSize", {64, 1, 1, 5}}, {"GlobalSizeType", "cuda"}});
+  const Hash id = load().id();
+  spec["SharedMemory"] = 256;
+  spec["Arguments"][1]["AccessType"] = "writeonly";
+  file["Budget"] = {{{"Type", "TuningDuration"}, {"BudgetValue", 0}}, {{"Type", "Patience"}, {"BudgetValue", 1}}};
+  CHECK(load().id() == id);
+  for (const char* name : {"SharedMemory", "AccessType is writeonly", "Budget[0].BudgetValue", "Budget[1].Type"})
+    CHECK(remarks().c_str() == doctest::Contains(name));
+  CHECK(program().source.text.find("#define grid_size_x") == std::string::npos);
+}
+
+TEST_CASE_FIXTURE(T1File, "a buffer of another type and a parameter that nothing uses get warnings") {
+  x["Type"] = "uint8";
+  CHECK(remarks() == "");
+  x["Type"] = "double";
+  CHECK(remarks().c_str() == doctest::Contains("buffer 'x' is described as f64, but the kernel declares"));
+  file["ConfigurationSpace"]["TuningParameters"].push_back({{"Name", "UNROLL"}, {"Values", "[1, 2]"}});
+  CHECK(remarks().c_str() == doctest::Contains("nothing mentions UNROLL"));
+}
+
+TEST_CASE_FIXTURE(T1File,
+                  "a struct by value takes a value for each member, and a generator may use the problem's size") {
+  write("k.cl", "// The kernel is not compiled here.");
+  spec["ProblemSize"] = {3};
+  x.update({{"FillType", "Generator"}, {"Size", 4}, {"DataSource", "i % ProblemSize[0]"}});
+  CHECK(input() == Numbers{0, 1, 2, 0});
+  spec["Arguments"].push_back(nlohmann::json::parse(R"({"Name": "s", "MemoryType": "Scalar", "Type": "custom",
+    "TypeSize": 8, "FillValue": [0.5, 3],
+    "Members": [{"Name": "a", "Type": "float", "Offset": 4}, {"Name": "b", "Type": "int16", "Offset": 0}]})"));
+  CHECK(program().schedule.launches.at(0).values.at(0).bytes ==
+        bytes_of(DType::I16, {3, 0}) + bytes_of(DType::F32, {0.5}));
+  spec["Arguments"][2]["FillValue"] = {1, 2, 3};
+  CHECK_REFUSED(load(), "needs one value, or 2 for its Members");
+}
+
+TEST_CASE_FIXTURE(T1Kernel, "a default that differs from itself vouches for no other candidate") {
+  describe(slow_unless("P == 1") + "y[i] = x[i];", {1, 2});
+  REQUIRE(winner() == 1);
+  {
+    store::Store cache(*this / "cache.db", store::Store::Access::Write);
+    for (store::Trial& trial : cache.list<store::Trial>()) {
+      if (trial.config == "P=1") trial.outcome = store::Outcome::Wrong;
+      cache.put(trial);
+    }
+  }
+  const Ended warmed = cli("warm k.json");
+  CHECK(warmed.status == 1);
+  CHECK(warmed.says("no configuration of k works; the default, P=1"));
+}
+
 TEST_CASE_FIXTURE(T1File, "random data lies below its fill value, and follows its seed") {
   x["FillValue"] = 40;
   const Numbers values = input();
@@ -97,6 +150,7 @@ TEST_CASE_FIXTURE(T1File, "a generator fills an input or a reference, and only o
   spec["ReferenceArguments"] = {
       {{"Name", "r"}, {"TargetName", "y"}, {"FillType", "Generator"}, {"DataSource", "2 * i + 3"}}};
   CHECK(!tensor(0).is_compared);
+  CHECK(remarks().c_str() == doctest::Contains("ReferenceArguments has nothing for x"));
   CHECK(numbers_of(DType::F32, tensor(1).expected).at(63) == 129);
   x["DataSource"] = "1 / (i - 2)";
   CHECK_REFUSED(input(), "division by zero at i = 2");

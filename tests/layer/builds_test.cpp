@@ -23,11 +23,15 @@ struct ForeignBuilds : Workspace {
     return command;
   }
 
-  /// Runs the steps under `exec` with an empty driver cache.
-  nlohmann::json exec(const Words& words) {
+  /// With an empty driver cache. NVIDIA's log is empty when a build comes from there.
+  Variables fresh_settings() {
     Variables variables = on_a_new_machine();
     variables.insert(settings.begin(), settings.end());
-    last = run(under_exec(words), variables);
+    return variables;
+  }
+
+  nlohmann::json exec(const Words& words) {
+    last = run(under_exec(words), fresh_settings());
     CHECK(!last.says("fusion-cache: warning"));
     return last.json()["stats"];
   }
@@ -35,7 +39,7 @@ struct ForeignBuilds : Workspace {
   /// What the program prints by itself.
   std::string plain(Words words) {
     words.insert(words.begin(), "foreign-builds");
-    const Ended ended = run(words, settings);
+    const Ended ended = run(words, queue().device().is_nvidia() ? fresh_settings() : settings);
     REQUIRE_MESSAGE(ended.status == 0, ended.err);
     return ended.out;
   }
@@ -129,6 +133,8 @@ TEST_CASE_FIXTURE(ForeignBuilds, "a header that macros name is followed, and nev
     write("k.cl", kernel_with("VALUE", fmt::format("{}\n#include F", macros)));
     CHECK(exec({"last", "build:k.cl:-I."})["passed"].size() == 1);
   }
+  for (const char* options : {"-D \"F=<a.h>\"", "-D\"F=<a.h>\"", "\"-DF=<a.h>\"", "-Wp,-DF=<a.h>"})
+    CHECK(!definition::as_the_driver_reads({"#ifndef F\n#define F <b.h>\n#endif\n#include F", options}, {}));
 }
 
 // PoCL 3.1 cannot read such a folder, so only the key can be tested.
@@ -159,6 +165,15 @@ TEST_CASE_FIXTURE(ForeignBuilds,
   CHECK(last.says("cache untouched"));
   CHECK(exec(words)["compiles"] == 0);
   CHECK(!last.compiled());
+}
+
+TEST_CASE_FIXTURE(ForeignBuilds, "a build with a callback returns before it has ended, if the driver's own does") {
+  settings = other_driver({{"OTHER_DRIVER_LATER", *this / "go"}});
+  const Words words{"last", "build:k.cl:", "create:go", "notified", "run"};
+  CHECK(exec(words)["compiles"] == 1);
+  CHECK(read("seen.txt") == "status 0\nnotified\nvalue 1\n");
+  CHECK(exec(words)["compiles"] == 0);
+  CHECK(gave(1));
 }
 
 TEST_CASE_FIXTURE(ForeignBuilds, "a non-blocking read stores nothing, and a killed program's launches are kept") {

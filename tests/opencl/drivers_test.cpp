@@ -2,7 +2,9 @@
 
 #include "base/archive.hpp"
 #include "opencl/keys.hpp"
+#include "opencl/log_lines.hpp"
 #include "opencl/mesa.hpp"
+#include "store/store.hpp"
 #include "support/t1_kernel.hpp"
 
 namespace fusion_cache::test {
@@ -60,6 +62,21 @@ TEST_CASE_FIXTURE(Drivers, "a tuning's key names the hardware, and a binary's al
     CHECK(changed.second != keys(plain).second);
     CHECK((changed.first != keys(plain).first) == (variable == "CL_CONFIG_CPU_TARGET_ARCH"));
   }
+}
+
+TEST_CASE_FIXTURE(Drivers, "only a release's binary serves under a variable that its key left out") {
+  Variables card = other_driver({{"OTHER_DRIVER_PLATFORM", "AMD"}, {"OTHER_DRIVER_UNITS", "8"}});
+  REQUIRE(cli("warm f.fuse --no-tune", card).status == 0);
+  card["AMD_OCL_LINK_OPTIONS"] = "-w";
+  CHECK(cli("run f.fuse --on-miss fail", card).status == 1);
+  {
+    store::Store cache(*this / "cache.db", store::Store::Access::Write);
+    for (store::BinaryRecord& record : cache.list<store::BinaryRecord>()) {
+      record.has_former_key = true;
+      cache.put(record);
+    }
+  }
+  CHECK(cli("run f.fuse --on-miss fail", card).status == 0);
 }
 
 TEST_CASE_FIXTURE(Drivers, "a tuning survives updates of Linux and LLVM") {
@@ -129,6 +146,12 @@ TEST_CASE("Mesa's entries are written only where they are missing, and only unde
   CHECK(here.read("mesa_shader_cache/" + name) == "code");
   CHECK(here.read("mesa_shader_cache/" + taken) == "kept");
   CHECK(!std::filesystem::exists(here / std::string(38, 'c')));
+}
+
+TEST_CASE("NVIDIA's errors get the lines of the user's own file") {
+  const std::string source = "#define A 1\n#line 1 \"blur\"\none\nheader\n#line 3\noops\n";
+  CHECK(opencl::with_line_directives_applied("<kernel>:1:9: a\n<kernel>:3:1: b\n<kernel>:6:1: c\noops\n^", source) ==
+        "<kernel>:1:9: a\nblur:1:1: b\nblur:3:1: c\noops\n^");
 }
 
 TEST_SUITE_END();

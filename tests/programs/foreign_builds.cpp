@@ -13,11 +13,13 @@
 //   callback:FILE                       builds in an event's callback
 //   ask, run
 //   poll                                launches and reads with no blocking call
-//   remove:FILE, await:FILE, kill
+//   notified                            waits for the first callback of a build
+//   create:FILE, remove:FILE, await:FILE, kill
 
 #include <atomic>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <thread>
 #include <vector>
@@ -47,6 +49,8 @@ template <class Condition>
 void poll_until(const Condition& condition) {
   while (!condition()) std::this_thread::sleep_for(std::chrono::milliseconds(2));
 }
+
+std::atomic<bool> was_notified = false;
 
 class Builder {
  public:
@@ -78,6 +82,8 @@ class Builder {
     if (verb == "ask") ask_all();
     if (verb == "run" || verb == "poll") run(verb == "run");
     if (verb == "callback") build_in_callback(step[1]);
+    if (verb == "notified") poll_until([] { return was_notified.load(); });
+    if (verb == "create") std::ofstream(step[1]).flush();
     if (verb == "remove") std::filesystem::remove(step[1]);
     if (verb == "await") poll_until([&] { return std::filesystem::exists(step[1]); });
     if (verb == "kill") static_cast<void>(std::raise(SIGKILL));
@@ -86,7 +92,10 @@ class Builder {
  private:
   static constexpr cl_uint kRoom = 1024;
 
-  static void notify(cl_program /*program*/, void* /*data*/) { std::cout << "notified\n"; }
+  static void notify(cl_program /*program*/, void* /*data*/) {
+    std::cout << "notified\n";
+    was_notified = true;
+  }
   static void report(cl_int status) { std::cout << "status " << status << '\n'; }
   [[nodiscard]] cl_uint count() const { return named_ != nullptr ? 1 : 0; }
 

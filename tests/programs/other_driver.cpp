@@ -11,6 +11,7 @@
 //   OTHER_DRIVER_TIMER    what every command takes by its events, in nanoseconds
 //   OTHER_DRIVER_LOCK     a file; only the process that has locked it can have a context
 //   OTHER_DRIVER_BROKEN   the first device answers no question
+//   OTHER_DRIVER_LATER    a file; a build with a callback returns at once, and starts when that file exists
 //   OTHER_DRIVER_QUIRK    options that it adds in secret, which stand for a compiler's bug
 
 #define CL_TARGET_OPENCL_VERSION 300
@@ -21,10 +22,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <iostream>
 #include <map>
 #include <mutex>
 #include <string>
+#include <thread>
 
 namespace {
 
@@ -148,7 +151,14 @@ cl_int build(cl_program program, cl_uint count, const cl_device_id* devices, con
     std::cerr << "building from sources\n";
     code.options = (options != nullptr ? options : "") + (" " + setting("OTHER_DRIVER_QUIRK", ""));
   }
-  return real.clBuildProgram(program, count, devices, code.options.c_str(), notify, data);
+  const std::string awaited = setting("OTHER_DRIVER_LATER", "");
+  if (notify == nullptr || awaited.empty())
+    return real.clBuildProgram(program, count, devices, code.options.c_str(), notify, data);
+  std::thread([=, options = code.options] {
+    while (!std::filesystem::exists(awaited)) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    real.clBuildProgram(program, 0, nullptr, options.c_str(), notify, data);
+  }).detach();
+  return CL_SUCCESS;
 }
 
 cl_int program_info(cl_program program, cl_program_info name, std::size_t room, void* value, std::size_t* size) {

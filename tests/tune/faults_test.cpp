@@ -68,7 +68,10 @@ struct Search {
     return *found;
   }
 
-  store::Catalog catalog{"", {}, [](std::string_view warning) { FAIL_CHECK(std::string(warning)); }};
+  std::string expected_warning = "no warning";
+  store::Catalog catalog{"", {}, [this](std::string_view warning) {
+                           CHECK(std::string(warning).c_str() == doctest::Contains(expected_warning.c_str()));
+                         }};
 };
 
 std::vector<pid_t> children_of(pid_t parent) {
@@ -108,6 +111,7 @@ TEST_CASE_FIXTURE(Search, "candidates that lie, crash, hang or do not build are 
 }
 
 TEST_CASE_FIXTURE(Search, "a candidate that is right only at the tuned size does not win its bucket") {
+  expected_warning = "leaves a part of the output unwritten";
   CHECK(warm(twice({0, 8, 9})).plans.at(0).steps.at(0).config == "MODE=0");
   CHECK(trial(8).detail.c_str() == doctest::Contains("with N=761"));
   CHECK(trial(9).detail.c_str() == doctest::Contains("with N=1024"));

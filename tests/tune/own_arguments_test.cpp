@@ -28,9 +28,9 @@ KernelBuilder gather() {
   KernelBuilder kernel("gather", R"(
 kernel void gather(global const float* x, global float* y, int n, global const int* from) {
   const int i = get_global_id(0);
-  y[i] = x[from[i] < n ? from[i] : 1L << 44];
+  y[i] = x[from[i] < n ? from[i] : 1L << SHIFT];
 })");
-  kernel.parameter("GROUP", {1, 2})
+  kernel.parameter("SHIFT", {44, 43})
       .input("x", DType::F32, {"N"})
       .output("y", DType::F32, {"N"})
       .size(DType::I32, "N")

@@ -127,7 +127,8 @@ TEST_CASE_FIXTURE(Blur, "a T1 file past a stated limit is refused") {
   for (int i = 0; i < 30; ++i) parameters += fmt::format(R"x({{"Name": "P{}", "Values": "range(100)"}},)x", i);
   const std::string list = "\"TuningParameters\": [";
   CHECK_REFUSED(load(list, list + parameters + parameters), "at most 64 items");
-  CHECK_REFUSED(cache().warm(load(list, list + parameters), {}, {}), "more than 8000000 configurations");
+  Cache quiet(queue().get(), {.path = "", .log = [](std::string_view /*warning*/) {}});
+  CHECK_REFUSED(quiet.warm(load(list, list + parameters), {}, {}), "more than 8000000 configurations");
   for (int level = 0; level < 20; ++level)
     write(fmt::format("{}.h", level), fmt::format("#include <{0}.h>\n#include <{0}.h>", level + 1));
   CHECK_REFUSED(load("blur.cl", "0.h"), "more than 20000 times");

@@ -24,8 +24,9 @@ void check_names(const OwnKernel& kernel) {
     }
   };
   check("a constraint", kernel.constraints);
-  check("the global size", kernel.entry.global);
+  // A T1 file's global size is made from its local size.
   check("the local size", kernel.entry.local);
+  check("the global size", kernel.entry.global);
   if (kernel.reference) check("the reference's global size", kernel.reference->global);
   for (const OwnKernel::Stage& stage : kernel.stages) {
     for (const Words* sizes : {&stage.global, &stage.local, &stage.offset})
@@ -55,10 +56,15 @@ std::string without_comments(std::string_view text) {
   return code;
 }
 
+Words words_of(std::string declaration) {
+  std::ranges::replace_if(
+      declaration, [](char c) { return c == '*' || c < ' '; }, ' ');
+  return split(declaration, ' ');
+}
+
 /// A driver checks only an argument's width, and may crash on a buffer where it expects an image.
 void check_type(const std::string& kernel, const OwnKernel::Argument& argument, const std::string& declared) {
-  const Words words = mapped(split(replace_all(replace_all(declared, "\n", " "), "\t", " "), ' '),
-                             [](const std::string& word) { return std::string(trimmed(word)); });
+  const Words words = words_of(declared);
   const auto expect_none_of = [&](const Words& others, std::string_view described) {
     if (std::ranges::find_first_of(words, others) == words.end()) return;
     refuse("{}: argument '{}' is described as {}, but the kernel declares '{}'", kernel, argument.name, described,
@@ -78,10 +84,43 @@ void check_type(const std::string& kernel, const OwnKernel::Argument& argument, 
   }
 }
 
-void check_types(const OwnKernel& kernel, const std::string& name, const std::vector<std::size_t>& passed) {
-  const Words declared = declared_parameters(kernel.entry.source, name);
-  if (declared.size() != passed.size()) return;
-  for (std::size_t i = 0; i < declared.size(); ++i) check_type(name, kernel.arguments[passed[i]], declared[i]);
+/// Calls `visit` with each stage's name, each of its arguments, and that one's declaration, where those can be told.
+template <class Visit>
+void each_declared(const OwnKernel& kernel, const Visit& visit) {
+  const auto visit_stage = [&](const std::string& name, const std::vector<std::size_t>& passed) {
+    const Words declared = declared_parameters(kernel.entry.source, name);
+    if (declared.size() != passed.size()) return;
+    for (std::size_t i = 0; i < declared.size(); ++i) visit(name, kernel.arguments[passed[i]], declared[i]);
+  };
+  if (kernel.stages.empty()) visit_stage(kernel.entry.name, tabulated(kernel.arguments.size(), std::identity()));
+  for (const OwnKernel::Stage& stage : kernel.stages) visit_stage(stage.name, arguments_of(kernel, stage));
+}
+
+/// Any buffer may be described as bytes.
+bool has_other_elements(const OwnKernel::Argument& argument, const std::string& declared) {
+  static const std::map<std::string, DType> kTypes{{"float", DType::F32}, {"double", DType::F64},
+                                                   {"int", DType::I32},   {"uint", DType::U32},
+                                                   {"long", DType::I64},  {"ulong", DType::U64}};
+  const auto differs = [&](const std::string& word) {
+    const auto found = kTypes.find(word.substr(0, word.find_last_not_of("0123456789") + 1));
+    return found != kTypes.end() && (size_of(found->second) != size_of(argument.type) ||
+                                     ir::is_float(found->second) != ir::is_float(argument.type));
+  };
+  const Words words = words_of(declared);
+  const auto type = std::ranges::find_if(words, differs);
+  return argument.is_tensor() && !argument.details.image && size_of(argument.type) > 1 && type != words.end() &&
+         !(*type == "int" && (contains(words, "long") || contains(words, "short")));
+}
+
+/// All the text in which a parameter can have an effect.
+std::string uses_of_parameters(const OwnKernel& kernel) {
+  const OwnKernel::Entry& entry = kernel.entry;
+  Words texts{entry.name,         entry.source.text, entry.source.options,
+              join(entry.global), join(entry.local), join(kernel.constraints)};
+  for (const OwnKernel::Stage& stage : kernel.stages)
+    append(texts, {stage.name, join(stage.global), join(stage.local), join(stage.offset)});
+  for (const OwnKernel::Argument& argument : kernel.arguments) append(texts, argument.sizes);
+  return join(texts);
 }
 
 }  // namespace
@@ -102,9 +141,25 @@ Words declared_parameters(const program::Source& source, const std::string& kern
 void refuse_mistakes(const OwnKernel& kernel) {
   check_names(kernel);
   check_generators(kernel);
-  if (kernel.stages.empty())
-    check_types(kernel, kernel.entry.name, tabulated(kernel.arguments.size(), std::identity()));
-  for (const OwnKernel::Stage& stage : kernel.stages) check_types(kernel, stage.name, arguments_of(kernel, stage));
+  each_declared(kernel, check_type);
+}
+
+Words doubts_about(const OwnKernel& kernel) {
+  Words doubts;
+  each_declared(kernel, [&](const std::string& name, const OwnKernel::Argument& argument, const std::string& declared) {
+    if (!has_other_elements(argument, declared)) return;
+    doubts.push_back(fmt::format("{}: buffer '{}' is described as {}, but the kernel declares '{}'", name,
+                                 argument.name, name_of(argument.type), trimmed(declared)));
+  });
+  const std::string uses = uses_of_parameters(kernel);
+  Words unused;
+  for (const auto& [name, values] : kernel.parameters) {
+    if (values.size() > 1 && uses.find(name) == std::string::npos) unused.push_back(name);
+  }
+  if (!unused.empty())
+    doubts.push_back(
+        fmt::format("{}: nothing mentions {}, so each value gives the same kernel", kernel.entry.name, join(unused)));
+  return doubts;
 }
 
 }  // namespace fusion_cache::frontend

@@ -118,6 +118,13 @@ std::vector<std::string> with_dividing_groups(const OwnKernel& kernel) {
   return constraints;
 }
 
+/// An expression may fail on values that other constraints rule out.
+bool may_have_any(const OwnKernel& kernel, const std::vector<std::string>& constraints) try {
+  return Enumeration(kernel, constraints, {}).has_any();
+} catch (const Error&) {
+  return true;
+}
+
 }  // namespace
 
 std::string dividing(const std::string& global, const std::string& local) {
@@ -125,8 +132,19 @@ std::string dividing(const std::string& global, const std::string& local) {
 }
 
 bool has_dividing_group(const OwnKernel& kernel) {
-  return dimensions_of(kernel).empty() && Enumeration(kernel, with_dividing_groups(kernel), {}).has_any();
+  if (!dimensions_of(kernel).empty()) return false;
+  // The few parameters of the geometry usually tell that there is none, with no walk of the whole space.
+  OwnKernel geometry{.entry = {kernel.entry.name, {}, {}, kernel.entry.local}};
+  geometry.exact_global = kernel.exact_global;
+  const std::vector<std::string> constraints = with_dividing_groups(geometry);
+  std::vector<std::string> names;
+  for (const std::string& text : constraints) append(names, Formula("the geometry", text).names());
+  std::ranges::copy_if(kernel.parameters, std::back_inserter(geometry.parameters),
+                       [&](const OwnKernel::Parameter& parameter) { return contains(names, parameter.name); });
+  return may_have_any(geometry, constraints) && Enumeration(kernel, with_dividing_groups(kernel), {}).has_any();
 }
+
+bool has_configuration(const OwnKernel& kernel) { return Enumeration(kernel, kernel.constraints, {}).has_any(); }
 
 search::Space ParsedKernel::space(std::span<const std::int64_t> sizes) const {
   const bool must_divide = !description.exact_global.empty() && has_dividing_group(description);

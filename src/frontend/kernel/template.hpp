@@ -27,6 +27,8 @@ std::string generated(const OwnKernel& kernel, const OwnKernel::Argument& argume
 std::string dividing(const std::string& global, const std::string& local);
 /// Whether a legal configuration has groups that divide the kernel's `exact_global`.
 bool has_dividing_group(const OwnKernel& kernel);
+/// Whether any configuration is legal, for a kernel without named dimensions.
+bool has_configuration(const OwnKernel& kernel);
 /// Whether the size of its groups can make a difference to what the source computes.
 bool knows_its_groups(const program::Source& source);
 

@@ -110,8 +110,8 @@ class ArgumentReader {
   void add_shared_memory(const Field& field) {
     if (field.text() == "0") return;
     const OwnKernel::Entry& entry = context_.kernel.entry;
-    if (context_.spec.has("Stages") || declared_parameters(entry.source, entry.name).size() == arguments_.size())
-      return field.remark("has no effect, since the kernel has no parameter for it");
+    if (context_.spec.has("Stages") || declared_parameters(entry.source, entry.name).size() != arguments_.size() + 1)
+      return field.remark("has no effect, since no parameter for it is seen; declare one as a Local argument");
     arguments_.push_back({Role::Local, "SharedMemory", DType::I64, {context_.expression(field)}});
     bytes_.push_back(0);
   }
@@ -172,6 +172,15 @@ class ArgumentReader {
     return result;
   }
 
+  /// A generator has no lists.
+  [[nodiscard]] std::string generator(const Field& field) const {
+    std::string text = context_.expression(field);
+    const std::vector<std::string>& sizes = context_.problem_size;
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+      text = replace_all(text, fmt::format("[{}][{}]", join(sizes), axis), sizes[axis]);
+    return text;
+  }
+
   [[nodiscard]] Fill fill(const Field& field, DType type, std::optional<std::int64_t> bytes) const {
     const std::vector<std::string> kinds{"Constant", "Random", "Generator", "BinaryRaw"};
     const std::string& kind = kinds[field.has("FillType")    ? field["FillType"].choice(kinds)
@@ -179,13 +188,13 @@ class ArgumentReader {
                                                              : 1];
     if (kind == "Constant") return {constant(field["FillValue"], type)};
     if (kind == "Random") return {"", "", draw(field)};
-    if (kind == "Generator") return {"", context_.expression(field["DataSource"])};
+    if (kind == "Generator") return {"", generator(field["DataSource"])};
     return {file(field["DataSource"], bytes)};
   }
 
   void read_tensor(const Field& field, Argument& argument, std::optional<std::int64_t> bytes) {
     const bool is_read_only =
-        field.has("AccessType") && field["AccessType"].choice({"ReadOnly", "WriteOnly", "ReadWrite"}) == 0;
+        field.has("AccessType") && field["AccessType"].lenient_choice({"ReadOnly", "WriteOnly", "ReadWrite"}) == 0U;
     // An output keeps its fill, since a kernel may add to it or leave some of it alone.
     argument.role = field.text_or("Output", "0") == "0" && is_read_only ? Role::Input : Role::InOut;
     argument.details.is_compared = !field.has("Compared") || field["Compared"].integer(0, 1) != 0;
@@ -197,7 +206,16 @@ class ArgumentReader {
   }
 
   [[nodiscard]] std::int64_t count_of(const Field& size) const {
-    const std::int64_t count = Formula(size.path(), context_.expression(size)).size(context_.lists).constant();
+    const Formula formula(size.path(), context_.expression(size));
+    const auto is_parameter = [&](const std::string& name) { return context_.lists.contains(name); };
+    std::int64_t count = 0;
+    try {
+      count = formula.size(context_.lists).constant();
+    } catch (const Error& error) {
+      if (std::ranges::none_of(formula.names(), is_parameter)) throw;
+      refuse("{}\nHere a parameter is the list of its values. Only a Temporary's size can depend on one.",
+             error.what());
+    }
     if (count < 0 || count > kMaxCount) refuse("{} is {}; it must be from 0 to 2**40", size.path(), count);
     return count;
   }
@@ -258,8 +276,27 @@ class ArgumentReader {
     argument.details.members =
         type.is_struct ? members_of(field)
                        : std::vector{definition::Member{"", type.element, 0, static_cast<std::uint32_t>(type.width)}};
-    argument.sample = kind == "BinaryRaw" ? file(field["DataSource"], type.bytes()) : lanes(field, type);
+    argument.sample = kind == "BinaryRaw"                      ? file(field["DataSource"], type.bytes())
+                      : field.has("Members") && type.is_struct ? by_members(field, argument.details.members)
+                                                               : lanes(field, type);
     argument.sample.resize(static_cast<std::size_t>(type.bytes()));
+  }
+
+  /// One value for all, or one for each number in the struct, in the order of its members.
+  [[nodiscard]] std::string by_members(const Field& field, const std::vector<definition::Member>& members) const {
+    const std::vector<Field> values = field.items("FillValue");
+    std::size_t count = 0;
+    for (const definition::Member& member : members) count += member.count;
+    if (values.size() != 1 && values.size() != count)
+      refuse("{} needs one value, or {} for its Members", field["FillValue"].path(), count);
+    std::string bytes;
+    for (std::size_t next = 0; const auto& [name, type, offset, length] : members) {
+      std::string elements;
+      for (std::uint32_t i = 0; i < length; ++i) elements += constant(values[next++ % values.size()], type);
+      bytes.resize(std::max(bytes.size(), offset + elements.size()));
+      bytes.replace(offset, elements.size(), elements);
+    }
+    return bytes;
   }
 
   /// One value for all, or one for each. The fourth of a vector of three is padding.
@@ -285,6 +322,17 @@ void read_arguments(Context& context) {
   for (const Field& argument : context.spec.items("Arguments")) reader.add(argument);
   if (context.spec.has("SharedMemory")) reader.add_shared_memory(context.spec["SharedMemory"]);
   for (const Field& reference : context.spec.items("ReferenceArguments")) reader.add_reference(reference);
+  std::vector<std::string> unchecked;
+  for (const Argument& argument : context.kernel.arguments) {
+    if (argument.is_written() && argument.details.is_compared && !argument.has_answer())
+      unchecked.push_back(argument.name);
+  }
+  if (!unchecked.empty() && std::ranges::any_of(context.kernel.arguments, &Argument::has_answer)) {
+    context.spec["ReferenceArguments"].remark(
+        fmt::format("has nothing for {}, so what the kernel leaves there is not compared; \"Compared\": false says "
+                    "that this is meant",
+                    join(unchecked)));
+  }
 }
 
 }  // namespace fusion_cache::frontend::t1

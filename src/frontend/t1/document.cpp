@@ -125,6 +125,12 @@ std::size_t Field::choice(const std::vector<std::string>& words) const {
   return position_of(words, text());
 }
 
+std::optional<std::size_t> Field::lenient_choice(const std::vector<std::string>& words) const {
+  if (contains(words, text())) return position_of(words, text());
+  remark(fmt::format("is {}, which is not one of {}, and has no effect", text(), join(words)));
+  return std::nullopt;
+}
+
 void Field::remark(std::string_view text) const { document_->remarks.push_back(fmt::format("{} {}", path_, text)); }
 
 /// Other tools add keys of their own, so only a near miss is refused.

@@ -58,6 +58,8 @@ class Field {
   [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most) const;
   /// The position of its text among these words. Refuses any other.
   [[nodiscard]] std::size_t choice(const std::vector<std::string>& words) const;
+  /// The same for a field that release 0.1.0 took with any text. Another word gets a remark, and gives nothing.
+  [[nodiscard]] std::optional<std::size_t> lenient_choice(const std::vector<std::string>& words) const;
 
   void remark(std::string_view text) const;
 

@@ -12,6 +12,11 @@ constexpr std::array kAxes{"X", "Y", "Z"};
 
 using Texts = std::vector<std::string>;
 
+bool is_in_groups(const Field& spec) {
+  if (contains(Texts{"cuda", "vulkan"}, lowercase(spec.text_or("GlobalSizeType", "")))) return true;
+  return spec.has("GlobalSizeType") && spec["GlobalSizeType"].choice({"OpenCL", "CUDA", "Vulkan"}) != 0;
+}
+
 /// The sizes of one launch. `launch` is the specification, or a stage.
 class Extents {
  public:
@@ -19,8 +24,7 @@ class Extents {
       : context_(context),
         launch_(launch),
         axes_(static_cast<std::size_t>(launch.has("WorkDimensions") ? launch["WorkDimensions"].integer(1, 3) : 3)),
-        counts_groups_(context.spec.has("GlobalSizeType") &&
-                       context.spec["GlobalSizeType"].choice({"OpenCL", "CUDA", "Vulkan"}) != 0) {}
+        counts_groups_(is_in_groups(context.spec)) {}
 
   [[nodiscard]] bool counts_groups() const { return counts_groups_; }
 
@@ -95,7 +99,10 @@ void stand_in_for_kernel_tuner(Context& context) {
   program::Source& source = kernel.entry.source;
   const auto mentions = [&](const std::string& word) { return source.text.find(word) != std::string::npos; };
   const bool has_grid = mentions("grid_size_");
-  if (has_grid ? context.problem_size.empty() : !mentions("kernel_tuner")) return;
+  const bool declares_grid =
+      std::ranges::any_of(Texts{"int", "long", "size_t", "unsigned", "float"},
+                          [&](const std::string& type) { return mentions(type + " grid_size_"); });
+  if (has_grid ? context.problem_size.empty() || declares_grid : !mentions("kernel_tuner")) return;
   // The options are part of the ID, and a source that asks for the grid had an ID without them.
   const auto define = [&](const std::string& name, const std::string& value) {
     if (context.lists.contains(name)) return;
@@ -152,7 +159,7 @@ void read_geometry(Context& context) {
 }
 
 void remark_on_rounding(const Field& spec, const OwnKernel& kernel) {
-  if (kernel.exact_global.empty() || has_dividing_group(kernel)) return;
+  if (kernel.exact_global.empty() || has_dividing_group(kernel) || !has_configuration(kernel)) return;
   spec["LocalSize"].remark(fmt::format("divides the GlobalSize in no configuration, so {}",
                                        knows_its_groups(kernel.entry.source)
                                            ? "that is rounded up to whole groups, and the kernel must check its bounds"

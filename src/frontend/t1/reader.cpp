@@ -46,7 +46,7 @@ void read_source(Context& context) {
 
 void read_problem_size(Context& context) {
   std::vector<PythonValue> sizes;
-  for (const Field& size : context.spec.items("ProblemSize", 3)) {
+  for (const Field& size : context.spec.items("ProblemSize")) {
     const bool is_fixed = Formula(size.path(), size.text()).names().empty();
     sizes.push_back(is_fixed ? size.value() : PythonValue{fmt::format("int({})", trimmed(size.text()))});
     context.problem_size.push_back(sizes.back().text());
@@ -106,11 +106,10 @@ definition::Budget read_budget(const Field& root) {
   definition::Budget budget;
   const std::array limits{&budget.seconds, &budget.trials, &budget.share_of_space};
   for (const Field& entry : root.has("Budget") ? root.items("Budget") : std::vector<Field>()) {
-    std::optional<double>& limit =
-        *limits.at(entry["Type"].choice({"TuningDuration", "ConfigurationCount", "ConfigurationFraction"}));
+    const auto kind = entry["Type"].lenient_choice({"TuningDuration", "ConfigurationCount", "ConfigurationFraction"});
     const double value = entry["BudgetValue"].value().real();
-    if (!(value > 0)) refuse("{} must be above 0", entry["BudgetValue"].path());
-    limit = std::min(limit.value_or(value), value);
+    if (!(value > 0)) entry["BudgetValue"].remark("is not above 0, and has no effect");
+    if (kind && value > 0) *limits.at(*kind) = std::min(limits.at(*kind)->value_or(value), value);
   }
   return budget;
 }
@@ -168,6 +167,7 @@ definition::Definition parse_t1(std::string_view text, const std::filesystem::pa
   definition.budget = t1::read_budget(root);
   t1::remark_on_the_rest(document, root, context.spec);
   definition.remarks = std::move(document.remarks);
+  append(definition.remarks, doubts_about(definition.own_kernel()->description));
   return definition;
 }
 
