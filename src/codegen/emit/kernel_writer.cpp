@@ -20,9 +20,9 @@ std::string KernelText::as_kernel() const {
   std::string declarations;
   for (const std::string& declaration : locals) declarations += "  local " + declaration + ";\n";
   const std::string list = join(mapped(parameters, std::mem_fn(&Parameter::declaration)), ",\n    ");
-  return fmt::format("kernel __attribute__((reqd_work_group_size({}, 1, 1)))\nvoid {}(\n    {}) {{\n{}{}{}}}\n\n",
-                     launch.local.at(0).constant(), launch.entry, replace_all(list, ",\n    long", ", long"),
-                     declarations, prologue, body);
+  return fmt::format("kernel __attribute__((reqd_work_group_size({}, 1, 1){}))\nvoid {}(\n    {}) {{\n{}{}{}}}\n\n",
+                     launch.local.at(0).constant(), attributes, launch.entry,
+                     replace_all(list, ",\n    long", ", long"), declarations, prologue, body);
 }
 
 program::Source source_of(const std::string& title, const Functions& functions, const std::string& kernels,

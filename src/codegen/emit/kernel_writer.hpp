@@ -21,7 +21,8 @@ struct KernelText {
   std::vector<std::string> locals = {};    ///< such as "float sums[4]"
   std::string prologue = {};               ///< touches no memory
   std::string body = {};
-  std::string hints = {};  ///< prefetches, for a step of a run to make while it waits
+  std::string hints = {};       ///< prefetches, for a step of a run to make while it waits
+  std::string attributes = {};  ///< besides its group's size, each after a comma
 
   [[nodiscard]] std::string as_kernel() const;
 };
@@ -107,6 +108,7 @@ class KernelWriter {
   }
   /// What `write` writes goes to `KernelText::hints`. It must rely on nothing in the body, nor on what it loads.
   void write_hints(const std::function<void()>& write);
+  void add_attribute(const std::string& attribute) { text_.attributes += ", " + attribute; }
   /// Local memory is declared at the top of the kernel.
   void declare_local(const std::string& declaration) { text_.locals.push_back(declaration); }
 

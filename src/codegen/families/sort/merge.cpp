@@ -62,6 +62,9 @@ class MergePass {
   void write(std::int64_t run, std::int64_t merged) {
     const bool is_serial = spec_.target.runs_groups_serially();
     const std::int64_t tasks = cpu_tasks(spec_.most(count_) * 32, 256);
+    // Intel's CPU compiler crashes as it vectorises these loops for bytes. With this hint, it leaves them alone.
+    if (spec_.target.is_cpu && !spec_.target.needs_dry_run && size_of(key_.type) == 1)
+      kernel_.add_attribute("vec_type_hint(float4)");
     if (is_serial) {
       const auto share = loop_over_share(kernel_, "element", count_, tasks);
       place(run, merged);
