@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <memory>
+#include <tuple>
+#include <utility>
 
 namespace fusion_cache::layer {
 namespace {
@@ -45,7 +47,7 @@ cl_int build_and_notify(cl_program program, Devices devices, const PassOn& pass_
   const cl_int status = pass_on(notify != nullptr ? when_built : nullptr, passing_on);
   // A driver that builds on a thread of its own calls back later. One that has refused the call never does.
   if (std::exchange(passing_on, outer) != nullptr) {
-    static_cast<void>(completion.release());
+    std::ignore = completion.release();  // `when_built` owns it now.
   } else {
     completion->end(program, status == CL_SUCCESS);
   }

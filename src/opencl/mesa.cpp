@@ -1,5 +1,6 @@
 #include "opencl/mesa.hpp"
 
+#include <algorithm>
 #include <set>
 #include <thread>
 #include <utility>

@@ -19,7 +19,7 @@ constexpr std::size_t kMaxSourceBytes = 16'000'000;
 
 /// An item may hold several options, or one folder with a space in its name.
 std::string option_of(const Field& field) {
-  const std::string text = field.text();
+  std::string text = field.text();
   if (text.starts_with("-std=c++")) {
     field.remark("is an option for CUDA, and is left out");
     return "";
