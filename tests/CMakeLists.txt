@@ -44,7 +44,9 @@ add_library(absent-remote OBJECT ../src/remote/absent.cpp)
 target_link_libraries(absent-remote PRIVATE fusion_cache_objects)
 
 include("${doctest_DIR}/doctest.cmake")
+# A test counts as skipped only if it says so, asserts nothing and succeeds, so that a skip hides no failure.
 doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "
+                       SKIP_REGULAR_EXPRESSION "MESSAGE: skipped: .*assertions: +0 .*Status: SUCCESS"
                        ENVIRONMENT "POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
 
 # The simulator reports a fault on standard error, and goes on. Where it optimises, it turns a vector comparison's
