@@ -27,6 +27,10 @@ bool survives_wrapping(Op op) {
 
 }  // namespace
 
+void Composer::set_origin(const Origin& origin) {
+  graph_.origin = origins_.try_emplace(origin, static_cast<std::uint32_t>(origins_.size() + 1)).first->second;
+}
+
 Size Composer::dimension(const std::string& name) {
   if (position_of(graph_.symbol_names, name) == kMaxSymbols)
     refuse("a fusion can have at most {} named dimensions", kMaxSymbols);
@@ -275,7 +279,9 @@ NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operan
     for (const auto& [kind, left, right, source] : assumed_for(ids))
       assumed->push_back({kind, left.substitute(renamed), right.substitute(renamed), source});
   }
-  return {std::move(descriptor), std::move(names)};
+  std::vector<Origin> origins(origins_.size());
+  for (const auto& [origin, number] : origins_) origins[number - 1] = origin;
+  return {std::move(descriptor), std::move(names), std::move(origins)};
 }
 
 }  // namespace fusion_cache::ir

@@ -28,9 +28,18 @@ using Axes = std::optional<std::vector<std::int64_t>>;
 /// False where an unclamped extent is negative at all sizes, as in `x[5:3]`. A subscript then keeps the exact ones.
 bool has_plain_form(const Shape& shape);
 
+/// Where nodes came from: a line of source, or a model's node.
+struct Origin {
+  std::string place;  ///< "model.fuse:12", or the node's name
+  std::string text;   ///< the line, or the operator
+
+  auto operator<=>(const Origin&) const = default;
+};
+
 struct NamedDescriptor {
   Descriptor descriptor;
   Names names;
+  std::vector<Origin> origins = {};  ///< not stored
 };
 
 /// NumPy's conventions on top of a `Graph`. The `.fuse` reader and the C++ builder both compose through it, so the same
@@ -44,6 +53,9 @@ class Composer {
   };
 
   explicit Composer(std::string name, Views views = Views::Plain) : names_{std::move(name)}, views_(views) {}
+
+  /// The nodes that are added from now on come from there.
+  void set_origin(const Origin& origin);
 
   /// The same name gives the same dimension.
   Size dimension(const std::string& name);
@@ -109,6 +121,7 @@ class Composer {
   Graph graph_;
   Names names_;
   Views views_;
+  std::map<Origin, std::uint32_t> origins_;
   std::multimap<NodeId, Condition> assumed_;
   std::map<std::pair<NodeId, DType>, NodeId> adopted_;
 };

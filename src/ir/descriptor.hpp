@@ -37,6 +37,7 @@ struct Node {
   // Inferred, and so not stored.
   Shape shape = {};
   bool is_host_scalar = false;  ///< made only of run-time scalars, constants and sizes
+  std::uint32_t origin = 0;     ///< for a profile: its place among `NamedDescriptor::origins` from 1, or 0
 
   [[nodiscard]] Number constant() const { return {integers.at(0)}; }
   [[nodiscard]] std::size_t axis() const { return static_cast<std::size_t>(integers.at(0)); }

@@ -32,6 +32,7 @@ std::vector<std::uint32_t> symbol_order(const std::vector<Node>& nodes) {
 NodeId Graph::add(Node node) {
   if (nodes_.size() == kMaxNodes) refuse("a fusion can have at most {} operations", kMaxNodes);
   if (node.is_parameter()) node.integers = {static_cast<std::int64_t>(parameters_.size())};
+  node.origin = origin;
   std::vector<Condition> unused;
   infer_type(node, nodes_, symbol_names, unused, &mismatch);
   const auto [entry, is_new] = known_.emplace(Key{node.op, node.type, node.operands, node.integers, node.sizes},

@@ -36,6 +36,8 @@ class Graph {
   /// The reference is valid until the next node is added.
   const Node& operator[](NodeId id) const { return nodes_[id]; }
 
+  [[nodiscard]] std::size_t size() const { return nodes_.size(); }
+
   /// The parameters, then what these outputs need, in an order that does not depend on when it was added.
   [[nodiscard]] std::vector<NodeId> canonical_order(const std::vector<NodeId>& outputs) const;
   /// The canonical form of what these outputs need.
@@ -45,6 +47,8 @@ class Graph {
   std::vector<std::string> symbol_names;
   /// The difference of the last two sizes that had to be equal and were not.
   std::optional<Size> mismatch;
+  /// What new nodes get as their `Node::origin`.
+  std::uint32_t origin = 0;
 
  private:
   using Key = std::tuple<Op, DType, std::vector<NodeId>, std::vector<std::int64_t>, Shape>;

@@ -95,7 +95,15 @@ ir::NamedDescriptor Interpreter::compose(const Function& function, std::vector<i
 }
 
 FuseValue Interpreter::run(const Function& function, Scope scope) {
-  for (const auto& [target, value] : function.body) assign(target, evaluate(value, scope), scope);
+  const auto enter = [&](Span span) {
+    const auto [number, line] = program_.source.line_of(span);
+    composer_.set_origin({fmt::format("{}:{}", program_.source.name(), number), std::string(trimmed(line).substr(0, 200))});
+  };
+  for (const auto& [target, value] : function.body) {
+    enter(target.span);
+    assign(target, evaluate(value, scope), scope);
+  }
+  enter(function.result.span);
   return evaluate(function.result, scope);
 }
 

@@ -24,13 +24,21 @@ SourceText::SourceText(std::string name, std::string_view text) : name_(std::mov
     if (text.substr(i, 2) != "\r\n") text_ += text[i] == '\r' ? '\n' : text[i];
   }
   if (!text_.ends_with('\n')) text_ += '\n';
+  for (std::size_t i = 0; i < text_.size(); ++i) {
+    if (text_[i] == '\n') line_begins_.push_back(i + 1);
+  }
+}
+
+std::pair<std::size_t, std::string_view> SourceText::line_of(Span span) const {
+  const auto next = std::ranges::upper_bound(line_begins_, std::min(span.begin, text_.size() - 1));
+  return {static_cast<std::size_t>(next - line_begins_.begin()), at({*(next - 1), *next - 1})};
 }
 
 void SourceText::refuse_at(Span span, std::string_view message) const {
   constexpr std::size_t kContext = 80;
   const std::size_t begin = std::min(span.begin, text_.size() - 1);
-  const std::size_t line_begin = begin == 0 ? 0 : text_.rfind('\n', begin - 1) + 1;
-  const auto line = std::ranges::count(at({0, line_begin}), '\n') + 1;
+  const std::size_t line = line_of(span).first;
+  const std::size_t line_begin = line_begins_[line - 1];
 
   Span shown{std::max(line_begin, begin - std::min(begin, kContext)),
              std::min(text_.find('\n', begin), begin + kContext)};

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "fusion_cache/error.hpp"
 
@@ -28,6 +29,10 @@ class SourceText {
   [[nodiscard]] std::string_view text() const { return text_; }
   [[nodiscard]] std::string_view at(Span span) const { return text().substr(span.begin, span.end - span.begin); }
 
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// The line on which the span begins: its number from 1, and its text.
+  [[nodiscard]] std::pair<std::size_t, std::string_view> line_of(Span span) const;
+
   /// Throws the message with the file, line and column, and the offending text underlined.
   [[noreturn]] void refuse_at(Span span, std::string_view message) const;
 
@@ -46,6 +51,7 @@ class SourceText {
  private:
   std::string name_;
   std::string text_;
+  std::vector<std::size_t> line_begins_{0};
 };
 
 }  // namespace fusion_cache::frontend
