@@ -90,6 +90,7 @@ class Lowerer {
     for (const Node& node : model_.nodes)
       at_node(node, [&] { lower(node, live.contains(&node) ? assumptions : unused); });
     append(assumptions, folder_.assumed());
+    graph_.origin = 0;
     auto outputs = mapped(model_.outputs, [&](const std::string& output) { return value_of(output); });
     if (!measured_.empty() && !outputs.empty()) outputs[0] = checking_measured_shapes(outputs);
     auto [descriptor, symbols] = graph_.finish(outputs);
@@ -97,7 +98,7 @@ class Lowerer {
     // Each dimension stands alone in an input's shape, so the assumptions number them as the descriptor does.
     ir::Names names{name, parameters_, model_.outputs, dimensions};
     names.defaults.resize(parameters_.size());
-    return {{std::move(descriptor), std::move(names)}, std::move(assumptions)};
+    return {{std::move(descriptor), std::move(names), std::move(origins_)}, std::move(assumptions)};
   }
 
  private:
@@ -211,6 +212,9 @@ class Lowerer {
 
   void lower(const Node& node, Assumptions& assumptions) {
     graph_.mismatch.reset();
+    // The reader has given a node without a name that of its first output.
+    origins_.push_back({node.name, node.op});
+    graph_.origin = static_cast<std::uint32_t>(origins_.size());
     if (node.op == "If") return choose(node, assumptions);
     std::vector<std::optional<ir::Term>> inputs;
     bool is_static = true;
@@ -243,6 +247,7 @@ class Lowerer {
   ir::Graph graph_;
   Folder folder_;
   std::vector<std::string> parameters_;
+  std::vector<ir::Origin> origins_;
   std::map<std::string, NodeId> values_;
   std::set<std::string> static_;  // what depends on no tensor's contents
   Assumptions tied_;

@@ -51,6 +51,7 @@ std::uint64_t next_serial() {
 void CommandChain::keep(cl_event event) {
   previous_ = Event(event);
   previous_handle_ = event;
+  if (all_ != nullptr) all_->push_back(previous_);
   if (!queue_.is_in_order()) wait_for_ = {&previous_handle_, 1};
   if (first_ != nullptr) *std::exchange(first_, nullptr) = Event(previous_).release();
   if (left_ == 0 && last_ != nullptr) *last_ = previous_.release();

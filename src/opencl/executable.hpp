@@ -49,7 +49,8 @@ class CommandChain {
   template <class Enqueue>
   void add(const Enqueue& enqueue) {
     --left_;
-    const bool needs_event = first_ != nullptr || (left_ == 0 ? last_ != nullptr : !queue_.is_in_order());
+    const bool needs_event =
+        first_ != nullptr || all_ != nullptr || (left_ == 0 ? last_ != nullptr : !queue_.is_in_order());
     cl_event event = nullptr;
     check(enqueue(static_cast<cl_uint>(wait_for_.size()), wait_for_.empty() ? nullptr : wait_for_.data(),
                   needs_event ? &event : nullptr),
@@ -59,6 +60,8 @@ class CommandChain {
   }
   /// A command that does nothing.
   void add_marker();
+  /// From now on, each command's event is also added to these, unless they are null.
+  void collect(std::vector<Event>* events) { all_ = events; }
 
  private:
   void keep(cl_event event);
@@ -68,6 +71,7 @@ class CommandChain {
   std::size_t left_;
   cl_event* first_;
   cl_event* last_;
+  std::vector<Event>* all_ = nullptr;
   Event previous_;
   cl_event previous_handle_ = nullptr;
 };

@@ -18,6 +18,7 @@ class Timer {
   /// In nanoseconds, after waiting for the work.
   [[nodiscard]] double time(const Work& work) const;
   [[nodiscard]] double time_copy(cl_mem from, cl_mem to, std::int64_t bytes) const;
+  [[nodiscard]] bool trusts_events() const { return trusts_events_; }
 
  private:
   const Queue& queue_;

@@ -89,6 +89,7 @@ Extract Grouping::extract(const std::vector<NodeId>& members, const std::vector<
   for (const NodeId id : found.computed) {
     ir::Node node = descriptor_.nodes[id];
     node.operands = mapped(node.operands, copy_of);
+    graph.origin = node.origin;
     copies[id] = graph.add(std::move(node));
   }
   return {graph.finish(mapped(outputs, copy_of)), found.reads};

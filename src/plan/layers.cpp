@@ -45,12 +45,16 @@ class Expander {
 
   ir::Graph::Finished run() {
     for (NodeId id = 0; id < fusion_.nodes.size(); ++id) {
+      graph_.origin = fusion_.nodes[id].origin;
       Permuted value = rewrite(id);
       if (weights_.count > 0 && users_[id].size() > 1 && is_rounded_for_product(id)) value.term = value.term.rounded();
       if (ends_epilogue(id)) value.term = value.term.rounded().view(Op::Stored, {});
       values_.push_back(std::move(value));
     }
-    return graph_.finish(mapped(fusion_.outputs, [&](NodeId id) { return values_[id].in({}).id(); }));
+    return graph_.finish(mapped(fusion_.outputs, [&](NodeId id) {
+      graph_.origin = fusion_.nodes[id].origin;
+      return values_[id].in({}).id();
+    }));
   }
 
  private:

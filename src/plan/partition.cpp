@@ -84,6 +84,7 @@ class Wirer {
   void add_copy(const Append& one) {
     const ir::Node& old = simple_.descriptor.operand(simple_.descriptor.output(one.output));
     ir::Graph graph;
+    graph.origin = simple_.descriptor.output(one.output).origin;
     add(graph.finish({graph.add(ir::Op::Reshape, {graph.tensor(old.type, old.shape)}, {}, old.shape)}),
         {.dimensions = {}, .tensors = {one.input, inputs_ + one.output}, .scalars = {}, .windows = {{1, one.axis, 0}}});
     result_.appended.push_back(one.output);

@@ -67,6 +67,7 @@ class Folder {
 
   void rewrite(ir::NodeId id) {
     ir::Node node = simple_.nodes[id];
+    graph_.origin = node.origin;
     Rewritten result;
     for (std::size_t i = 0; i < node.operands.size(); ++i) {
       if (position_of(node.operands, node.operands[i]) < i) continue;

@@ -49,6 +49,7 @@ class Simplifier {
   ir::Graph::Finished run() {
     for (NodeId id = 0; id < fusion_.nodes.size(); ++id) rewritten_.push_back(rewrite(id));
     return graph_.finish(mapped(fusion_.outputs, [&](NodeId id) {
+      graph_.origin = fusion_.nodes[id].origin;
       const NodeId value = graph_.converted(rewritten_[id], fusion_.nodes[id].type);
       // An output needs a node of its own, for a kernel to compute.
       return graph_[value].operands.empty() ? graph_.add(Op::Reshape, {value}, {}, graph_[value].shape) : value;
@@ -58,6 +59,7 @@ class Simplifier {
  private:
   NodeId rewrite(NodeId original) {
     const Node& node = fusion_.nodes[original];
+    graph_.origin = node.origin;
     const Shape shape = substitute(node.shape, symbols_);
     const Shape sizes = substitute(node.sizes, symbols_);
     if (node.is_parameter()) return graph_.add({node.op, node.type, {}, {}, sizes});

@@ -71,6 +71,21 @@ Stats Engine::stats() const {
   return stats;
 }
 
+void Engine::record(Recording& recording, const std::function<void()>& launch) {
+  const auto record_into = [&](Recording* target) {
+    const std::lock_guard lock(mutex_);
+    recording_ = target;
+  };
+  record_into(&recording);
+  try {
+    launch();
+  } catch (...) {
+    record_into(nullptr);
+    throw;
+  }
+  record_into(nullptr);
+}
+
 void Engine::warm(const std::vector<Case>& cases, double budget_seconds) {
   const tune::Activity::Scope active(activity_);
   loader_.warm(cases, budget_seconds);
@@ -213,7 +228,11 @@ void Engine::enqueue(LoadedPlan& ready, opencl::Bindings& bindings, const Launch
   }
   for (opencl::Executable* step : chosen_) {
     has_begun_ = step != chosen_.front() || step->commands() > 1;
-    step->enqueue(sequence, bindings);
+    if (recording_ == nullptr) {
+      step->enqueue(sequence, bindings);
+    } else {
+      recording_->enqueue(*step, sequence, bindings);
+    }
   }
   if (commands == 0 && (options.done != nullptr || options.started != nullptr || !options.wait_for.empty()))
     sequence.add_marker();
@@ -303,6 +322,7 @@ void Engine::launch(const definition::SharedDefinition& definition, std::span<co
   const std::vector<std::size_t> copied = views_.check_overlaps(ready.in_place, ready.in_place_by_copy, ready.appended);
   bind_views(ready);
   if (options.started != nullptr) *options.started = nullptr;
+  if (recording_ != nullptr) recording_->begin({definition, views_.sizes(), ready.variant}, held);
   try {
     if (weights == nullptr || weights->is_prepared(ready.preparation))
       return enqueue(ready, bindings_, options, &views_, copied, weights);

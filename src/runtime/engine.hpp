@@ -4,6 +4,7 @@
 
 #include "runtime/background.hpp"
 #include "runtime/loader.hpp"
+#include "runtime/recording.hpp"
 #include "runtime/views.hpp"
 
 namespace fusion_cache::runtime {
@@ -38,6 +39,8 @@ class Engine {
   void warm(const std::vector<Case>& cases, double budget_seconds);
   opencl::ProgramHandle build(const program::Source& source);
   [[nodiscard]] Stats stats() const;
+  /// Calls `launch`, and notes the kernels that it enqueues. No other thread may launch meanwhile.
+  void record(Recording& recording, const std::function<void()>& launch);
 
  private:
   using Key = std::pair<Hash, plan::Variant>;
@@ -98,6 +101,7 @@ class Engine {
   std::vector<opencl::Executable*> chosen_;
   std::vector<Pooled> pool_;
   std::size_t launches_ = 0;
+  Recording* recording_ = nullptr;
   bool has_begun_ = false;  // whether the last `enqueue` may have launched anything
   std::map<Hash, Case> launched_;
 };

@@ -12,10 +12,23 @@ LoadedPlan::LoadedPlan(const store::Plan& plan)
       in_place_by_copy(plan.in_place_by_copy),
       appended(plan.appended),
       preparation(plan),
-      judge_(plan.judge) {}
+      judge_(plan.judge) {
+  labels.reserve(plan.steps.size());
+  for (const store::PlanStep& step : plan.steps)
+    labels.push_back({labels.size(), labels.size() + 1, step.kernel, step.tuning, step.config});
+}
 
 void LoadedPlan::add(const store::Substitute& substitute, opencl::Executable kernel) {
-  substitutes_.emplace(substitute.first, Substitute{substitute.end, substitute.ranges, std::move(kernel)});
+  const auto& [first, end, ranges, step] = substitute;
+  substitutes_.emplace(first,
+                       Substitute{{first, end, step.kernel, step.tuning, step.config}, ranges, std::move(kernel)});
+}
+
+const KernelLabel& LoadedPlan::label_of(const opencl::Executable& kernel) const {
+  for (const auto& [first, substitute] : substitutes_) {
+    if (&substitute.kernel == &kernel) return substitute.label;
+  }
+  return labels.at(static_cast<std::size_t>(&kernel - steps.data()));
 }
 
 void LoadedPlan::choose(std::span<const std::int64_t> symbols, bool prepared, const Views* views,
@@ -32,7 +45,7 @@ void LoadedPlan::choose(std::span<const std::int64_t> symbols, bool prepared, co
     auto [found, end] = substitutes_.equal_range(step);
     while (found != end && !plan::holds(found->second.ranges, sizes)) ++found;
     kernels.push_back(found != end ? &found->second.kernel : &steps[step]);
-    step = found != end ? found->second.end : step + 1;
+    step = found != end ? found->second.label.end : step + 1;
   }
 }
 

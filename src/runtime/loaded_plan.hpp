@@ -5,6 +5,15 @@
 
 namespace fusion_cache::runtime {
 
+/// What a loaded kernel is, for a profile. It does the plan's steps from `first` up to `end`.
+struct KernelLabel {
+  std::size_t first;
+  std::size_t end;
+  Hash kernel;
+  Hash tuning;
+  std::string config;
+};
+
 /// A plan with its programs built.
 class LoadedPlan {
  public:
@@ -17,6 +26,8 @@ class LoadedPlan {
   /// where those are `prepared`, and those that would copy what the `views`, if any, have in place.
   void choose(std::span<const std::int64_t> symbols, bool prepared, const Views* views,
               std::vector<opencl::Executable*>& kernels);
+  /// For one that `choose` has listed.
+  [[nodiscard]] const KernelLabel& label_of(const opencl::Executable& kernel) const;
   /// Whether a better judge is at hand than the one that accepted it, or it takes more of a model's inputs for weights
   /// than are. Neither is part of the ID. A plan of format 1 is trusted as it was.
   [[nodiscard]] bool needs_rebuilding_for(const definition::Definition& definition) const;
@@ -26,6 +37,7 @@ class LoadedPlan {
   plan::Variant variant;
   double time_ns;
   std::vector<opencl::Executable> steps;
+  std::vector<KernelLabel> labels;  ///< of the steps
   std::vector<ir::Size> temporaries;
   std::vector<std::vector<std::uint32_t>> in_place;
   std::vector<std::vector<std::uint32_t>> in_place_by_copy;
@@ -39,7 +51,7 @@ class LoadedPlan {
 
  private:
   struct Substitute {
-    std::size_t end;
+    KernelLabel label;
     std::vector<plan::Range> ranges;
     opencl::Executable kernel;
   };
