@@ -32,6 +32,7 @@ struct Arguments {
   std::string output_folder;
   std::string on_miss = "compile";
   int repeat = 5;
+  std::optional<int> rounds;  ///< the `--repeat` of a profile
   bool clblast = false;
 
   std::string subject;
@@ -58,6 +59,7 @@ int devices_command(const Arguments& arguments);
 int id_command(const Arguments& arguments);
 int warm_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
+int profile_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
 int export_command(const Arguments& arguments);
 int import_command(const Arguments& arguments);

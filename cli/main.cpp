@@ -25,6 +25,7 @@ class CommandLine {
     add_selection(id);
     add_warm();
     add_run();
+    add_profile();
     add_inspect();
     add_transfers();
     add("verify", "Check every entry; exit 1 on damage", verify_command);
@@ -122,21 +123,36 @@ class CommandLine {
         ->type_name("TIME");
   }
 
-  void add_run() {
-    CLI::App* app = add("run", "Run fusions through the library, as an application would", run_command);
-    app->add_option("FILE", arguments_.files, kFileKinds)->required();
+  void add_launching(CLI::App* app) {
     add_selection(app, "An input, as .npy or .pb; without any, the warm lines run on seeded random data");
     add_shipped(app);
     add_remote(app);
     repeatable(app, "--scalar", arguments_.scalars, "NAME=V", "A run-time scalar");
+    app->add_option("--on-miss", arguments_.on_miss, "What to do without stored machine code")
+        ->check(CLI::IsMember({"compile", "tune", "background", "fail"}))
+        ->capture_default_str();
+  }
+
+  void add_run() {
+    CLI::App* app = add("run", "Run fusions through the library, as an application would", run_command);
+    app->add_option("FILE", arguments_.files, kFileKinds)->required();
+    add_launching(app);
     app->add_option("--output-dir", arguments_.output_folder, "Write each output there, as NAME.npy")->type_name("DIR");
     app->add_option("--repeat", arguments_.repeat, "Launch this often, and report the median time")
         ->check(CLI::Range(1, 1'000'000).description(""))
         ->capture_default_str();
     app->add_flag("--clblast", arguments_.clblast, "Call CLBlast for the products that it won, through the layer");
-    app->add_option("--on-miss", arguments_.on_miss, "What to do without stored machine code")
-        ->check(CLI::IsMember({"compile", "tune", "background", "fail"}))
-        ->capture_default_str();
+  }
+
+  void add_profile() {
+    CLI::App* app = add("profile", "Show where the time goes, as a table, a page and a trace", profile_command);
+    app->add_option("FILE", arguments_.files, kFileKinds)->required()->expected(1);
+    add_launching(app);
+    app->add_option("--output-dir", arguments_.output_folder,
+                    "Write NAME.profile.html and NAME.trace.json there; else in the current folder")
+        ->type_name("DIR");
+    app->add_option("--repeat", arguments_.rounds, "Profile this many launches; else for 2 s, and from 8 to 400")
+        ->check(CLI::Range(1, 10'000).description(""));
   }
 
   void add_inspect() {

@@ -3,18 +3,12 @@
 #include <fmt/core.h>
 
 #include "base/collections.hpp"
+#include "base/fail.hpp"
 #include "base/text.hpp"
 #include "search/space.hpp"
 
 namespace fusion_cache::cli {
 namespace {
-
-/// Names come from users' files, and must not steer a terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
-  return text;
-}
 
 std::string markdown_cell(const std::string& text) {
   std::string cell;
@@ -26,6 +20,26 @@ std::string markdown_cell(const std::string& text) {
 }
 
 }  // namespace
+
+std::string valid_utf8(const std::string& text) { return Json::parse(json_text(text)).get<std::string>(); }
+
+std::string printable(const std::string& text) {
+  std::string shown;
+  for (const char c : valid_utf8(text)) {
+    const auto byte = static_cast<unsigned char>(c);
+    // U+0080 to U+009F are controls too.
+    const bool ends_control = shown.ends_with('\xC2') && byte < 0xA0;
+    if (ends_control) shown.pop_back();
+    shown += ends_control || byte < ' ' || byte == 0x7F ? ' ' : c;
+  }
+  return shown;
+}
+
+void create_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(ErrorKind::Storage, "cannot create {}: {}", folder.string(), error.message());
+}
 
 std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 void print_json(const Json& json) { fmt::print("{}", json_text(json)); }

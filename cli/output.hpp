@@ -9,6 +9,13 @@ namespace fusion_cache::cli {
 
 using Json = nlohmann::ordered_json;
 
+/// With U+FFFD for the bytes that are not.
+std::string valid_utf8(const std::string& text);
+/// With spaces for control characters. Names come from users' files, and must not steer a terminal.
+std::string printable(const std::string& text);
+/// With its parents, unless it exists.
+void create_folder(const std::filesystem::path& folder);
+
 /// Bytes that are not UTF-8 are replaced.
 std::string json_text(const Json& json);
 void print_json(const Json& json);

@@ -2,25 +2,13 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "html.hpp"
 
 namespace fusion_cache::cli {
 namespace {
 
-constexpr std::string_view kHead = R"(<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>fusion-cache report</title>
-<style>
-:root { color-scheme: light dark; --accent: #2f7bd9; --bad: #d9482f; --faint: #8883; }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
-table { border-collapse: collapse; width: 100%; }
-th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid var(--faint); }
-.number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
-.bar { display: inline-block; height: .7em; margin-right: .4em; background: var(--accent); }
-h2 { margin: 2.5rem 0 0; font-size: 1.15rem; }
-a { color: var(--accent); }
-pre { overflow-x: auto; padding: 1rem; font-size: 13px; background: var(--faint); }
+constexpr std::string_view kPlotStyle =
+    R"(pre { overflow-x: auto; padding: 1rem; font-size: 13px; background: var(--faint); }
 svg { width: 100%; font-size: 12px; fill: currentColor; }
 svg .grid { stroke: var(--faint); }
 svg .default { stroke: currentColor; stroke-dasharray: 4 4; opacity: .6; }
@@ -28,15 +16,7 @@ svg .best { stroke: var(--accent); stroke-width: 2; fill: none; }
 svg circle { opacity: .45; }
 svg circle.failed { fill: var(--bad); opacity: 1; }
 svg circle.winner { fill: var(--accent); opacity: 1; }
-</style>
-<h1>fusion-cache report</h1>
 )";
-
-std::string escaped(std::string text) {
-  for (const auto& [from, to] : {std::pair("&", "&amp;"), {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}})
-    text = replace_all(std::move(text), from, to);
-  return text;
-}
 
 /// Trials from left to right, and their times on a logarithmic scale. Failures stand along the top.
 class Plot {
@@ -153,7 +133,7 @@ std::string section(const Contents::Search& search, store::Store& store) {
 
 std::string html_report(const Contents& contents, store::Store& store) {
   const std::vector<const Contents::Search*> searches = contents.tuned();
-  std::string page(kHead);
+  std::string page = page_head("fusion-cache report", kPlotStyle);
   if (searches.empty()) return page + "<p>Nothing in this cache is tuned.</p>\n</html>\n";
   page +=
       R"(<table><tr><th>Kernel<th>Device<th class="number">Trials<th class="number">Time<th class="number">Gain over default<th>Share of a copy's bandwidth)"

@@ -6,41 +6,18 @@
 #include "base/text.hpp"
 #include "opencl/timer.hpp"
 #include "output.hpp"
-#include "run_data.hpp"
+#include "run_setup.hpp"
 #include "selection.hpp"
 #include "verify/test_case.hpp"
 
 namespace fusion_cache::cli {
 namespace {
 
-std::vector<runtime::Case> cases_to_run(const Arguments& arguments, GivenArrays& arrays) {
-  const std::vector<definition::SharedDefinition> definitions = select_definitions(arguments.files, arguments);
-  std::vector<std::string> scalars;
-  for (const definition::SharedDefinition& definition : definitions)
-    append(scalars, mapped(definition->signature().scalars, [](const auto& scalar) { return scalar.name; }));
-  for (const auto& [name, value] : assignments("--scalar", arguments.scalars)) {
-    if (!contains(scalars, name)) refuse("--scalar: there is no scalar '{}'{}", name, suggestion(name, scalars));
-  }
-  if (arguments.inputs.empty()) return select_cases(definitions, arguments);
-  if (definitions.size() > 1)
-    refuse("--input is for one fusion, and there are {}; choose one with --only", definitions.size());
-  return {read_inputs(definitions[0], arguments, arrays)};
-}
-
 class Runner {
  public:
   Runner(const opencl::Queue& queue, const Arguments& arguments) : queue_(queue), arguments_(arguments) {
-    const std::map<std::string, OnMiss> policies{{"compile", OnMiss::Compile},
-                                                 {"tune", OnMiss::Tune},
-                                                 {"background", OnMiss::TuneInBackground},
-                                                 {"fail", OnMiss::Fail}};
     const Stopwatch clock;
-    cache_.emplace(queue.get(), CacheOptions{.path = cache_path(arguments),
-                                             .shipped = {arguments.shipped.begin(), arguments.shipped.end()},
-                                             .on_miss = policies.at(arguments.on_miss),
-                                             .use_clblast = arguments.clblast,
-                                             .remote = arguments.remote,
-                                             .trust = arguments.trust});
+    cache_.emplace(queue.get(), cache_options(arguments));
     ready_ms_ = clock.milliseconds();
   }
 

@@ -137,9 +137,7 @@ void DeviceData::launch(Cache& cache, const Fusion& fusion, const LaunchOptions&
 }
 
 std::map<std::string, std::string> DeviceData::write_outputs(const std::filesystem::path& folder) const {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail(ErrorKind::Storage, "cannot create {}: {}", folder.string(), error.message());
+  create_folder(folder);
   std::map<std::string, std::string> files;
   const std::vector<std::string> names = file_stems(mapped(signature_.outputs, std::mem_fn(&ir::TensorType::name)));
   for (std::size_t i = inputs_; i < views_.size(); ++i) {
