@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "fusion_cache/types.hpp"
 #include "opencl/timer.hpp"
 
 namespace fusion_cache::cli {

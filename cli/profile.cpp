@@ -51,7 +51,7 @@ std::string command_that_tunes(const runtime::Case& wanted, const GivenArrays& a
   for (const auto& [name, path] : assignments("--input", arguments.inputs)) {
     if (arguments.files[0].ends_with(".onnx") && arrays.contains(name) &&
         arrays.at(name).bytes.size() <= kSmallInputBytes)
-      add("--input", {name + "=" + path});
+      add("--input", {fmt::format("{}={}", name, path)});
   }
   add("--dim", tabulated(wanted.sizes.size(), [&](std::size_t i) {
         return fmt::format("{}={}", signature.dimensions[i], wanted.sizes[i]);
