@@ -65,7 +65,7 @@ def refusal(name: str, command: list[str]) -> list[str]:
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP)),
         check=False,
     )
-    message = ended.stderr.split("\n")[0].split(": ")[-1]
+    message = next(line for line in ended.stderr.split("\n") if "warning: " not in line).split(": ")[-1]
     return [name, str(ended.returncode), f"{time.perf_counter() - start:.2f}", message]
 
 

@@ -38,7 +38,8 @@ class Llama:
         (self.last_norm,), (self.words,) = named("model.norm.weight"), named("lm_head.weight")
         _, self.groups, _, self.width = (size.dim_value for size in graph.input[3].type.tensor_type.shape.dim)
         self.places = torch.arange(capacity, device="cuda")
-        (frequencies,) = (value.float() for name, value in weights.items() if name.endswith("inv_freq"))
+        # Found by their number, since an exporter that folds constants renames them.
+        (frequencies,) = (value.float().flatten() for value in weights.values() if value.numel() == self.width // 2)
         angles = (self.places[:, None] * frequencies).repeat(1, 2)
         self.cos, self.sin = angles.cos().to(dtype), angles.sin().to(dtype)
         shape = self.groups, capacity, self.width
