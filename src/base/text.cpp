@@ -94,9 +94,9 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+std::string suggestion(std::string_view word, const std::vector<std::string>& known, Likeness likeness) {
   constexpr std::size_t kLongestWord = 64;
-  std::size_t best_distance = word.size() / 3 + 1;
+  std::size_t best_distance = SIZE_MAX;
   std::string best;
   for (const std::string& candidate : known) {
     if (std::max(word.size(), candidate.size()) > kLongestWord) continue;
@@ -106,7 +106,8 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
       best = candidate;
     }
   }
-  return best.empty() ? "" : fmt::format("; did you mean '{}'?", best);
+  if (best_distance <= word.size() / 3) return fmt::format("; did you mean '{}'?", best);
+  return best.empty() || likeness == Likeness::Likely ? "" : fmt::format("; the nearest name is '{}'", best);
 }
 
 std::optional<std::int64_t> parse_bytes(std::string_view text) {

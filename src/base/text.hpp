@@ -22,8 +22,11 @@ std::optional<std::string> bytes_from_hex(std::string_view text);
 /// "1 trial", "2 trials".
 std::string counted(std::size_t count, std::string_view noun);
 
-/// "; did you mean 'x'?" where one of `known` is a likely correction of `word`, else nothing.
-std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+enum class Likeness : std::uint8_t { Likely, Any };
+/// "; did you mean 'x'?" where one of `known` is a likely correction of `word`. Otherwise nothing, or with
+/// `Likeness::Any`, a mention of the nearest.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known,
+                       Likeness likeness = Likeness::Likely);
 
 /// The number that `text` spells, whole and in any locale.
 template <class T>

@@ -252,7 +252,8 @@ std::vector<Operand> Composer::grad(Operand y, Operand dy, const std::vector<Ope
 }
 
 Term Composer::term(Operand value, const std::optional<Term>& partner) {
-  return {graph_, value.is_literal && partner ? adopt(value.id, partner->type()) : settled(value)};
+  const Term given(graph_, value.is_literal && partner ? adopt(value.id, partner->type()) : settled(value));
+  return views_ == Views::Spelt ? given.reshaped(measure({given.id()})) : given;
 }
 
 Operand Composer::add(Node node, const std::vector<Operand>& operands) {
@@ -272,7 +273,7 @@ NamedDescriptor Composer::finish(const std::vector<std::pair<std::string, Operan
   }
   auto [descriptor, symbols] = graph_.finish(ids);
   names.dimensions = mapped(symbols, [&](std::uint32_t symbol) { return graph_.symbol_names.at(symbol); });
-  if (assumed != nullptr && !assumed_.empty()) {
+  if (assumed != nullptr) {
     const Shape renamed = mapped(graph_.symbol_names, [&](const std::string& name) {
       return Size::symbol(position_of(names.dimensions, name));
     });

@@ -11,6 +11,8 @@ namespace fusion_cache::ir {
 struct Operand {
   NodeId id = 0;
   bool is_literal = false;
+  /// A Python number that is passed at launch. Front ends give it the type that it meets; here it has its node's.
+  bool is_weak = false;
 };
 
 /// One item of `x[...]`.
@@ -21,6 +23,9 @@ struct Subscript {
   std::optional<Size> stop = {};
   std::int64_t step = 1;
 };
+
+/// The items with `...` and the omitted axes at the end written out.
+std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank);
 
 /// Axes as NumPy takes them: negative ones count from the end, and nothing means all.
 using Axes = std::optional<std::vector<std::int64_t>>;
@@ -49,6 +54,7 @@ class Composer {
   /// How a subscript or a reshape spells extents that only a launch can decide.
   enum class Views : std::uint8_t {
     Plain,  ///< as if no slice were cut short and no computed index were -1, which keeps indices simple; IDs rest on it
+    Spelt,  ///< plain in formulas too, so that the printed text always has the same ID; for traces
     Exact,  ///< as NumPy has them at every size
   };
 
@@ -72,7 +78,7 @@ class Composer {
 
   Operand arange(const Size& start, const Size& stop, std::int64_t step);
   Operand subscript(Operand value, const std::vector<Subscript>& items);
-  /// A subscript with a tensor of indices for each item of that kind. Those must stand side by side.
+  /// A subscript with a tensor of indices for each item of that kind.
   Operand gather(Operand value, const std::vector<Subscript>& items, const std::vector<Term>& tensors);
   Operand transpose(Operand value, const Axes& order);
   /// One size may be -1.
@@ -92,10 +98,16 @@ class Composer {
   [[nodiscard]] const Node& node(Operand value) const { return graph_[value.id]; }
   /// The type that the value has, or that it would take if it met no other.
   [[nodiscard]] DType type_of(Operand value) const;
+  /// The shape as a program sees it, where its sizes may go into other values.
+  Shape measure(Operand value);
   /// Counted from the start. Refuses one that the value lacks.
   [[nodiscard]] std::size_t axis_of(Operand value, std::int64_t axis) const;
   [[nodiscard]] std::optional<Size> as_size(Operand value) const;
   [[nodiscard]] std::optional<Scalar> as_constant(Operand value) const;
+
+  [[nodiscard]] Graph& graph() { return graph_; }
+  /// Whether the plain views so far are the exact ones at these sizes.
+  [[nodiscard]] bool assumptions_hold(std::span<const std::int64_t> symbols) const;
 
   /// `assumed` gets what the sizes must satisfy for the plain views to be the exact ones.
   NamedDescriptor finish(const std::vector<std::pair<std::string, Operand>>& outputs,
@@ -123,6 +135,7 @@ class Composer {
   Views views_;
   std::map<Origin, std::uint32_t> origins_;
   std::multimap<NodeId, Condition> assumed_;
+  std::vector<Condition> always_assumed_;
   std::map<std::pair<NodeId, DType>, NodeId> adopted_;
 };
 

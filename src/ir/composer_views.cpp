@@ -13,11 +13,8 @@ namespace {
 
 constexpr std::int64_t kPastAnyEnd = std::int64_t{1} << 48;
 
-Shape unclamped(const Shape& shape) {
-  return mapped(shape, [](const Size& size) { return size.unclamped(); });
-}
+}  // namespace
 
-/// The items with `...` and the omitted axes at the end written out.
 std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank) {
   const auto count = [&](Subscript::Kind kind) {
     return static_cast<std::size_t>(std::ranges::count(items, kind, &Subscript::kind));
@@ -31,8 +28,6 @@ std::vector<Subscript> expanded(std::vector<Subscript> items, std::size_t rank) 
   items.insert(gap, rank - given, Subscript{});
   return items;
 }
-
-}  // namespace
 
 bool has_plain_form(const Shape& shape) {
   return std::ranges::none_of(unclamped(shape),
@@ -61,12 +56,27 @@ void Composer::assume_unclamped(NodeId view, const Size& exact) {
 }
 
 std::vector<Condition> Composer::assumed_for(const std::vector<NodeId>& values) const {
-  std::vector<Condition> conditions;
+  std::vector<Condition> conditions = always_assumed_;
   if (assumed_.empty()) return conditions;
   for (const NodeId id : graph_.canonical_order(values)) {
     for (auto [entry, end] = assumed_.equal_range(id); entry != end; ++entry) intern(conditions, entry->second);
   }
   return conditions;
+}
+
+bool Composer::assumptions_hold(std::span<const std::int64_t> symbols) const {
+  return std::ranges::all_of(assumed_, [&](const auto& entry) { return entry.second.holds(symbols); }) &&
+         std::ranges::all_of(always_assumed_, [&](const Condition& condition) { return condition.holds(symbols); });
+}
+
+Shape Composer::measure(Operand value) {
+  const Shape& exact = node(value).shape;
+  if (views_ == Views::Exact || !has_plain_form(exact)) return exact;
+  for (const Size& extent : exact) {
+    if (const Size plain = extent.unclamped(); plain != extent)
+      intern(always_assumed_, Condition{Condition::Kind::Equal, extent, plain, Op::Slice});
+  }
+  return unclamped(exact);
 }
 
 NodeId Composer::pick(NodeId value, std::size_t axis, const Size& index) {
@@ -80,7 +90,7 @@ NodeId Composer::pick(NodeId value, std::size_t axis, const Size& index) {
   if (is_one &&
       (index.is_constant() || next == extent || index.is_never_negative() || (-2 - index).is_never_negative()))
     return plain;
-  if (is_one && views_ == Views::Plain) {
+  if (is_one && views_ != Views::Exact) {
     assumed_.emplace(plain, Condition{Condition::Kind::Equal, slice_range(graph_[plain], extent).count, 1, Op::Slice});
     return plain;
   }
@@ -113,19 +123,26 @@ Operand Composer::subscript(Operand value, const std::vector<Subscript>& items) 
 
 Operand Composer::gather(Operand value, const std::vector<Subscript>& items, const std::vector<Term>& tensors) {
   std::vector<Subscript> whole = expanded(items, node(value).shape.size());
+  // Beside a tensor, NumPy counts a single index as one too.
+  const auto picks = [](const Subscript& item) {
+    return item.kind == Subscript::Kind::Tensor || item.kind == Subscript::Kind::Index;
+  };
   std::vector<Term> indices;
-  std::size_t first = 0;
+  std::vector<std::int64_t> picked;
+  std::vector<std::int64_t> others;
   for (std::size_t axis = 0, next = 0; axis < whole.size(); ++axis) {
-    // Beside a tensor, NumPy counts a single index as one too.
-    if (whole[axis].kind != Subscript::Kind::Tensor && whole[axis].kind != Subscript::Kind::Index) continue;
-    if (indices.empty()) first = axis;
-    if (axis != first + indices.size())
-      refuse("indices must stand side by side where one is a tensor; transpose first");
+    (picks(whole[axis]) ? picked : others).push_back(static_cast<std::int64_t>(axis));
+    if (!picks(whole[axis])) continue;
     indices.push_back(whole[axis].kind == Subscript::Kind::Tensor ? tensors[next++]
                                                                   : term(literal(whole[axis].start.value())));
     whole[axis] = {};
   }
-  return {ir::gather(term(subscript(value, whole)), indices, first).id()};
+  const Term table = term(subscript(value, whole));
+  if (picked.back() - picked.front() + 1 == std::ssize(picked))
+    return {ir::gather(table, indices, static_cast<std::size_t>(picked.front())).id()};
+  // The shape of indices that stand apart comes first.
+  append(picked, others);
+  return {ir::gather(table.transposed(picked), indices, 0).id()};
 }
 
 Operand Composer::transpose(Operand value, const Axes& order) {

@@ -25,6 +25,10 @@ Shape substitute(const Shape& shape, std::span<const Size> symbols) {
   return mapped(shape, [&](const Size& size) { return size.substitute(symbols); });
 }
 
+Shape unclamped(const Shape& shape) {
+  return mapped(shape, [](const Size& size) { return size.unclamped(); });
+}
+
 std::vector<std::int64_t> inverse_of(const std::vector<std::int64_t>& order) {
   return tabulated(std::ssize(order),
                    [&](std::int64_t axis) { return static_cast<std::int64_t>(position_of(order, axis)); });

@@ -428,6 +428,12 @@ SliceRange slice_range(const Node& slice, const Size& extent) {
   return {first, ceil_divide(distance, std::abs(step)), step};
 }
 
+SliceRange slice_range(const std::optional<Size>& start, const std::optional<Size>& stop, std::int64_t step,
+                       const Size& extent) {
+  return slice_range({Op::Slice, {}, {}, {0, step, start ? 1 : 0, stop ? 1 : 0}, {start.value_or(0), stop.value_or(0)}},
+                     extent);
+}
+
 Sliding sliding_of(const Node& unfold) {
   return {unfold.integers[1], unfold.integers[2], unfold.integers[3], unfold.sizes[0], unfold.sizes[1]};
 }

@@ -18,6 +18,9 @@ struct SliceRange {
 };
 
 SliceRange slice_range(const Node& slice, const Size& extent);
+/// Of `[start:stop:step]`, where the step is not 0.
+SliceRange slice_range(const std::optional<Size>& start, const std::optional<Size>& stop, std::int64_t step,
+                       const Size& extent);
 
 /// How a window slides along one axis. Negative padding crops.
 struct Sliding {

@@ -111,8 +111,8 @@ Integers axes_from(std::size_t first, std::size_t rank) {
 const Operators& operators() {
   static const Operators kAll = [] {
     Operators all = elementwise_operators();
-    for (const auto family : {attention_operators, einsum_operators, indexing_operators, quantised_operators,
-                              row_operators, sampling_operators, view_operators, window_operators})
+    for (const auto family : {attention_operators, indexing_operators, quantised_operators, row_operators,
+                              sampling_operators, view_operators, window_operators})
       all.merge(family());
     return all;
   }();

@@ -101,7 +101,6 @@ Operators elementwise_operators();
 Operators row_operators();
 Operators view_operators();
 Operators attention_operators();
-Operators einsum_operators();
 Operators indexing_operators();
 Operators quantised_operators();
 Operators sampling_operators();

@@ -1,6 +1,7 @@
 #include "onnx/lowerer.hpp"
 
 #include "base/fail.hpp"
+#include "ir/ties.hpp"
 #include "onnx/call.hpp"
 #include "onnx/flatten.hpp"
 #include "onnx/quantisation.hpp"
@@ -13,6 +14,7 @@ using definition::Array;
 using ir::NodeId;
 using ir::Shape;
 using ir::Size;
+using ir::Ties;
 
 /// Tensors up to this size can be spelt out in the fusion.
 constexpr std::int64_t kFewElements = 8;
@@ -30,27 +32,6 @@ std::set<const Node*> live_nodes(const Model& model) {
     for (const std::string& name : reads_of(node)) needed.insert(name);
   }
   return live;
-}
-
-/// For some of the named dimensions, what each is in terms of the others.
-using Ties = std::map<std::uint32_t, Size>;
-
-/// Adds the tie that makes a difference of sizes 0. False where there is none.
-bool tie(const Size& difference, Ties& ties) {
-  std::vector<std::uint32_t> symbols = difference.symbols();
-  std::ranges::reverse(symbols);
-  for (const std::uint32_t symbol : symbols) {
-    Shape at = tabulated(std::size_t{ir::kMaxSymbols}, Size::symbol);
-    at[symbol] = 0;
-    const Size rest = difference.substitute(at);
-    const std::optional<Size> factor = (difference - rest).divided_exactly(Size::symbol(symbol));
-    const std::optional<Size> value = factor ? (rest * -1).divided_exactly(*factor) : std::nullopt;
-    if (!value || *value == 0 || !value->is_not_negative() || contains(value->symbols(), symbol)) continue;
-    at[symbol] = *value;
-    for (auto& [other, tied] : ties) tied = tied.substitute(at);
-    return ties.emplace(symbol, *value).second;
-  }
-  return false;
 }
 
 class Lowerer {
@@ -266,7 +247,7 @@ std::optional<Lowered> lower_with_ties(const Source& source) {
     try {
       return lowerer.emplace(source, std::map<std::string, std::int64_t>(), ties).run(source.name);
     } catch (const Error&) {
-      if (!lowerer || !lowerer->mismatch() || !tie(lowerer->mismatch().value(), ties)) return std::nullopt;
+      if (!lowerer || !lowerer->mismatch() || !ir::tie(lowerer->mismatch().value(), ties)) return std::nullopt;
     }
   }
 }

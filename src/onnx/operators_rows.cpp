@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "ir/einsum.hpp"
 #include "ir/windows.hpp"
 #include "onnx/call.hpp"
 
@@ -237,12 +238,17 @@ Terms gemm(const Call& c) {
   return {needs_floats ? y.as(type) : y};
 }
 
+Terms einsum(const Call& c) {
+  return {ir::einsum(c.text("equation"), tabulated(c.input_count(), [&](std::size_t i) { return c[i]; }))};
+}
+
 }  // namespace
 
 Operators row_operators() {
   Operators operators{{"ArgMax", arg_extreme},
                       {"ArgMin", arg_extreme},
                       {"BatchNormalization", batch_normalisation},
+                      {"Einsum", einsum},
                       {"Gemm", gemm},
                       {"GlobalAveragePool", global_pool},
                       {"GlobalMaxPool", global_pool},

@@ -29,7 +29,8 @@ TEST_CASE("an error shows its file, line and column, and underlines the offendin
         "      y = x + bais\n"
         "              ^^^^");
   CHECK(error_in("def f(x: f32[N], i: i32[N]):\r\n\r\n\treturn 2 * x + i\r\n") ==
-        "model.fuse:3:15: '+' got both f32 and i32; convert one with cast(x, f32)\n"
+        "model.fuse:3:15: '+' got both f32 and i32, which is ambiguous: NumPy gives f64, and PyTorch f32; convert with "
+        "cast(x, f32), or import one of them\n"
         "   return 2 * x + i\n"
         "                ^");
 }
@@ -44,30 +45,18 @@ TEST_CASE("an error in a helper points into the helper") {
 
 TEST_CASE("Python that the language lacks is refused by name") {
   for (const auto& pair : std::vector<std::pair<std::string, std::string>>{
-           {"for", "for i in range(3): x = x + 1"},
-           {"for", "y = [x for i in range(3)]"},
-           {"for", "y = sum(x for i in range(3))"},
+           {"break", "for i in range(3): break"},
+           {"is", "y = x is x"},
            {"while", "while True: x = x + 1"},
-           {"if", "if N > 1: x = x + 1"},
-           {"if", "y = x if N > 1 else -x"},
-           {"import", "import numpy"},
-           {"from", "from math import pi"},
            {"lambda", "g = lambda a: a"},
            {"class", "class A: pass"},
            {"def", "def g(a): return a"},
            {"with", "with x as y: pass"},
-           {"assert", "assert N > 1"},
-           {"and", "y = (x > 0) and (x < 1)"},
-           {"not", "y = not x"},
-           {"is", "y = x is None"},
        }) {
     CHECK_REFUSED(fusion_of(with_body(pair.second)), ("Python's '" + pair.first + "'").c_str());
   }
-  CHECK_REFUSED(fusion_of("import numpy as np\n"), "test.fuse:1:1: Python's 'import'");
-  CHECK_REFUSED(fusion_of(with_body("y = np.exp(x)")), "no attributes or methods");
   CHECK_REFUSED(fusion_of(with_body("x[0] = 1")), "a tensor never changes");
   CHECK_REFUSED(fusion_of(with_body("y = 0 < x < 1")), "cannot be chained");
-  CHECK_REFUSED(fusion_of(with_body("y = f32(x)")), "cast(x, f32)");
 }
 
 TEST_CASE("a misspelt name gets a suggestion") {
@@ -103,6 +92,11 @@ TEST_CASE("input past a stated limit is refused") {
     CHECK_REFUSED(fusion_of(with_body("y = " + nested)), "nest at most");
   }
   CHECK_REFUSED(fusion_of(with_body(repeated("x = [x]; ", 20))), "lists can nest at most 16");
+  CHECK_REFUSED(fusion_of(with_body("for i in range(10**12): pass")), "steps");
+  CHECK_REFUSED(fusion_of(with_body("y = [x] * 10**12")), "steps");
+  CHECK_REFUSED(fusion_of(with_body("y = x + [1] * 5000")), "at most 4096 items");
+  CHECK_REFUSED(fusion_of(with_body("y = [[1] * 2000] * 2000")), "at most 1000000 items");
+  CHECK_REFUSED(fusion_of(with_body(repeated("if True: ", 100) + "pass")), "branches can nest at most 50");
   CHECK_REFUSED(fusion_of("def g(a): return g(a)\n" + with_body("y = g(x)")), "cannot call itself");
   CHECK_REFUSED(fusion_of(with_body("y = x" + repeated(" + x", 200'000))), "at most 200000 operations");
   CHECK_REFUSED(fusion_of("def f(x: f32[1, 1, 1, 1, 1, 1, 1, 1, 1]): return x"), "at most 8 axes");

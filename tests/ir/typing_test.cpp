@@ -27,9 +27,20 @@ TEST_CASE("a literal takes the type that it meets, else f32 or i64") {
   CHECK(type_of("h * s") == "f16[N]");
 }
 
-TEST_CASE("types that differ need a cast, and the error says so") {
-  CHECK_REFUSED(type_of("x + h"), "cast(x, f32)");
-  CHECK_REFUSED(type_of("i / i"), "'/' does not take i8; convert it with cast(x, f32)");
+TEST_CASE("types are promoted where NumPy and PyTorch agree, and a mask takes the type that it meets") {
+  CHECK(type_of("x + h") == "f32[M, N]");
+  CHECK(type_of("i * h") == "f16[M, N]");
+  CHECK(type_of("k + k") == "bool[N]");
+  CHECK(type_of("k & 1") == "bool[N]");
+  CHECK(type_of("h * (1 - k)") == "f16[N]");
+  CHECK(type_of("sum(x) / sum(k)") == "f32[]");
+  CHECK(type_of("mean(k)") == "f32[]");
+}
+
+TEST_CASE("other types need a cast, and the error says so") {
+  CHECK_REFUSED(type_of("i / i"),
+                "'/' got i8, which is ambiguous: NumPy gives f64, and PyTorch f32; convert with cast(x, f32)");
+  CHECK_REFUSED(type_of("x * arange(N)"), "ambiguous");
   CHECK_REFUSED(type_of("i / 2"), "cast(x, f32)");
   CHECK_REFUSED(type_of("i * 0.5"), "cast(x, f32)");
   CHECK_REFUSED(type_of("mean(i)"), "cast(x, f32)");

@@ -3,29 +3,35 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "frontend/fuse/functions.hpp"
+#include "frontend/fuse/context.hpp"
 
 namespace fusion_cache::frontend {
 
 /// The arguments of one call of a built-in function, by position.
 class Call {
  public:
-  Call(ir::Composer& composer, std::string_view function, const Arguments& arguments,
-       std::vector<std::string> parameters)
-      : composer_(composer),
+  Call(Context& context, std::string_view function, const Arguments& arguments, std::vector<std::string> parameters)
+      : context_(context),
+        composer_(context.composer),
         function_(function),
         parameters_(std::move(parameters)),
-        given_(arguments.match(function, parameters_)) {}
+        given_(arguments.respelt(parameters_).match(function, parameters_)) {}
 
+  [[nodiscard]] Context& context() const { return context_; }
+  [[nodiscard]] const FuseValue& value(std::size_t i) const {
+    if (!given_[i]) refuse("{} is missing; write {}({})", what(i), function_, join(parameters_));
+    return *given_[i];
+  }
   [[nodiscard]] bool has(std::size_t i) const { return given_[i] && !given_[i]->is_none(); }
   [[nodiscard]] bool omits(std::size_t i) const { return !given_[i]; }
   [[nodiscard]] bool is_list(std::size_t i) const { return value(i).is_list(); }
-  [[nodiscard]] ir::Operand operand(std::size_t i) const { return value(i).operand(what(i)); }
+  [[nodiscard]] ir::Operand operand(std::size_t i) const { return context_.tensor(value(i), what(i)); }
   [[nodiscard]] DType type(std::size_t i) const { return value(i).type(what(i)); }
   [[nodiscard]] ir::Size size(std::size_t i) const { return value(i).size(composer_, what(i)); }
   [[nodiscard]] std::int64_t integer(std::size_t i) const { return value(i).integer(composer_, what(i)); }
   [[nodiscard]] std::vector<ir::Operand> operands(std::size_t i) const {
-    return mapped(value(i).items(), [&](const FuseValue& item) { return item.operand("each item of " + what(i)); });
+    return mapped(value(i).items(),
+                  [&](const FuseValue& item) { return context_.tensor(item, "each item of " + what(i)); });
   }
   [[nodiscard]] ir::Shape shape(std::size_t i) const {
     return mapped(value(i).items(),
@@ -88,19 +94,17 @@ class Call {
   [[nodiscard]] std::string what(std::size_t i) const {
     return fmt::format("argument '{}' of {}", parameters_[i], function_);
   }
-  [[nodiscard]] const FuseValue& value(std::size_t i) const {
-    if (!given_[i]) refuse("{} is missing; write {}({})", what(i), function_, join(parameters_));
-    return *given_[i];
-  }
 
+  Context& context_;
   ir::Composer& composer_;
   std::string_view function_;
   std::vector<std::string> parameters_;
   std::vector<std::optional<FuseValue>> given_;
 };
 
-/// The functions on images and indices. Nothing where none has this name.
-std::optional<FuseValue> call_layer(ir::Composer& composer, const std::string& name, const Arguments& arguments);
+// The functions on images and indices.
+std::optional<std::vector<std::string>> layer_parameters(const std::string& name);
+FuseValue call_layer(const std::string& name, const Call& call);
 std::vector<std::string> layer_names();
 
 }  // namespace fusion_cache::frontend

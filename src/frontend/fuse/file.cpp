@@ -5,6 +5,7 @@
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "frontend/fuse/composition.hpp"
 #include "frontend/fuse/sizes.hpp"
 
 namespace fusion_cache::frontend {
@@ -44,12 +45,12 @@ void read_warm_line(const SourceText& source, Interpreter& constants, const Expr
 FuseDefinition composed(FuseProgram& program, const Function& function) {
   FuseDefinition result;
   const std::size_t steps_before = program.steps;
-  result.fusion = Interpreter(program, function.name).compose(function, &result.assumed);
+  result.fusion = compose(program, function, ir::Composer::Views::Plain, &result.assumed);
   if (result.assumed.empty()) return result;
   // The second pass repeats the steps of the first, so they count once.
   const std::size_t steps_after = std::exchange(program.steps, steps_before);
   try {
-    result.exact = Interpreter(program, function.name, ir::Composer::Views::Exact).compose(function);
+    result.exact = compose(program, function, ir::Composer::Views::Exact);
     if (result.exact->names.dimensions != result.fusion.names.dimensions) result.exact.reset();
   } catch (const Error&) {
     // Exact sizes can pass a limit that plain ones keep. The function then serves only the sizes that it accepts.
@@ -63,12 +64,11 @@ FuseDefinition composed(FuseProgram& program, const Function& function) {
 
 std::vector<FuseDefinition> parse_fuse(std::string_view text, const std::string& file_name) {
   const SourceText source(file_name, text);
-  FuseProgram program{source, parse_module(source)};
-  for (const Function& function : program.module.functions) program.functions[function.name] = &function;
+  FuseProgram program(source, parse_module(source));
 
   std::vector<FuseDefinition> definitions;
   for (const Function& function : program.module.functions) {
-    if (!function.is_helper()) definitions.push_back(composed(program, function));
+    if (!function.is_helper) definitions.push_back(composed(program, function));
   }
   Interpreter constants(program, "");
   for (const Expression& call : program.module.warm_calls) read_warm_line(source, constants, call, definitions);

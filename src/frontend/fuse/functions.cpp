@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "frontend/fuse/call.hpp"
+#include "frontend/fuse/promotion.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
@@ -11,8 +12,6 @@ namespace {
 using ir::Category;
 using ir::Op;
 using ir::Operand;
-
-constexpr int kMaxListDepth = 16;
 
 bool is_callable(const ir::Operation& row) {
   return !row.internal && !row.is_operator() && row.op != Op::Conv &&
@@ -40,7 +39,9 @@ std::vector<std::string> parameters_of(const ir::Operation& row) {
   return part_of<std::string>({"x", "y", "z"}, 0, static_cast<std::size_t>(row.arity));
 }
 
-Operand invoke(ir::Composer& composer, const ir::Operation& row, const Call& call) {
+Operand invoke(Context& context, const ir::Operation& row, const Call& call) {
+  ir::Composer& composer = context.composer;
+  const auto reduced = [&] { return promoted(context, {context.settled(call.operand(0))}, &row)[0]; };
   switch (row.op) {
     case Op::Arange:
       return composer.arange(call.has(1) ? call.size(0) : 0, call.size(call.has(1) ? 1 : 0),
@@ -48,20 +49,19 @@ Operand invoke(ir::Composer& composer, const ir::Operation& row, const Call& cal
     case Op::Transpose: return composer.transpose(call.operand(0), call.axes(1));
     case Op::Reshape: return composer.reshape(call.operand(0), call.shape(1));
     case Op::BroadcastTo: return composer.broadcast_to(call.operand(0), call.shape(1));
-    case Op::Concat: return composer.concat(call.operands(0), call.omits(1) ? 0 : call.integer(1));
+    case Op::Concat: return concat_promoted(context, call.operands(0), call.omits(1) ? 0 : call.integer(1));
     case Op::Take:
       return composer.take(call.operand(0), call.operand(1),
                            call.has(2) ? std::optional(call.integer(2)) : std::nullopt);
-    case Op::Cast: return composer.cast(call.operand(0), call.type(1));
+    case Op::Cast: return cast(context, call.operand(0), call.type(1));
     case Op::Softmax:
     case Op::LogSoftmax:
-      return composer.reduce(row.op, call.operand(0), call.omits(1) ? std::vector<std::int64_t>{-1} : call.axes(1),
-                             false);
+      return composer.reduce(row.op, reduced(), call.omits(1) ? std::vector<std::int64_t>{-1} : call.axes(1), false);
     default: break;
   }
-  if (row.category == Category::Reduction) return composer.reduce(row.op, call.operand(0), call.axes(1), call.flag(2));
+  if (row.category == Category::Reduction) return composer.reduce(row.op, reduced(), call.axes(1), call.flag(2));
   if (row.name == "clip" && call.has(1) != call.has(2)) {
-    return composer.apply(*ir::find_operation(call.has(1) ? "maximum" : "minimum"),
+    return apply_promoted(context, *ir::find_operation(call.has(1) ? "maximum" : "minimum"),
                           {call.operand(0), call.operand(call.has(1) ? 1 : 2)});
   }
   std::vector<Operand> operands;
@@ -70,65 +70,10 @@ Operand invoke(ir::Composer& composer, const ir::Operation& row, const Call& cal
     const bool omits_eps = row.category == Category::RowFunction && i + 1 == count && call.omits(i);
     operands.push_back(omits_eps ? composer.literal(Scalar(row.op == Op::LayerNorm ? 1e-5 : 1e-6)) : call.operand(i));
   }
-  return composer.apply(row, operands);
+  return apply_promoted(context, row, operands);
 }
 
 }  // namespace
-
-FuseValue FuseValue::list(std::vector<FuseValue> items) {
-  int depth = 1;
-  for (const FuseValue& item : items) {
-    if (item.is_list()) depth = std::max(depth, std::get<List>(item.content).depth + 1);
-  }
-  if (depth > kMaxListDepth) refuse("lists can nest at most {} deep", kMaxListDepth);
-  return {List{std::make_shared<const std::vector<FuseValue>>(std::move(items)), depth}};
-}
-
-Operand FuseValue::operand(std::string_view what) const {
-  if (const auto* value = std::get_if<Operand>(&content)) return *value;
-  if (std::holds_alternative<std::string>(content)) refuse("a string cannot be used here");
-  refuse("{} must be a tensor or a number, not {}", what, is_none() ? "None" : is_list() ? "a list" : "a type");
-}
-
-DType FuseValue::type(std::string_view what) const {
-  if (const auto* value = std::get_if<DType>(&content)) return *value;
-  refuse("{} must be a type, such as f32", what);
-}
-
-ir::Size FuseValue::size(const ir::Composer& composer, std::string_view what) const {
-  const auto* value = std::get_if<Operand>(&content);
-  if (const auto size = value != nullptr ? composer.as_size(*value) : std::nullopt) return *size;
-  refuse("{} must be an integer made of numbers and dimensions", what);
-}
-
-std::int64_t FuseValue::integer(const ir::Composer& composer, std::string_view what) const {
-  const auto* value = std::get_if<Operand>(&content);
-  if (const auto size = value != nullptr ? composer.as_size(*value) : std::nullopt; size && size->is_constant())
-    return size->constant();
-  refuse("{} must be a constant integer", what);
-}
-
-std::vector<FuseValue> FuseValue::items() const {
-  return is_list() ? *std::get<List>(content).items : std::vector{*this};
-}
-
-std::vector<std::optional<FuseValue>> Arguments::match(std::string_view function,
-                                                       const std::vector<std::string>& parameters) const {
-  if (positional.size() > parameters.size()) {
-    refuse("{}({}) takes {}, but got {}", function, join(parameters), counted(parameters.size(), "argument"),
-           positional.size());
-  }
-  std::vector<std::optional<FuseValue>> given(positional.begin(), positional.end());
-  given.resize(parameters.size());
-  for (const auto& [name, value] : keywords) {
-    const std::size_t position = position_of(parameters, name);
-    if (position == parameters.size())
-      refuse("{}({}) has no argument '{}'{}", function, join(parameters), name, suggestion(name, parameters));
-    if (given[position]) refuse("{} got argument '{}' twice", function, name);
-    given[position] = value;
-  }
-  return given;
-}
 
 std::vector<std::string> builtin_names() {
   std::vector<std::string> names = layer_names();
@@ -139,17 +84,21 @@ std::vector<std::string> builtin_names() {
   return names;
 }
 
-std::optional<FuseValue> call_builtin(ir::Composer& composer, const std::string& name, const Arguments& arguments) {
-  if (name == "grad") {
-    const Call call(composer, name, arguments, {"y", "dy", "xs"});
-    const auto flows = mapped(composer.grad(call.operand(0), call.operand(1), call.operands(2)),
-                              [](Operand flow) { return FuseValue{flow}; });
-    return call.is_list(2) ? FuseValue::list(flows) : flows.at(0);
-  }
-  if (std::optional<FuseValue> result = call_layer(composer, name, arguments)) return result;
+std::optional<std::vector<std::string>> builtin_parameters(const std::string& name) {
+  if (name == "grad") return {{"y", "dy", "xs"}};
+  if (auto parameters = layer_parameters(name)) return parameters;
   const ir::Operation* row = ir::find_operation(name);
-  if (row == nullptr || !is_callable(*row)) return std::nullopt;
-  return FuseValue{invoke(composer, *row, Call(composer, name, arguments, parameters_of(*row)))};
+  return row != nullptr && is_callable(*row) ? std::optional(parameters_of(*row)) : std::nullopt;
+}
+
+FuseValue call_builtin(Context& context, const std::string& name, const Arguments& arguments) {
+  const Call call(context, name, arguments, builtin_parameters(name).value());
+  if (layer_parameters(name)) return call_layer(name, call);
+  if (name != "grad") return {invoke(context, *ir::find_operation(name), call)};
+  if (context.has_detached) refuse("'grad' cannot follow 'detach', which would not stop it");
+  const auto flows = mapped(context.composer.grad(call.operand(0), call.operand(1), call.operands(2)),
+                            [](Operand flow) { return FuseValue{flow}; });
+  return call.is_list(2) ? FuseValue::list(flows) : flows.at(0);
 }
 
 }  // namespace fusion_cache::frontend

@@ -1,257 +1,255 @@
+// Statements and expressions. Calls and attributes are in interpreter_calls.cpp.
+
 #include "frontend/fuse/interpreter.hpp"
 
 #include <cmath>
 #include <numbers>
-#include <set>
 
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "frontend/fuse/functions.hpp"
+#include "frontend/fuse/operators.hpp"
 
 namespace fusion_cache::frontend {
 namespace {
 
 using Kind = Expression::Kind;
 
-constexpr std::size_t kMaxSteps = 1'000'000;
 constexpr int kMaxDepth = 600;
+constexpr std::size_t kLongestOrigin = 200;
+
+std::optional<double> named_number(std::string_view name) {
+  if (name == "inf") return HUGE_VAL;
+  if (name == "nan") return std::nan("");
+  return name == "pi" ? std::optional(std::numbers::pi) : std::nullopt;
+}
 
 }  // namespace
 
+FuseProgram::FuseProgram(const SourceText& text, Module statements) : source(text), module(std::move(statements)) {
+  std::vector<Import> imports = module.star_imports;
+  for (const auto& [name, import] : module.imports) imports.push_back(import);
+  for (const auto& [path, span] : imports) {
+    const std::string package = path.substr(0, path.find('.'));
+    if (find_module(package) == nullptr && package != "__future__" && package != "typing")
+      source.refuse_at(span,
+                       fmt::format("'{}' cannot be imported; there are numpy, torch, scipy.special and math", package));
+    libraries.insert(library_of(path));
+  }
+  std::set<std::string> prefixes = module.prefixes;
+  for (const Function& function : module.functions) {
+    functions[function.name] = &function;
+    prefixes.insert(function.prefixes.begin(), function.prefixes.end());
+  }
+  for (const std::string& prefix : prefixes) libraries.insert(library_of(path_of(prefix).value_or("")));
+  libraries.erase(Library::Unnamed);
+}
+
+std::optional<std::string> FuseProgram::path_of(const std::string& name) const {
+  const auto imported = module.imports.find(name);
+  return imported != module.imports.end() ? imported->second.path : customary_module(name);
+}
+
+Library FuseProgram::library_for(const Function& function) const {
+  std::set<Library> own;
+  for (const std::string& prefix : function.prefixes) own.insert(library_of(path_of(prefix).value_or("")));
+  own.erase(Library::Unnamed);
+  const std::set<Library>& named = own.empty() ? libraries : own;
+  return named.size() == 1 ? *named.begin() : Library::Unnamed;
+}
+
 Interpreter::Interpreter(FuseProgram& program, const std::string& fusion_name, ir::Composer::Views views)
-    : program_(program), composer_(fusion_name, views) {
-  globals_["inf"] = {composer_.literal(Scalar(HUGE_VAL))};
-  globals_["nan"] = {composer_.literal(Scalar(std::nan("")))};
-  globals_["pi"] = {composer_.literal(Scalar(std::numbers::pi))};
-  for (const auto& [target, value] : program.module.constants) assign(target, evaluate(value, {}), globals_);
-}
-
-std::int64_t Interpreter::integer(const Expression& expression, std::string_view what) {
-  return program_.source.locating(expression.span, [&] { return evaluate(expression, {}).integer(composer_, what); });
-}
-
-ir::Shape Interpreter::sizes(const Expression& expression, const std::vector<std::string>& dimensions,
-                             std::string_view what) {
-  Scope scope;
-  for (std::size_t i = 0; i < dimensions.size(); ++i) scope[dimensions[i]] = {composer_.literal(ir::Size::symbol(i))};
-  return program_.source.locating(expression.span, [&] {
-    return mapped(evaluate(expression, scope).items(),
-                  [&](const FuseValue& item) { return item.size(composer_, what); });
-  });
+    : program_(program), context_{ir::Composer(fusion_name, views)} {
+  context_.steps = program.steps;
+  context_.library = program.library_for({});
+  for (const char* name : {"inf", "nan", "pi"}) globals_[name] = context_.number(named_number(name).value());
+  for (const Statement& constant : program.module.constants) {
+    Frame top;
+    assign(constant.target, value_of(constant.value, top), top);
+    for (auto& [name, value] : top.scope) globals_[name] = std::move(value);
+  }
 }
 
 void Interpreter::declare_dimensions(const Expression& size) {
-  if (size.kind == Kind::Name && !globals_.contains(size.text)) {
-    globals_[size.text] = {composer_.literal(composer_.dimension(size.text))};
-  }
+  if (size.kind == Kind::Name && !globals_.contains(size.text))
+    globals_[size.text] = {context_.composer.literal(context_.composer.dimension(size.text))};
   for (const Expression& part : size.parts) declare_dimensions(part);
 }
 
-FuseValue Interpreter::declare(const Parameter& parameter) {
-  const Expression& type = *parameter.type;
-  const bool is_tensor = type.kind == Kind::Subscript;
-  const Expression& element = is_tensor ? type.parts[0] : type;
-  const std::optional<DType> dtype = ir::parse_dtype(element.text);
-  if (element.kind != Kind::Name || !dtype) {
-    program_.source.refuse_at(
-        element.span,
-        "expected a type: bool, i8 to i64, u8 to u64, f16, bf16, f32 or f64, with sizes in brackets for a tensor");
-  }
-  std::optional<Scalar> default_value;
-  if (parameter.default_value) {
-    if (is_tensor) refuse("a tensor cannot have a default");
-    default_value = composer_.as_constant(evaluate(*parameter.default_value, {}).operand("a default"));
-    if (!default_value) refuse("a default must be a number");
-  }
-  if (!is_tensor) return {composer_.scalar(parameter.name, *dtype, default_value)};
-
-  ir::Shape shape;
-  for (const Expression& size : std::span(type.parts).subspan(1)) {
-    declare_dimensions(size);
-    for (const FuseValue& item : evaluate(size, {}).items()) shape.push_back(item.size(composer_, "a size"));
-  }
-  return {composer_.tensor(parameter.name, *dtype, shape)};
+FuseValue Interpreter::evaluate(const Expression& expression, Scope names) {
+  return value_of(expression, Frame{std::move(names)});
 }
 
-ir::NamedDescriptor Interpreter::compose(const Function& function, std::vector<ir::Condition>* assumed) {
-  Scope scope;
-  for (const Parameter& parameter : function.parameters) {
-    scope[parameter.name] = program_.source.locating(parameter.span, [&] { return declare(parameter); });
-  }
-  const std::vector<FuseValue> values = run(function, scope).items();
-  const Expression& result = function.result;
-  return program_.source.locating(result.span, [&] {
-    const std::span<const Expression> written =
-        result.kind == Kind::List ? std::span(result.parts) : std::span(&result, 1);
-    std::vector<std::pair<std::string, ir::Operand>> outputs;
-    std::set<std::string> taken;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      const bool is_named =
-          written.size() == values.size() && written[i].kind == Kind::Name && taken.insert(written[i].text).second;
-      outputs.emplace_back(is_named ? written[i].text : fmt::format("out{}", i), values[i].operand("an output"));
+Interpreter::Returned Interpreter::run(const Function& function, Scope parameters) {
+  const Library own = program_.library_for(function);
+  // A helper that names no library follows its caller.
+  const Override library(context_.library, own != Library::Unnamed || depth_ == 0 ? own : context_.library);
+  Frame frame{std::move(parameters), &function};
+  return execute(function.body, frame).value();
+}
+
+std::optional<Interpreter::Returned> Interpreter::execute(const std::vector<Statement>& block, Frame& frame) {
+  const Override depth(depth_, depth_ + (&block == &frame.function->body ? 0 : 1));
+  for (const Statement& statement : block) {
+    if (!frame.section) {
+      const auto [number, line] = program_.source.line_of(statement.span);
+      context_.composer.set_origin(
+          {fmt::format("{}:{}", program_.source.name(), number), std::string(trimmed(line).substr(0, kLongestOrigin))});
     }
-    return composer_.finish(outputs, assumed);
-  });
-}
-
-FuseValue Interpreter::run(const Function& function, Scope scope) {
-  const auto enter = [&](Span span) {
-    const auto [number, line] = program_.source.line_of(span);
-    composer_.set_origin({fmt::format("{}:{}", program_.source.name(), number), std::string(trimmed(line).substr(0, 200))});
-  };
-  for (const auto& [target, value] : function.body) {
-    enter(target.span);
-    assign(target, evaluate(value, scope), scope);
+    if (auto returned = locating(frame, statement.span, [&] { return execute(statement, frame); })) return returned;
   }
-  enter(function.result.span);
-  return evaluate(function.result, scope);
+  return std::nullopt;
 }
 
-void Interpreter::assign(const Expression& target, const FuseValue& value, Scope& scope) {
+std::optional<Interpreter::Returned> Interpreter::execute(const Statement& statement, Frame& frame) {
+  switch (statement.kind) {
+    case Statement::Kind::Return: return Returned{value_of(statement.value, frame), &statement.value};
+    case Statement::Kind::If:
+      return execute(holds(statement.value, frame) ? statement.body : statement.otherwise, frame);
+    case Statement::Kind::Assign: assign(statement.target, value_of(statement.value, frame), frame); break;
+    case Statement::Kind::Assert:
+      if (!holds(statement.value, frame))
+        refuse("{}", statement.target.kind == Kind::String ? statement.target.text : "this assertion fails");
+      break;
+    case Statement::Kind::For:
+      for (const FuseValue& item : iterated(context_, value_of(statement.value, frame))) {
+        assign(statement.target, item, frame);
+        if (auto returned = execute(statement.body, frame)) return returned;
+      }
+  }
+  return std::nullopt;
+}
+
+void Interpreter::assign(const Expression& target, const FuseValue& value, Frame& frame) {
   if (target.kind == Kind::Name) {
-    scope[target.text] = value;
+    frame.scope[target.text] = value;
     return;
   }
-  const std::vector<FuseValue> items = value.items();
-  if (items.size() != target.parts.size()) {
-    program_.source.refuse_at(target.span, fmt::format("cannot unpack {} into {}", counted(items.size(), "value"),
-                                                       counted(target.parts.size(), "name")));
+  const std::vector<Expression>& names = target.parts;
+  const auto star =
+      static_cast<std::size_t>(std::ranges::find(names, Kind::Starred, &Expression::kind) - names.begin());
+  const auto* tensor = value.as<ir::Operand>();
+  const ir::Shape shape = tensor != nullptr ? context_.composer.node(*tensor).shape : ir::Shape();
+  // `(y,) = x` has always named the tensor itself.
+  const bool has_rows = names.size() > 1 && !shape.empty() && shape[0].is_constant();
+  std::vector<FuseValue> items =
+      has_rows ? locating(frame, target.span, [&] { return iterated(context_, value); }) : value.items();
+  if (star < names.size() && items.size() + 1 >= names.size()) {
+    const std::size_t end = items.size() + 1 + star - names.size();
+    std::vector<FuseValue> gathered = part_of(items, 0, star);
+    gathered.push_back(FuseValue::list(part_of(items, star, end), List::Kind::List));
+    append(gathered, part_of(items, end, items.size()));
+    items = std::move(gathered);
   }
-  for (std::size_t i = 0; i < items.size(); ++i) assign(target.parts[i], items[i], scope);
+  locating(frame, target.span, [&] {
+    if (items.size() != names.size())
+      refuse("cannot unpack {} into {}", counted(items.size(), "value"), counted(names.size(), "name"));
+  });
+  for (std::size_t i = 0; i < items.size(); ++i) assign(i == star ? names[i].parts[0] : names[i], items[i], frame);
 }
 
-FuseValue Interpreter::evaluate(const Expression& expression, const Scope& scope) {
-  return program_.source.locating(expression.span, [&] {
-    if (++program_.steps > kMaxSteps) refuse("the file takes more than {} steps to evaluate", kMaxSteps);
-    if (++depth_ > kMaxDepth)
+bool Interpreter::holds(const Expression& condition, const Frame& frame) {
+  return locating(frame, condition.span, [&] { return context_.truth(value_of(condition, frame)); });
+}
+
+FuseValue Interpreter::value_of(const Expression& expression, const Frame& frame) {
+  return locating(frame, expression.span, [&] {
+    context_.spend(1);
+    const Override depth(depth_, depth_ + 1);
+    if (depth_ > kMaxDepth)
       refuse("expressions and helpers nest more than {} deep; a helper cannot call itself", kMaxDepth);
-    FuseValue value = evaluate_here(expression, scope);
-    --depth_;
-    return value;
+    return value_here(expression, frame);
   });
 }
 
-FuseValue Interpreter::evaluate_here(const Expression& expression, const Scope& scope) {
+std::vector<FuseValue> Interpreter::values_of(std::span<const Expression> items, const Frame& frame) {
+  std::vector<FuseValue> values;
+  for (const Expression& item : items) {
+    if (item.kind == Kind::Starred || item.kind == Kind::Spread) {
+      append(values, iterated(context_, value_of(item.parts[0], frame)));
+    } else {
+      values.push_back(value_of(item, frame));
+    }
+  }
+  return values;
+}
+
+FuseValue Interpreter::value_here(const Expression& expression, const Frame& frame) {
   const std::vector<Expression>& parts = expression.parts;
   switch (expression.kind) {
-    case Kind::Name: return look_up(expression.text, scope);
-    case Kind::Number: return {composer_.literal(expression.number)};
-    case Kind::None: return {};
-    case Kind::Unary: return apply_operator(expression, {evaluate(parts[0], scope)});
-    case Kind::List:
-      return FuseValue::list(mapped(parts, [&](const Expression& item) { return evaluate(item, scope); }));
-    case Kind::Call: return call(expression, scope);
-    case Kind::Subscript: return subscript(expression, scope);
-    case Kind::Conditional: refuse("Python's 'if' cannot be used here; write where(condition, a, b)");
-    case Kind::Comprehension: refuse("Python's 'for' cannot be used here; write the items out");
+    case Kind::Name: return look_up(expression.text, frame);
+    case Kind::Number: return context_.number(expression.number);
     case Kind::String: return {expression.text};
+    case Kind::None: return {};
+    case Kind::Ellipsis: return {Ellipsis{}};
+    case Kind::Unary: return apply_operator(context_, expression.text, {value_of(parts[0], frame)});
+    case Kind::List:
+      return FuseValue::list(values_of(parts, frame), expression.text == "[" ? List::Kind::List : List::Kind::Tuple);
+    case Kind::Slice: return FuseValue::list(values_of(parts, frame), List::Kind::Slice);
+    case Kind::Call: return call_in_file(expression, frame);
+    case Kind::Method: return call_on(expression, frame);
+    case Kind::Attribute: return attribute(receiver(parts[0], frame), expression.text);
+    case Kind::Subscript: {
+      const FuseValue whole = value_of(parts[0], frame);
+      const std::vector<FuseValue> items = values_of(std::span(parts).subspan(1), frame);
+      return subscript(context_, whole, expression.text.empty() ? items[0] : FuseValue::list(items));
+    }
+    case Kind::Conditional: return value_of(parts[holds(parts[1], frame) ? 0 : 2], frame);
+    case Kind::Comprehension: return comprehension(expression, frame);
     case Kind::Comparison:
       if (parts.size() > 3) refuse("comparisons cannot be chained; write (a < b) & (b < c)");
-      break;
-    case Kind::Chain: break;
-    default: refuse("this can only be used as an index");
+      return chain(expression, frame);
+    case Kind::Chain: return chain(expression, frame);
+    default: refuse("this cannot be used here");
   }
-  FuseValue value = evaluate(parts[0], scope);
-  for (std::size_t i = 1; i < parts.size(); i += 2)
-    value = apply_operator(parts[i], {value, evaluate(parts[i + 1], scope)});
+}
+
+FuseValue Interpreter::chain(const Expression& expression, const Frame& frame) {
+  const std::vector<Expression>& parts = expression.parts;
+  FuseValue value = value_of(parts[0], frame);
+  for (std::size_t i = 1; i < parts.size(); i += 2) {
+    const Expression& symbol = parts[i];
+    if (symbol.text == "and" || symbol.text == "or") {
+      if (locating(frame, symbol.span, [&] { return context_.truth(value); }) == (symbol.text == "or")) break;
+      value = value_of(parts[i + 1], frame);
+      continue;
+    }
+    const FuseValue right = value_of(parts[i + 1], frame);
+    value = locating(frame, symbol.span, [&] { return apply_operator(context_, symbol.text, {value, right}); });
+  }
   return value;
 }
 
-FuseValue Interpreter::look_up(const std::string& name, const Scope& scope) {
-  const std::array<const Scope*, 2> scopes{&scope, &globals_};
-  for (const Scope* names : scopes) {
-    if (const auto found = names->find(name); found != names->end()) return found->second;
+FuseValue Interpreter::comprehension(const Expression& expression, Frame frame) {
+  const std::span<const Expression> parts = expression.parts;
+  context_.spend(frame.scope.size());
+  std::vector<FuseValue> items;
+  for (const FuseValue& each : iterated(context_, value_of(parts[1], frame))) {
+    assign(parts.back(), each, frame);
+    const auto is_met = [&](const Expression& condition) { return holds(condition, frame); };
+    if (std::ranges::all_of(parts.subspan(2, parts.size() - 3), is_met))
+      append(items, values_of(parts.first(1), frame));
   }
+  return FuseValue::list(std::move(items), List::Kind::List);
+}
+
+FuseValue Interpreter::look_up(const std::string& name, const Frame& frame) {
+  if (const auto found = frame.scope.find(name); found != frame.scope.end()) return found->second;
+  if (const auto found = globals_.find(name); found != globals_.end() && !frame.section) return found->second;
+  if (const auto number = named_number(name)) return context_.number(*number);
   if (const auto type = ir::parse_dtype(name)) return {*type};
-  if (program_.functions.contains(name) || contains(builtin_names(), name)) refuse("'{}' is a function; call it", name);
+  if (const std::optional<std::string> path = program_.path_of(name)) {
+    const std::size_t dot = path->rfind('.');
+    return dot == std::string::npos ? FuseValue{ModuleName{*path}}
+                                    : member(path->substr(0, dot), path->substr(dot + 1));
+  }
+  if (const auto type = type_called(name)) return {*type};
+  if (program_.functions.contains(name) || builtin_parameters(name)) refuse("'{}' is a function; call it", name);
   std::vector<std::string> known;
-  for (const Scope* names : scopes) append(known, mapped(*names, [](const auto& entry) { return entry.first; }));
+  for (const Scope* names : {&frame.scope, &std::as_const(globals_)})
+    append(known, mapped(*names, [](const auto& entry) { return entry.first; }));
   refuse("'{}' is not defined{}", name, suggestion(name, known));
-}
-
-FuseValue Interpreter::apply_operator(const Expression& symbol, const std::vector<FuseValue>& operands) {
-  return program_.source.locating(symbol.span, [&]() -> FuseValue {
-    const auto values =
-        mapped(operands, [&](const FuseValue& value) { return value.operand("an operand of '" + symbol.text + "'"); });
-    if (symbol.text == "+" && values.size() == 1) return {values[0]};
-    const ir::Operation* row = ir::find_operation(symbol.text, static_cast<int>(values.size()));
-    if (row == nullptr) refuse("Python's '{}' cannot be used here; on bool tensors, use &, | and ~", symbol.text);
-    return {composer_.apply(*row, values)};
-  });
-}
-
-FuseValue Interpreter::subscript(const Expression& expression, const Scope& scope) {
-  using Item = ir::Subscript;
-  const FuseValue whole = evaluate(expression.parts[0], scope);
-  if (whole.is_list() && expression.parts.size() == 2 && expression.parts[1].kind != Kind::Slice &&
-      expression.parts[1].kind != Kind::Ellipsis) {
-    const std::vector<FuseValue> all = whole.items();
-    const std::int64_t which = evaluate(expression.parts[1], scope).integer(composer_, "the index of a list");
-    if (which < -std::ssize(all) || which >= std::ssize(all))
-      refuse("index {} is outside a list of {}", which, counted(all.size(), "item"));
-    return all[static_cast<std::size_t>(which < 0 ? which + std::ssize(all) : which)];
-  }
-  const ir::Operand tensor = whole.operand("what is indexed");
-  std::vector<ir::Term> indices;
-  const auto read_item = [&](const Expression& item) -> Item {
-    if (item.kind == Kind::Ellipsis) return {Item::Kind::Ellipsis};
-    if (item.kind != Kind::Slice) {
-      const FuseValue index = evaluate(item, scope);
-      if (index.is_none()) return {Item::Kind::NewAxis};
-      const auto* given = std::get_if<ir::Operand>(&index.content);
-      if (given == nullptr || (given->is_literal && composer_.node(*given).shape.empty()))
-        return {Item::Kind::Index, index.size(composer_, "an index")};
-      indices.push_back(composer_.term(*given));
-      return {Item::Kind::Tensor};
-    }
-    const auto parts = mapped(item.parts, [&](const Expression& part) { return evaluate(part, scope); });
-    const auto bound = [&](const FuseValue& value) {
-      return value.is_none() ? std::nullopt : std::optional(value.size(composer_, "a slice's bound"));
-    };
-    return {Item::Kind::Range, bound(parts[0]), bound(parts[1]),
-            parts[2].is_none() ? 1 : parts[2].integer(composer_, "a slice's step")};
-  };
-  const auto items = mapped(std::span(expression.parts).subspan(1), [&](const Expression& item) {
-    return program_.source.locating(item.span, [&] { return read_item(item); });
-  });
-  return {indices.empty() ? composer_.subscript(tensor, items) : composer_.gather(tensor, items, indices)};
-}
-
-FuseValue Interpreter::call(const Expression& expression, const Scope& scope) {
-  const std::string& name = expression.text;
-  Arguments arguments;
-  for (const Expression& part : expression.parts) {
-    if (part.kind == Kind::Keyword) {
-      arguments.keywords.emplace_back(part.text, evaluate(part.parts[0], scope));
-    } else {
-      if (!arguments.keywords.empty())
-        program_.source.refuse_at(part.span, "an argument without a name cannot follow a named one");
-      arguments.positional.push_back(evaluate(part, scope));
-    }
-  }
-
-  const auto defined = program_.functions.find(name);
-  // A fusion may bear the name of the built-in function that it wraps.
-  if (defined == program_.functions.end() || !defined->second->is_helper()) {
-    if (const auto result = call_builtin(composer_, name, arguments)) return *result;
-  }
-  if (defined == program_.functions.end()) {
-    if (ir::parse_dtype(name)) refuse("'{0}' is a type; convert with cast(x, {0})", name);
-    std::vector<std::string> known = builtin_names();
-    append(known, mapped(program_.functions, [](const auto& entry) { return entry.first; }));
-    program_.source.refuse_at({expression.span.begin, expression.span.begin + name.size()},
-                              fmt::format("there is no function '{}'{}", name, suggestion(name, known)));
-  }
-
-  const Function& function = *defined->second;
-  const auto given = arguments.match(name, mapped(function.parameters, [](const Parameter& p) { return p.name; }));
-  Scope locals;
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const Parameter& parameter = function.parameters[i];
-    if (!given[i] && !parameter.default_value) refuse("argument '{}' of {} is missing", parameter.name, name);
-    locals[parameter.name] = given[i] ? *given[i] : evaluate(*parameter.default_value, {});
-  }
-  return run(function, std::move(locals));
 }
 
 }  // namespace fusion_cache::frontend

@@ -148,12 +148,14 @@ std::vector<std::string> layer_names() {
   return mapped(layers(), [](const auto& entry) { return entry.first; });
 }
 
-std::optional<FuseValue> call_layer(ir::Composer& composer, const std::string& name, const Arguments& arguments) {
+std::optional<std::vector<std::string>> layer_parameters(const std::string& name) {
   const auto found = layers().find(name);
-  if (found == layers().end()) return std::nullopt;
+  return found != layers().end() ? std::optional(split(found->second.parameters, ' ')) : std::nullopt;
+}
+
+FuseValue call_layer(const std::string& name, const Call& call) {
   const auto results =
-      mapped(found->second.apply(Call(composer, name, arguments, split(found->second.parameters, ' '))),
-             [](const Term& result) { return FuseValue{ir::Operand{result.id()}}; });
+      mapped(layers().at(name).apply(call), [](const Term& result) { return FuseValue{ir::Operand{result.id()}}; });
   return results.size() == 1 ? results[0] : FuseValue::list(results);
 }
 

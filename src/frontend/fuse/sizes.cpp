@@ -14,7 +14,7 @@ std::int64_t checked_size(std::int64_t size) {
 
 definition::SizeRun read_range(Interpreter& constants, const Expression& call) {
   auto bounds = mapped(call.parts, [&](const Expression& part) {
-    return checked_size(constants.integer(part, "an argument of range"));
+    return checked_size(constants.evaluate(part).integer(constants.context().composer, "an argument of range"));
   });
   if (bounds.empty() || bounds.size() > 3) refuse("range takes 1 to 3 arguments");
   if (bounds.size() == 1) bounds.insert(bounds.begin(), 0);
@@ -28,7 +28,11 @@ definition::SizeRun read_range(Interpreter& constants, const Expression& call) {
 definition::DimensionSizes read_sizes(Interpreter& constants, const Expression& sizes,
                                       const std::vector<std::string>& dimensions) {
   if (sizes.kind == Expression::Kind::Call && sizes.text == "range") return {{read_range(constants, sizes)}};
-  const ir::Shape values = constants.sizes(sizes, dimensions, "a size to warm");
+  ir::Composer& composer = constants.context().composer;
+  Interpreter::Scope names;
+  for (std::size_t i = 0; i < dimensions.size(); ++i) names[dimensions[i]] = {composer.literal(ir::Size::symbol(i))};
+  const ir::Shape values = mapped(constants.evaluate(sizes, std::move(names)).items(),
+                                  [&](const FuseValue& item) { return item.size(composer, "a size to warm"); });
   if (values.empty()) refuse("this list of sizes is empty");
   if (values.size() == 1 && !values[0].is_constant()) return {{}, values[0]};
   return {mapped(values, [](const ir::Size& size) {
@@ -40,8 +44,8 @@ definition::DimensionSizes read_sizes(Interpreter& constants, const Expression& 
 definition::DimensionSizes parse_sizes(std::string_view text, const std::string& origin,
                                        const std::vector<std::string>& dimensions) {
   const SourceText source(origin, trimmed(text));
-  const Expression sizes = parse_expression(source);
-  FuseProgram program{source, {}};
+  const Expression sizes = parse_expression(source, ExpressionParser::Syntax::Program);
+  FuseProgram program(source, {});
   Interpreter constants(program, "");
   return source.locating(sizes.span, [&] { return read_sizes(constants, sizes, dimensions); });
 }

@@ -1,17 +1,31 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "frontend/python/expression.hpp"
 
 namespace fusion_cache::frontend {
 
-/// `target = value`, where the target is a name or a list of targets.
-struct Assignment {
-  Expression target;
-  Expression value;
+struct Statement {
+  enum class Kind : std::uint8_t {
+    Assign,  ///< `target = value`, where the target is a name or a list of targets
+    For,     ///< `for target in value:` and the body
+    If,      ///< `if value:`, the body, and what follows `else`
+    Assert,  ///< `assert value, target`
+    Return,  ///< `return value`
+  };
+
+  Kind kind;
+  Span span;
+  Expression target = {};
+  Expression value = {};
+  std::vector<Statement> body = {};
+  std::vector<Statement> otherwise = {};
 };
 
 struct Parameter {
-  std::string name;
+  std::string name;  ///< with its `*`, if it takes the rest
   Span span;
   std::optional<Expression> type = {};
   std::optional<Expression> default_value = {};
@@ -21,16 +35,24 @@ struct Function {
   std::string name;
   Span span;
   std::vector<Parameter> parameters = {};
-  std::vector<Assignment> body = {};
-  Expression result = {};
+  std::optional<Expression> result_type = {};
+  std::vector<Statement> body = {};
+  bool is_helper = false;
+  std::set<std::string> prefixes = {};  ///< the names that a dot follows
+};
 
-  [[nodiscard]] bool is_helper() const { return !parameters.empty() && !parameters.front().type; }
+struct Import {
+  std::string path;  ///< such as "numpy" or "math.sqrt"
+  Span span;
 };
 
 struct Module {
-  std::vector<Assignment> constants;
+  std::vector<Statement> constants;
   std::vector<Function> functions;
   std::vector<Expression> warm_calls;
+  std::map<std::string, Import> imports;  ///< by the names that they define
+  std::vector<Import> star_imports;
+  std::set<std::string> prefixes;
 };
 
 /// The statements of a `.fuse` file.

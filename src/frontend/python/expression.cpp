@@ -101,20 +101,22 @@ Expression ExpressionParser::expression() {
 }
 
 Expression ExpressionParser::expressions() {
-  Expression first = expression();
+  Expression first = item();
   if (peek_text() != ",") return first;
   const Span start = first.span;
   std::vector<Expression> items = parts_of(std::move(first));
-  while (accept(",") && peek().kind != Token::Kind::Newline && peek_text() != "=") items.push_back(expression());
+  while (accept(",") && peek().kind != Token::Kind::Newline && peek_text() != "=") items.push_back(item());
   return {Kind::List, since(start), "", std::move(items)};
 }
 
 std::optional<Expression> ExpressionParser::binary_operator(std::size_t level) {
   const Span start = peek().span;
-  const bool is_not_in = peek_text() == "not" && peek_text(1) == "in";
-  const std::string_view text = is_not_in ? "not in" : peek_text();
-  if (text.empty() || !contains(kLevels[level], text)) return std::nullopt;
-  next_ += is_not_in ? 2 : 1;
+  std::string_view text = peek_text();
+  const bool is_identity = is_program_ && level == kComparisons && text == "is";
+  if (text == "not" && peek_text(1) == "in") text = "not in";
+  if (is_identity && peek_text(1) == "not") text = "is not";
+  if (text.empty() || !(is_identity || contains(kLevels[level], text))) return std::nullopt;
+  next_ += contains(text, ' ') ? 2U : 1U;
   return Expression{Kind::Operator, since(start), std::string(text)};
 }
 
@@ -158,32 +160,65 @@ Expression ExpressionParser::postfix() {
   Expression value = atom();
   if (value.kind == Kind::Name && accept("(")) {
     value.kind = Kind::Call;
-    while (!accept(")")) {
-      value.parts.push_back(argument());
-      if (peek_text() == "for") value.parts.back() = comprehension(std::move(value.parts.back()));
-      if (peek_text() != ")" && !accept(",")) unexpected("',' or ')'");
-    }
+    arguments(value);
     value.span = since(start);
   }
-  for (Nesting nesting(*this); accept("["); nesting.deepen()) {
-    std::vector<Expression> parts = parts_of(std::move(value), subscript_item());
-    while (accept(",") && peek_text() != "]") parts.push_back(subscript_item());
-    expect("]");
-    value = {Kind::Subscript, since(start), "", std::move(parts)};
-  }
-  if (peek_text() == ".") {
-    source_.refuse_at({peek().span.begin, peek(1).span.end},
-                      "there are no attributes or methods; call a function by its plain name, as in sum(x)");
+  for (Nesting nesting(*this); peek_text() == "[" || peek_text() == "."; nesting.deepen()) {
+    if (accept("[")) {
+      std::vector<Expression> parts = parts_of(std::move(value), subscript_item());
+      while (accept(",") && peek_text() != "]") parts.push_back(subscript_item());
+      const bool is_tuple = parts.size() > 2 || source_.at(tokens_[next_ - 1].span) == ",";
+      expect("]");
+      value = {Kind::Subscript, since(start), is_tuple ? "," : "", std::move(parts)};
+      continue;
+    }
+    if (!is_program_) {
+      source_.refuse_at({peek().span.begin, peek(1).span.end},
+                        "there are no attributes or methods; call a function by its plain name, as in sum(x)");
+    }
+    advance();
+    const Span name = peek().span;
+    value = {Kind::Attribute, name, expect_name(), parts_of(std::move(value))};
+    if (!accept("(")) continue;
+    value.kind = Kind::Method;
+    arguments(value);
   }
   return value;
 }
 
+void ExpressionParser::arguments(Expression& call) {
+  while (!accept(")")) {
+    call.parts.push_back(argument());
+    if (peek_text() == "for") call.parts.back() = comprehension(std::move(call.parts.back()));
+    if (peek_text() != ")" && !accept(",")) unexpected("',' or ')'");
+  }
+}
+
+Expression ExpressionParser::item() {
+  const Span start = peek().span;
+  return is_program_ && accept("*") ? Expression{Kind::Starred, start, "", parts_of(expression())} : expression();
+}
+
 Expression ExpressionParser::argument() {
-  if (peek_text(1) != "=") return expression();
+  if (peek_text(1) != "=") return item();
   const Span span = peek().span;
   std::string name = expect_name();
   advance();
   return {Kind::Keyword, span, std::move(name), parts_of(expression())};
+}
+
+Expression ExpressionParser::loop_target() {
+  Nesting nesting(*this);
+  nesting.deepen();
+  const Span start = peek().span;
+  std::vector<Expression> names;
+  do {
+    const Span span = peek().span;
+    const bool is_bracketed = accept("(");
+    names.push_back(is_bracketed ? loop_target() : Expression{Kind::Name, span, expect_name()});
+    if (is_bracketed) expect(")");
+  } while (accept(","));
+  return names.size() == 1 ? std::move(names[0]) : Expression{Kind::List, since(start), "", std::move(names)};
 }
 
 Expression ExpressionParser::subscript_item() {
@@ -203,10 +238,12 @@ Expression ExpressionParser::comprehension(Expression element) {
   nesting.deepen();
   const Span start = element.span;
   expect("for");
-  Expression loop{Kind::Comprehension, {}, expect_name(), parts_of(std::move(element))};
+  Expression target = is_program_ ? loop_target() : Expression{Kind::Name, {}, expect_name()};
+  Expression loop{Kind::Comprehension, {}, target.text, parts_of(std::move(element))};
   expect("in");
   loop.parts.push_back(binary(0));
   while (accept("if")) loop.parts.push_back(binary(0));
+  if (is_program_) loop.parts.push_back(std::move(target));
   if (peek_text() == "for")
     loop.parts[0] = {Kind::Spread, start, "", parts_of(comprehension(std::move(loop.parts[0])))};
   loop.span = since(start);
@@ -214,9 +251,9 @@ Expression ExpressionParser::comprehension(Expression element) {
 }
 
 Expression ExpressionParser::bracketed(std::string_view close, Span open) {
-  Expression list{Kind::List};
+  Expression list{Kind::List, {}, close == "]" ? "[" : ""};
   while (!accept(close)) {
-    list.parts.push_back(expression());
+    list.parts.push_back(item());
     if (list.parts.size() == 1 && close == ")" && accept(close)) return std::move(list.parts[0]);
     if (list.parts.size() == 1 && peek_text() == "for") {
       list = comprehension(std::move(list.parts[0]));
@@ -262,8 +299,8 @@ Scalar ExpressionParser::number(Span span) const {
   return real;
 }
 
-Expression parse_expression(const SourceText& source) {
-  ExpressionParser parser(source);
+Expression parse_expression(const SourceText& source, ExpressionParser::Syntax syntax) {
+  ExpressionParser parser(source, syntax);
   Expression value = parser.expressions();
   if (parser.peek().kind != Token::Kind::Newline || parser.peek(1).kind != Token::Kind::End)
     parser.unexpected("the end of the expression");

@@ -19,14 +19,18 @@ struct Expression {
     Unary,          ///< `text` and the operand
     Chain,          ///< operand, operator, operand, ...: flat, so that a long sum is not deep
     Comparison,     ///< like a chain
-    List,           ///< a list or a tuple
+    List,           ///< a list, whose `text` is "[", or a tuple
     Call,           ///< `text` and the arguments
     Keyword,        ///< `text=` and the value
-    Subscript,      ///< the value, then the items
+    Subscript,      ///< the value, then the items; `text` is "," where those are a tuple
     Slice,          ///< start, stop, step
     Conditional,    ///< value, condition, alternative
-    Comprehension,  ///< `text` is the variable; element, sequence and any conditions
+    Comprehension,  ///< `text` is the variable; element, sequence, any conditions, and in a program the target
     Spread,         ///< as a comprehension's element: all the items of the comprehension for its next `for`
+    // Only in a program.
+    Attribute,  ///< `text`, of the value
+    Method,     ///< `text`; the value, then the arguments
+    Starred,    ///< `*` and the value
   };
 
   Kind kind = Kind::None;
@@ -43,11 +47,17 @@ class ExpressionParser {
  public:
   static constexpr int kMaxNesting = 200;
 
-  explicit ExpressionParser(const SourceText& source) : source_(source), tokens_(tokenize(source)) {}
+  /// A program may also have attributes, methods, `*`, `is`, and comprehensions with several variables.
+  enum class Syntax : std::uint8_t { Formula, Program };
+
+  explicit ExpressionParser(const SourceText& source, Syntax syntax = Syntax::Formula)
+      : source_(source), is_program_(syntax == Syntax::Program), tokens_(tokenize(source)) {}
 
   Expression expression();
   /// One expression, or a tuple of several without brackets.
   Expression expressions();
+  /// The names after `for`, as a name or a list.
+  Expression loop_target();
 
   [[nodiscard]] const Token& peek(std::size_t ahead = 0) const {
     return tokens_[std::min(next_ + ahead, tokens_.size() - 1)];
@@ -70,17 +80,21 @@ class ExpressionParser {
   Expression bracketed(std::string_view close, Span open);
   Expression comprehension(Expression element);
   Expression subscript_item();
+  Expression item();
   Expression argument();
+  void arguments(Expression& call);
   [[nodiscard]] Scalar number(Span span) const;
   [[nodiscard]] Span since(Span start) const { return {start.begin, tokens_[next_ - 1].span.end}; }
 
   const SourceText& source_;
+  bool is_program_;
   std::vector<Token> tokens_;
   std::size_t next_ = 0;
   int depth_ = 0;
 };
 
 /// The whole text as one expression.
-Expression parse_expression(const SourceText& source);
+Expression parse_expression(const SourceText& source,
+                            ExpressionParser::Syntax syntax = ExpressionParser::Syntax::Formula);
 
 }  // namespace fusion_cache::frontend

@@ -1,17 +1,14 @@
-// Einsum, as batched matrix products from left to right.
+#include "ir/einsum.hpp"
 
 #include <cctype>
 
+#include "base/fail.hpp"
 #include "base/text.hpp"
 #include "ir/indexing.hpp"
 #include "ir/windows.hpp"
-#include "onnx/call.hpp"
 
-namespace fusion_cache::onnx {
+namespace fusion_cache::ir {
 namespace {
-
-using ir::Shape;
-using ir::Term;
 
 /// The axes under an ellipsis get the digits as labels, counted from the last, so that they broadcast.
 constexpr std::string_view kUnderEllipsis = "76543210";
@@ -21,7 +18,7 @@ struct Labelled {
   Term term;
   std::string labels;
 
-  [[nodiscard]] ir::Size extent(char label) const { return term.extent(labels.find(label)); }
+  [[nodiscard]] Size extent(char label) const { return term.extent(labels.find(label)); }
   [[nodiscard]] Shape extents(const std::string& of) const {
     return mapped(of, [&](char label) { return extent(label); });
   }
@@ -37,7 +34,7 @@ struct Labelled {
   [[nodiscard]] Labelled summed_to(const std::string& needed) const {
     const std::string rest = among(needed, false);
     if (rest.empty()) return *this;
-    return {over_taps(ir::Op::Sum, in(among(needed) + rest), rest.size()).as(term.type()), among(needed)};
+    return {over_taps(Op::Sum, in(among(needed) + rest), rest.size()).as(term.type()), among(needed)};
   }
 };
 
@@ -85,7 +82,7 @@ Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
     append(whole, depths);
     Shape shape = x.extents(batch);
     append(shape, {element_count(x.extents(outer)), element_count(depths)});
-    Integers order = axes_from(0, shape.size());
+    std::vector<std::int64_t> order = tabulated(std::ssize(shape), std::identity());
     if (!is_left) std::swap(order.back(), order[order.size() - 2]);
     return x.in(batch + outer + inner).stretched(whole).reshaped(shape).transposed(order);
   };
@@ -96,15 +93,17 @@ Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
   return {product.reshaped(shape), batch + rows + columns};
 }
 
-Terms einsum(const Call& c) {
-  const std::string equation = replace_all(c.text("equation"), " ", "");
+}  // namespace
+
+Term einsum(const std::string& spaced_equation, const std::vector<Term>& operands) {
+  const std::string equation = replace_all(spaced_equation, " ", "");
   const std::size_t arrow = equation.find("->");
   const std::string left = equation.substr(0, arrow);
   std::vector<std::string> terms = split(left, ',');
   terms.resize(static_cast<std::size_t>(std::ranges::count(left, ',')) + 1);
-  if (terms.size() != c.input_count())
-    refuse("its equation has {} terms for {}", terms.size(), counted(c.input_count(), "input"));
-  const auto inputs = tabulated(terms.size(), [&](std::size_t i) { return labelled(c[i], terms[i]); });
+  if (terms.size() != operands.size())
+    refuse("its equation has {} terms for {}", terms.size(), counted(operands.size(), "input"));
+  const auto inputs = tabulated(terms.size(), [&](std::size_t i) { return labelled(operands[i], terms[i]); });
   std::size_t under_ellipsis = 0;
   std::string all;
   for (const Labelled& input : inputs) {
@@ -125,11 +124,7 @@ Terms einsum(const Call& c) {
   all.erase(0, result.labels.size());
   for (const Labelled& next : std::span(inputs).subspan(1))
     result = contracted(result, next, wanted + all.erase(0, next.labels.size()));
-  return {result.summed_to(wanted).in(wanted)};
+  return result.summed_to(wanted).in(wanted);
 }
 
-}  // namespace
-
-Operators einsum_operators() { return {{"Einsum", einsum}}; }
-
-}  // namespace fusion_cache::onnx
+}  // namespace fusion_cache::ir
