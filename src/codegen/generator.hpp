@@ -8,7 +8,7 @@ namespace fusion_cache::codegen {
 
 /// Raise this when planning or generated source changes. `warm` then plans again, and keeps the tunings. Until it
 /// does, the plans of earlier versions serve.
-inline constexpr std::uint32_t kGeneratorVersion = 6;
+inline constexpr std::uint32_t kGeneratorVersion = 7;
 /// Raise this when a configuration changes its meaning. Tunings then start over.
 inline constexpr std::uint32_t kSpaceVersion = 1;
 

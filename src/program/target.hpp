@@ -25,6 +25,8 @@ struct Target {
   [[nodiscard]] bool runs_groups_serially() const { return is_cpu; }
   /// A vector may start at any element, so the last one of an axis can overlap the one before.
   [[nodiscard]] bool has_unaligned_vectors() const { return is_cpu; }
+  /// PoCL's `vloadn` and `vstoren` go by pairs of elements, which its compiler does not always join again.
+  [[nodiscard]] bool splits_vloads() const { return is_cpu && needs_dry_run; }
   /// `vector_bytes` is the size of a register, which holds widened elements, and not that of a load.
   [[nodiscard]] bool has_vector_registers() const { return is_cpu; }
   /// Arithmetic on 64-bit indices is as quick as on 32-bit ones.
@@ -36,6 +38,8 @@ struct Target {
   [[nodiscard]] bool has_native_math() const { return compute_capability > 0; }
   /// A load can pass through the caches without displacing anything.
   [[nodiscard]] bool has_streaming_loads() const { return compute_capability > 0; }
+  /// A store can go to memory without first reading its line into the caches.
+  [[nodiscard]] bool has_streaming_stores() const { return is_cpu && needs_dry_run; }
   /// The work-items of a warp can exchange registers.
   [[nodiscard]] bool has_shuffles() const { return compute_capability >= 30; }
   /// One instruction rounds two floats into a word of f16 or bf16.

@@ -2,7 +2,8 @@
 
 // Configurations and search spaces. The tuner and the store see a `Config`. A family sees a struct of its own, which
 // has its name as `kFamily`, and a function `keys(self, visit)` that calls `visit(key, field)` for each field. The name
-// and the keys are stored, and never change.
+// and the keys are stored, and never change. A later key is visited with `kLeftOutIfZero` too, so that stored texts
+// stay.
 
 #include <cstdint>
 #include <functional>
@@ -12,6 +13,8 @@
 #include <vector>
 
 namespace fusion_cache::codegen {
+
+inline constexpr bool kLeftOutIfZero = true;
 
 /// One point of a kernel's search space.
 struct Config {
@@ -23,14 +26,18 @@ struct Config {
   template <class Typed>
   static Config of(const Typed& typed) {
     Config config{std::string(Typed::kFamily), {}};
-    Typed::keys(typed, [&](const char* key, std::int64_t value) { config.values.emplace(key, value); });
+    Typed::keys(typed, [&](const char* key, std::int64_t value, bool is_optional = false) {
+      if (value != 0 || !is_optional) config.values.emplace(key, value);
+    });
     return config;
   }
 
   template <class Typed>
   [[nodiscard]] Typed as() const {
     Typed typed{};
-    Typed::keys(typed, [&]<class Field>(const char* key, Field& field) { field = static_cast<Field>(values.at(key)); });
+    Typed::keys(typed, [&]<class Field>(const char* key, Field& field, bool is_optional = false) {
+      if (!is_optional || values.contains(key)) field = static_cast<Field>(values.at(key));
+    });
     return typed;
   }
 

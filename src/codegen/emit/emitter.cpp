@@ -280,13 +280,14 @@ void Emitter::store(const plan::Store& store, const std::string& value, const Si
   const auto element = [&](std::int64_t lane) { return this->element(store.tensor, store.address, site, lane); };
   const Lanes lanes = lanes_.of(store.address, site);
   if (type.width == 1) return kernel_.line("{} = {};", element(0), encode_bits(functions, type, value));
-  if (lanes.step == 1 && first_lane.empty()) {
+  const bool once = kernel_.streams_stores();
+  if (lanes.step == 1 && first_lane.empty() && !once) {
     return kernel_.line("{}(&{}, {});", store_function(functions, type, can_align(store.tensor, type, lanes)),
                         element(0), value);
   }
   if (lanes.step) {
     const std::string first = element(0);
-    return kernel_.line("{}(&{}, {}, {}, {});", strided_store_function(functions, type), first, value,
+    return kernel_.line("{}(&{}, {}, {}, {});", strided_store_function(functions, type, once), first, value,
                         kernel_.signed_size(*lanes.step), first_lane.empty() ? "0" : first_lane);
   }
   const std::string bits = kernel_.fresh("bits");

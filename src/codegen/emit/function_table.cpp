@@ -88,7 +88,16 @@ const $T a = fabs(x);
 const $T s = a * a;
 $T p = @mad(@mad(s, -0.00570645789f, 0.020648947f), s, -0.0537461713f);
 p = @mad(@mad(p, s, 0.133315772f), s, -0.333332896f);
-const $T magnitude = a < 0.625f ? @mad(p * s, a, a) : 1.0f - 2.0f / (@exp(a + a) + 1.0f);
+// exp(2b) is 2^n * (1 + q). This range needs fewer steps than all of exp's.
+const $T b = a > 10.0f ? ($T)(10.0f) : a;
+const $T shifted = @mad(b, 2.88539004f, 12583039.0f);
+const $T n = shifted - 12583039.0f;
+const $T r = @mad(n, 1.06097221e-4f, @mad(n, -0.3466796875f, b));
+const $T r2 = r * r;
+const $T high = @mad(r2, 0.0892616582f, @mad(r, 0.267744005f, 0.666660429f));
+const $T q = @mad(@mad(high, r2, @mad(r, 1.33332324f, 2.0f)), r2, r + r);
+const $T scale = as_$T(as_$U(shifted) << 23);
+const $T magnitude = a < 0.625f ? @mad(p * s, a, a) : 1.0f - 2.0f / @mad(q, scale, scale + 1.0f);
 return as_$T(as_$U(magnitude) | (as_$U(x) & 0x80000000u));)"},
     // NVIDIA's own has a branch, which keeps neighbouring elements from overlapping.
     {"tanh", native_f32, "$T x", R"(

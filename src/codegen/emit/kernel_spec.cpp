@@ -60,6 +60,16 @@ bool KernelSpec::is_streamed(std::size_t input) const {
   return false;
 }
 
+bool KernelSpec::may_stream_stores() const {
+  constexpr double kLargeBytes = 8 << 20;
+  double bytes = 0;
+  for (const ir::NodeId id : descriptor.outputs) {
+    const ir::Node& output = descriptor.nodes[id];
+    bytes += static_cast<double>(most(element_count(output.shape))) * static_cast<double>(size_of(output.type));
+  }
+  return target.has_streaming_stores() && bytes >= kLargeBytes;
+}
+
 Choices KernelSpec::once_choices() const {
   for (std::size_t input = 0; input < nest.input_count && target.has_streaming_loads(); ++input) {
     if (is_streamed(input) && is_aligned(input)) return {0, 1};

@@ -47,6 +47,8 @@ struct KernelSpec {
   [[nodiscard]] bool is_streamed(std::size_t input) const;
   /// The values of the parameter `once`, with which streamed inputs leave the cache to the data that is there.
   [[nodiscard]] Choices once_choices() const;
+  /// Whether its outputs are so large that they may be quicker to store past a CPU's caches.
+  [[nodiscard]] bool may_stream_stores() const;
   /// The vector width that should suit the kernel's tensors.
   [[nodiscard]] std::int64_t natural_width() const;
 };

@@ -4,6 +4,7 @@
 
 #include "base/collections.hpp"
 #include "base/text.hpp"
+#include "codegen/isa/cpu.hpp"
 
 namespace fusion_cache::codegen {
 namespace {
@@ -149,6 +150,7 @@ void KernelWriter::add_parameter(std::string type, std::string name, Argument ar
 
 void KernelWriter::finish(const ir::Size& groups, std::int64_t group_size) {
   const plan::Nest& nest = spec().nest;
+  if (streams_stores()) line("{}", cpu::kFence);
   if (spec().target.needs_dry_run) {
     add_parameter("int", "dry_run", {Argument::Kind::DryRun, DType::I32});
     text_.prologue += "  if (dry_run) return;\n";

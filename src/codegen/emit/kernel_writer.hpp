@@ -42,6 +42,8 @@ class ProgramWriter {
   /// Whether large inputs should pass through the device's caches without displacing anything.
   void use_streaming_loads(bool wanted) { uses_streaming_loads_ = wanted; }
   [[nodiscard]] bool uses_streaming_loads() const { return uses_streaming_loads_; }
+  void use_streaming_stores(bool wanted) { uses_streaming_stores_ = wanted; }
+  [[nodiscard]] bool uses_streaming_stores() const { return uses_streaming_stores_; }
   void start_with(Gemm gemm) { schedule_.gemm = std::move(gemm); }
   [[nodiscard]] bool has_scratch() const { return schedule_.scratch_bytes != 0; }
   void add_kernel(KernelText kernel);
@@ -54,6 +56,7 @@ class ProgramWriter {
   std::vector<KernelText> kernels_;
   Schedule schedule_;
   bool uses_streaming_loads_ = false;
+  bool uses_streaming_stores_ = false;
 };
 
 /// The text of one kernel function: its lines, its blocks and its parameters.
@@ -135,6 +138,7 @@ class KernelWriter {
   [[nodiscard]] bool reads_once(std::size_t input) const {
     return program_.uses_streaming_loads() && spec().is_streamed(input);
   }
+  [[nodiscard]] bool streams_stores() const { return program_.uses_streaming_stores(); }
 
   /// What was computed stays known until its block closes.
   [[nodiscard]] const std::string* recall(const std::string& key) const;

@@ -94,6 +94,34 @@ std::string aligned_store(Functions& functions, const Vector& vector) {
   return body;
 }
 
+/// The type of a vector at any element's address.
+std::string loose_type(const Vector& vector) {
+  return fmt::format("typedef {} __attribute__((aligned({}))) loose;\n", vector.storage_name(), size_of(vector.type));
+}
+
+std::string unaligned_load(Functions& functions, const Vector& vector) {
+  const bool is_loose = functions.target().splits_vloads();
+  return fmt::format("{}return {};", is_loose ? loose_type(vector) : "",
+                     decode_bits(functions, vector,
+                                 is_loose ? "*(const global loose*)p" : fmt::format("vload{}(0, p)", vector.width)));
+}
+
+std::string unaligned_store(const Functions& functions, const Vector& vector, const std::string& bits) {
+  return functions.target().splits_vloads() ? fmt::format("{}*(global loose*)p = {};", loose_type(vector), bits)
+                                            : fmt::format("vstore{}({}, 0, p);", vector.width, bits);
+}
+
+/// Of `bits`, wherever its address allows that.
+std::string streaming_store(const Functions& functions, const Vector& vector) {
+  std::string body =
+      fmt::format("if ((size_t)p % {} == 0) {{\n  union {{ {} all; uint4 pieces[{}]; }} words = {{bits}};\n",
+                  kWidestAccess, vector.storage_name(), bytes_of(vector) / kWidestAccess);
+  for (std::int64_t i = 0; i < bytes_of(vector) / kWidestAccess; ++i)
+    body += fmt::format(
+        "  {}\n", cpu::store_streaming(fmt::format("words.pieces[{}]", i), fmt::format("(global uint4*)p + {}", i)));
+  return body + "  return;\n}\n" + unaligned_store(functions, vector, "bits");
+}
+
 }  // namespace
 
 std::string decode_bits(Functions& functions, const Vector& vector, const std::string& bits) {
@@ -121,9 +149,7 @@ bool is_aligned(const Vector& vector, std::int64_t alignment) {
 }
 
 std::string load_function(Functions& functions, const Vector& vector, bool aligned) {
-  const std::string body =
-      aligned ? aligned_load(functions, vector, false)
-              : fmt::format("return {};", decode_bits(functions, vector, fmt::format("vload{}(0, p)", vector.width)));
+  const std::string body = aligned ? aligned_load(functions, vector, false) : unaligned_load(functions, vector);
   return functions.define(vector.name(), function_name(aligned ? "load_aligned" : "load", vector),
                           "const " + pointer(vector), body);
 }
@@ -148,17 +174,18 @@ std::string strided_load_function(Functions& functions, const Vector& vector) {
 }
 
 std::string store_function(Functions& functions, const Vector& vector, bool aligned) {
-  const std::string body = aligned
-                               ? aligned_store(functions, vector)
-                               : fmt::format("vstore{}({}, 0, p);", vector.width, encode_bits(functions, vector, "x"));
+  const std::string body = aligned ? aligned_store(functions, vector)
+                                   : unaligned_store(functions, vector, encode_bits(functions, vector, "x"));
   return functions.define("void", function_name(aligned ? "store_aligned" : "store", vector),
                           fmt::format("{}, {} x", pointer(vector), vector.name()), body);
 }
 
-std::string strided_store_function(Functions& functions, const Vector& vector) {
+std::string strided_store_function(Functions& functions, const Vector& vector, bool once) {
+  once = once && bytes_of(vector) >= kWidestAccess;
+  const std::string whole = once ? streaming_store(functions, vector) : unaligned_store(functions, vector, "bits");
   const std::string body = fmt::format(R"(const {0} bits = {1};
 if (step == 1 && first_lane == 0) {{
-  vstore{2}(bits, 0, p);
+  {4}
   return;
 }}
 {3} lanes[{2}];
@@ -166,8 +193,8 @@ vstore{2}(bits, 0, lanes);
 #pragma unroll 1
 for (long lane = first_lane; lane < {2}; ++lane) p[lane * step] = lanes[lane];)",
                                        vector.storage_name(), encode_bits(functions, vector, "x"), vector.width,
-                                       Vector{vector.type}.storage_name());
-  return functions.define("void", function_name("store_strided", vector),
+                                       Vector{vector.type}.storage_name(), replace_all(whole, "\n", "\n  "));
+  return functions.define("void", function_name(once ? "store_once" : "store_strided", vector),
                           fmt::format("{}, {} x, long step, long first_lane", pointer(vector), vector.name()), body);
 }
 

@@ -26,7 +26,7 @@ std::string prefetch_function(Functions& functions);
 std::string strided_load_function(Functions& functions, const Vector& vector);
 /// The name of `void store(pointer, value)`, for consecutive elements.
 std::string store_function(Functions& functions, const Vector& vector, bool aligned);
-/// The name of `void store(pointer, value, step, first_lane)`.
-std::string strided_store_function(Functions& functions, const Vector& vector);
+/// The name of `void store(pointer, value, step, first_lane)`. With `once`, whole vectors pass a CPU's caches.
+std::string strided_store_function(Functions& functions, const Vector& vector, bool once = false);
 
 }  // namespace fusion_cache::codegen

@@ -12,6 +12,12 @@ inline std::string prefetch(const std::string& pointer) {
          ", 0, 2);\n#endif";
 }
 
+/// A statement that stores a `uint4` past the caches. Other threads are sure to see it only after a `kFence`.
+inline std::string store_streaming(const std::string& words, const std::string& pointer) {
+  return "__builtin_nontemporal_store(" + words + ", " + pointer + ");";
+}
+inline constexpr const char* kFence = "__atomic_thread_fence(__ATOMIC_SEQ_CST);";
+
 /// The value of a `uint`. Later reads see what was written before it was released.
 inline std::string load_acquire(const std::string& pointer) {
   return "__atomic_load_n(" + pointer + ", __ATOMIC_ACQUIRE)";

@@ -17,11 +17,13 @@ struct CpuConfig {
   bool by_rows = false;     ///< keeps division out of the inner loop; otherwise all elements are one row
   std::int64_t vector = 1;  ///< elements in one load
   std::int64_t tasks = 1;   ///< the most work-items
+  bool once = false;        ///< large outputs are stored past the caches
 
   static void keys(auto& self, const auto& visit) {
     visit("rows", self.by_rows);
     visit("vector", self.vector);
     visit("tasks", self.tasks);
+    visit("once", self.once, kLeftOutIfZero);
   }
 };
 
@@ -108,10 +110,12 @@ struct CpuRules {
   [[nodiscard]] bool is_legal(const CpuConfig& c) const {
     return spec.can_vectorise(walks.chosen(c.by_rows).columns, c.vector);
   }
-  [[nodiscard]] bool is_sensible(const CpuConfig& c) const { return c.tasks != 16 || cpu_tasks(elements, 256) > 16; }
+  [[nodiscard]] bool is_sensible(const CpuConfig& c) const {
+    return (c.tasks != 16 || cpu_tasks(elements, 256) > 16) && (!c.once || (c.vector > 1 && c.tasks != 16));
+  }
   [[nodiscard]] double penalty(const CpuConfig& c) const {
     return log2_distance(c.vector, natural) + 1.5 * std::min(1.0, gathers(spec, walks.chosen(c.by_rows), c.vector)) +
-           (c.by_rows ? 0 : 0.2) + (c.tasks == 16 ? 0.1 : 0);
+           (c.by_rows ? 0 : 0.2) + (c.tasks == 16 ? 0.1 : 0) + (c.once ? 0.05 : 0);
   }
 };
 
@@ -119,7 +123,8 @@ std::vector<Config> cpu_space(const KernelSpec& spec) {
   const CpuRules rules{spec};
   return enumerate<CpuConfig>({{&CpuConfig::by_rows, rules.walks.choices()},
                                {&CpuConfig::vector, {1, 4, 8, 16}},
-                               {&CpuConfig::tasks, {16, 256}}},
+                               {&CpuConfig::tasks, {16, 256}},
+                               {&CpuConfig::once, spec.may_stream_stores() ? Choices{0, 1} : Choices{0}}},
                               rules);
 }
 
@@ -167,6 +172,7 @@ double gpu_run_penalty(const KernelSpec& /*spec*/, const Config& config, std::in
 }
 
 void write_for_cpu(ProgramWriter& program, const CpuConfig& config) {
+  program.use_streaming_stores(config.once);
   KernelWriter kernel(program, "map");
   const KernelSpec& spec = kernel.spec();
   const Walk walk = walk_of(spec, config.by_rows);

@@ -158,6 +158,18 @@ State Accumulator::absorb(KernelWriter& kernel, std::int64_t width, const State&
   return needs_position() ? keep_better(kernel, type, state, {x, position}, false) : combine(kernel, type, state[0], x);
 }
 
+std::optional<State> Accumulator::absorb_overlapping(KernelWriter& kernel, std::int64_t width, const State& state,
+                                                     const std::string& x, const std::string& is_new) const {
+  // These are the same for a repeated term.
+  if (op_ == Op::Peak || op_ == Op::Min || op_ == Op::Max || op_ == Op::Any || op_ == Op::All)
+    return absorb(kernel, width, state, x, "");
+  if (form_ != Form::BoundedMean && (form_ != Form::Plain || op_ != Op::Sum)) return std::nullopt;
+  const Vector type{fields_[0], width};
+  State next = absorb(kernel, width, state, x, "");
+  next[0] = absorb(kernel, width, state, kernel.let(type, "term", type.select(is_new, x, type.constant(0))), "")[0];
+  return next;
+}
+
 State Accumulator::merge(KernelWriter& kernel, std::int64_t width, const State& a, const State& b) const {
   const Vector type{fields_[0], width};
   State operands = a;

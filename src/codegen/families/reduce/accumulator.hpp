@@ -33,6 +33,10 @@ class Accumulator {
   /// `position` rises from one call to the next.
   State absorb(KernelWriter& kernel, std::int64_t width, const State& state, const std::string& x,
                const std::string& position) const;
+  /// For a vector whose lanes have been absorbed before, except where `is_new`. Choosing among the terms keeps that
+  /// choice out of the chain from one step to the next. Nothing where only the states can be chosen among.
+  std::optional<State> absorb_overlapping(KernelWriter& kernel, std::int64_t width, const State& state,
+                                          const std::string& x, const std::string& is_new) const;
   State merge(KernelWriter& kernel, std::int64_t width, const State& a, const State& b) const;
   std::string result(KernelWriter& kernel, std::int64_t width, const State& state) const;
 

@@ -71,6 +71,9 @@ std::string Running::position(const Site& site) const {
 }
 
 void Running::absorb(const std::string& x, const std::string& position, const std::string& condition, bool per_lane) {
+  if (const auto next =
+          per_lane ? accumulator_->absorb_overlapping(*kernel_, width_, state_, x, condition) : std::nullopt)
+    return assign(*next);
   State next = accumulator_->absorb(*kernel_, width_, state_, x, position);
   for (std::size_t i = 0; i < next.size() && !condition.empty(); ++i) {
     next[i] = (per_lane ? type(i) : Vector{type(i).type}).select(condition, grouped(next[i]), state_[i]);
