@@ -87,7 +87,7 @@ double measure_memory(const opencl::Queue& queue, const opencl::Timer& timer) {
   const opencl::Memory to = queue.allocate(bytes);
   queue.repeat(from.get(), bytes, verify::random_pattern(DType::U8, bytes, 0));
   const opencl::ProgramHandle program = opencl::build_from_source(
-      queue, {fmt::format("#define T uint{}\n#define STEPS {}{}", lanes, steps, kMemoryProbes), ""});
+      queue, {fmt::format("#define T uint{}\n#define STEPS {}{}", lanes, steps, kMemoryProbes), "-w"});
   const auto rate = [&](const char* entry) {
     const Probe probe(queue, program.get(), entry, bytes / (steps * lanes * 4));
     return static_cast<double>(bytes) / quickest_ns(timer, probe.with(from.get(), to.get()));
@@ -129,7 +129,7 @@ double measure_fmas(const opencl::Queue& queue, const opencl::Timer& timer, DTyp
   const opencl::Memory values = queue.allocate(bytes);
   // With 0.5 for both, the chains settle at 1, far from any slow subnormal.
   queue.repeat(values.get(), bytes, ir::element_bytes(type, ir::Number::of_real(0.5)));
-  const opencl::ProgramHandle program = opencl::build_from_source(queue, {fma_source(type, lanes), ""});
+  const opencl::ProgramHandle program = opencl::build_from_source(queue, {fma_source(type, lanes), "-w"});
   const Probe probe(queue, program.get(), "fmas", items);
   cl_int rounds = 16;
   const auto is_short = [&] { return timer.time(probe.with(values.get(), rounds)) < kLongProbeNs; };

@@ -24,18 +24,12 @@ constexpr double kLongWarmSeconds = 3600;
 /// One line that rewrites itself on a terminal, and a line every few seconds in a log.
 class ProgressLine {
  public:
-  explicit ProgressLine(double budget_seconds) : budget_seconds_(budget_seconds) {}
-
   void show(const tune::Progress& progress) {
     constexpr double kLogSeconds = 10;
     if (!is_terminal_ && progress.seconds < shown_at_ + kLogSeconds) return;
     shown_at_ = progress.seconds;
-    const std::string state = progress.stored > 0
-                                  ? fmt::format("stored {} of {}", progress.stored, counted(progress.kernels, "kernel"))
-                                  : fmt::format("tuning, {:.0f} of {:.0f} s, {}", progress.seconds, budget_seconds_,
-                                                counted(progress.trials, "trial"));
     clear();
-    fmt::print(stderr, "{}: {:.44}{}", state, progress.kernel, is_terminal_ ? "" : "\n");
+    fmt::print(stderr, "{}{}", progress.describe(), is_terminal_ ? "" : "\n");
   }
 
   void clear() const {
@@ -44,7 +38,6 @@ class ProgressLine {
 
  private:
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  double budget_seconds_;
   double shown_at_ = 0;
 };
 
@@ -210,7 +203,7 @@ class Warmer {
   Json warm(const std::vector<opencl::Device>& kind, tune::Options options, double context_ms) {
     const opencl::Device& device = kind[0];
     const Stopwatch clock;
-    ProgressLine progress(options.budget_seconds);
+    ProgressLine progress;
     options.on_progress = [&](const tune::Progress& state) { progress.show(state); };
     options.equals = part_of(kind, 1, kind.size());
     if (!arguments_.dry_run && !cases_.empty()) runtime::fetch(remote_, catalog_, device, runtime::ids_of(cases_));

@@ -15,12 +15,12 @@ namespace fs = std::filesystem;
 
 constexpr char kLayerName[] = "libfusion_cache_layer.so";
 
-/// Those of the running program and of this library, each with the folder that `relative` leads to from there.
+/// Those of this library and of the running program, each with the folder that `relative` leads to from there.
 std::vector<fs::path> nearby_folders(const fs::path& relative) {
   std::error_code ignored;
   std::vector<fs::path> files{fs::read_symlink("/proc/self/exe", ignored)};
   if (Dl_info library{}; dladdr(kLayerName, &library) != 0 && library.dli_fname != nullptr)
-    files.push_back(fs::weakly_canonical(library.dli_fname, ignored));
+    files.insert(files.begin(), fs::weakly_canonical(library.dli_fname, ignored));
   std::vector<fs::path> folders;
   for (const fs::path& file : files) {
     for (const fs::path& folder : {file.parent_path(), (file.parent_path() / relative).lexically_normal()}) {

@@ -20,6 +20,7 @@ class Engine {
 
   [[nodiscard]] const opencl::Queue& queue() const { return queue_; }
   store::Catalog& catalog() { return catalog_; }
+  void watch(Watcher watcher) { loader_.watch(std::move(watcher)); }
 
   /// With `weights`, the inputs end in their views.
   void launch(const definition::SharedDefinition& definition, std::span<const TensorView> inputs,

@@ -90,10 +90,12 @@ std::shared_ptr<LoadedPlan> Loader::build_draft(const Case& wanted, const Draft&
 
 std::shared_ptr<LoadedPlan> Loader::reexamine(const Case& wanted) { return build_plan(wanted, true); }
 
-Warmed Loader::search(store::Catalog& catalog, const std::vector<Case>& cases, const tune::Options& options,
-                      Layouts layouts) {
+Warmed Loader::search(store::Catalog& catalog, const std::vector<Case>& cases, tune::Options options, Layouts layouts) {
   std::unique_lock lock(searching_, std::defer_lock);
-  if (options.lookout == nullptr) lock.lock();
+  if (options.lookout == nullptr) {
+    lock.lock();
+    options.on_progress = watcher_.on_progress;
+  }
   Warmed warmed = runtime::warm(queue_.device(), catalog, cases, options, layouts);
   counters_.add(warmed.totals.compiles, warmed.totals.trials);
   warmed.require_success();
@@ -101,6 +103,7 @@ Warmed Loader::search(store::Catalog& catalog, const std::vector<Case>& cases, c
 }
 
 void Loader::warm(const std::vector<Case>& cases, double budget_seconds) {
+  const std::shared_ptr<void> watched = watcher_.on_start();
   store::Catalog catalog = catalog_.strict();
   catalog.refresh();
   runtime::fetch(remote_, catalog, queue_.device(), ids_of(cases));
@@ -180,6 +183,7 @@ std::shared_ptr<LoadedPlan> Loader::prepare(const Case& wanted) {
   if (!loaded && fetch(wanted.definition->id())) loaded = find_stored(wanted);
   if (loaded) return loaded;
 
+  const std::shared_ptr<void> watched = watcher_.on_start();
   const Miss miss = catalog_.damaged() > damaged
                         ? Miss{"damaged entry", "a stored record fails its checks"}
                         : explain_miss(catalog_, queue_.device(), wanted)

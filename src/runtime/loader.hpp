@@ -7,6 +7,13 @@
 
 namespace fusion_cache::runtime {
 
+/// For a program that shows the slow work which a call waits for, and may interrupt it.
+struct Watcher {
+  /// On the caller's thread, before such work. What it gives is kept until the work ends.
+  std::function<std::shared_ptr<void>()> on_start = [] { return nullptr; };
+  std::function<void(const tune::Progress&)> on_progress = {};
+};
+
 /// The slow side of a launch: from stored plans and binaries, or from nothing, to loaded plans. Any thread may use it,
 /// and one that only loads waits for no other's work.
 class Loader {
@@ -14,6 +21,9 @@ class Loader {
   /// All must outlive it.
   Loader(const opencl::Queue& queue, store::Catalog& catalog, const CacheOptions& options,
          const tune::Activity& activity);
+
+  /// Before any other use.
+  void watch(Watcher watcher) { watcher_ = std::move(watcher); }
 
   /// From the cache, from the remote, or as the policy for misses says.
   std::shared_ptr<LoadedPlan> prepare(const Case& wanted);
@@ -50,7 +60,7 @@ class Loader {
   std::shared_ptr<LoadedPlan> find_region(const Case& wanted);
   std::shared_ptr<LoadedPlan> find_stored(const Case& wanted);
   /// Throws the first failure.
-  Warmed search(store::Catalog& catalog, const std::vector<Case>& cases, const tune::Options& options, Layouts layouts);
+  Warmed search(store::Catalog& catalog, const std::vector<Case>& cases, tune::Options options, Layouts layouts);
   /// Builds the preferred cut, or the plain one where that fails.
   std::shared_ptr<LoadedPlan> build_plan(const Case& wanted, bool is_suspicious);
   /// Builds its kernels, and stores and loads the plan.
@@ -60,6 +70,7 @@ class Loader {
   store::Catalog& catalog_;
   const CacheOptions& options_;
   remote::Remote remote_;
+  Watcher watcher_;
   Counters counters_;
   Programs programs_;
   MissBuilder builder_;

@@ -80,6 +80,7 @@ void MissBuilder::build_claimed(const std::vector<Kernel*>& kernels, bool is_sus
       // Meanwhile this process takes the longest builds.
       if (prefers_worker && staffing.local > 0 && !worker.try_start()) return;
       for (std::size_t pack = next++; pack < packs.size(); pack = next++) {
+        tune::throw_if_interrupted();
         build_pack(mapped(packs[pack], [&](std::size_t i) { return kernels[i]; }), worker,
                    {.prefers_worker = prefers_worker,
                     .has_binary = has_binary,

@@ -36,6 +36,14 @@ std::shared_ptr<Storage> Pool::take(std::int64_t bytes) {
   return std::make_shared<Storage>(std::move(memory), bytes, shared_from_this());
 }
 
+void Pool::disown(Storage& storage) {
+  const std::shared_ptr<Pool> self = std::exchange(storage.pool, nullptr);
+  if (!self) return;
+  const std::lock_guard lock(mutex_);
+  in_use_ -= storage.bytes;
+  allocated_ -= storage.bytes;
+}
+
 std::int64_t Pool::bytes() {
   const std::lock_guard lock(mutex_);
   return allocated_;

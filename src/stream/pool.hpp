@@ -31,6 +31,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   explicit Pool(opencl::Queue queue) : queue_(std::move(queue)) {}
 
   std::shared_ptr<Storage> take(std::int64_t bytes);
+  /// The buffer is never reused, since someone else may now hold it.
+  void disown(Storage& storage);
   /// What it has allocated, in use or not.
   std::int64_t bytes();
 

@@ -26,6 +26,15 @@ double cpu_seconds_of_others() {
 
 }  // namespace
 
+std::atomic<bool>& interruption() {
+  static std::atomic<bool> is_set = false;
+  return is_set;
+}
+
+void throw_if_interrupted() {
+  if (interruption()) throw Cancelled{};
+}
+
 void Activity::begin() {
   ++begun_;
   const std::thread::id self = std::this_thread::get_id();

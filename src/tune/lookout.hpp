@@ -38,8 +38,12 @@ class Activity {
   std::atomic<std::uint64_t> ended_ = 0;
 };
 
-/// Ends a search in the background. It is no `Error`, so nothing takes it for a kernel's failure.
+/// Ends a search or a build. It is no `Error`, so nothing takes it for a kernel's failure.
 struct Cancelled {};
+
+/// While it is set, searches and builds that someone waits for are cancelled. A signal handler may set it.
+std::atomic<bool>& interruption();
+void throw_if_interrupted();
 
 /// Tells a search in the background when the program leaves the device alone. One thread at a time.
 class Lookout {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/text.hpp"
 #include "build/diagnosis.hpp"
 #include "tune/examiner.hpp"
 
@@ -78,11 +79,15 @@ class Session {
     work(workers, false);
     // What is left, where no worker or only some could start.
     if (concluding_ < jobs_.size() || !put_off_.empty()) work(1, true);
-    if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
+    throw_if_cancelled();
     return totals_;
   }
 
  private:
+  void throw_if_cancelled() const {
+    options_.lookout != nullptr ? options_.lookout->throw_if_cancelled() : throw_if_interrupted();
+  }
+
   /// A thread whose worker does not start leaves its work to the others, unless this `is_last`.
   void work(std::int64_t workers, bool is_last) {
     is_last_ = is_last;
@@ -143,7 +148,7 @@ class Session {
       job.give_up();
     };
     try {
-      if (options_.lookout != nullptr) options_.lookout->throw_if_cancelled();
+      throw_if_cancelled();
       work();
     } catch (const StartError&) {
       if (!is_last_) return false;
@@ -157,7 +162,8 @@ class Session {
   /// Needs the lock.
   void report(const Job& job) const {
     if (options_.on_progress)
-      options_.on_progress({job.problem().identity().name, totals_.trials, stored_, jobs_.size(), seconds()});
+      options_.on_progress(
+          {job.problem().identity().name, totals_.trials, stored_, jobs_.size(), seconds(), options_.budget_seconds});
   }
 
   /// Stays with the `last` job where that is nearly as good, since its data is already loaded.
@@ -301,6 +307,13 @@ class Session {
 };
 
 }  // namespace
+
+std::string Progress::describe() const {
+  const std::string state =
+      stored > 0 ? fmt::format("stored {} of {}", stored, counted(kernels, "kernel"))
+                 : fmt::format("tuning, {:.0f} of {:.0f} s, {}", seconds, budget_seconds, counted(trials, "trial"));
+  return fmt::format("{}: {:.44}", state, kernel);
+}
 
 std::int64_t most_workers(std::int64_t devices) { return std::min(usable_cores(), devices * kMostWorkers); }
 

@@ -13,6 +13,10 @@ struct Progress {
   std::size_t stored = 0;
   std::size_t kernels = 0;
   double seconds = 0;
+  double budget_seconds = 0;
+
+  /// In one short line.
+  [[nodiscard]] std::string describe() const;
 };
 
 struct Options {

@@ -190,6 +190,10 @@ Reply Worker::exchange(const Command& command, double deadline_seconds) {
     const Stopwatch slice;
     poll(&waiting, 1, kPollMs);
     if (lookout != nullptr) lookout->throw_if_cancelled();
+    if (lookout == nullptr && interruption()) {
+      stop();
+      throw Cancelled{};
+    }
     const bool was_held_up = waiting.revents == 0 && lookout != nullptr && lookout->saw_activity();
     // A long slice means that we were suspended ourselves.
     if ((has_turn_ || !pool_.is_paused_) && !was_held_up) last_seconds_ += std::min(slice.seconds(), 0.005 * kPollMs);
