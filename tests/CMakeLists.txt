@@ -49,6 +49,16 @@ doctest_discover_tests(fusion-cache-tests PROPERTIES TIMEOUT 900 FAIL_REGULAR_EX
                        SKIP_REGULAR_EXPRESSION "MESSAGE: skipped: .*assertions: +0 .*Status: SUCCESS"
                        ENVIRONMENT "POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
 
+if(FUSION_CACHE_PYTHON)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS python_tests)
+    cmake_path(GET file STEM name)
+    add_test(NAME "python ${name}" COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -rs -p no:cacheprovider "${file}")
+    set_tests_properties("python ${name}" PROPERTIES TIMEOUT 900 COST 50 ENVIRONMENT
+                         "PYTHONPATH=${PROJECT_BINARY_DIR}/python;POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
+  endforeach()
+endif()
+
 # The simulator reports a fault on standard error, and goes on. Where it optimises, it turns a vector comparison's
 # `& 1` into 255.
 find_program(OCLGRIND oclgrind REQUIRED)

@@ -47,7 +47,7 @@ Words pages() {
 /// The current folder, with the files that the examples name.
 struct Reader : Workspace {
   Reader() {
-    write("model.fuse", blocks("README.md", "python").at(0));
+    write("model.fuse", blocks("README.md", "python").back());
     write("kernels/one.fuse", "def one(x: f32[4]): return -x");
     write("ids.npy", frontend::print_npy({DType::I64, {1, 128}, std::string(1024, 0)}));
     fs::create_symlink(PROJECT_FOLDER "/examples", *this / "examples");

@@ -42,7 +42,7 @@ TEST_CASE_FIXTURE(Models, "the example classifies a picture from a shipped cache
 TEST_CASE_FIXTURE(Models,
                   "the example generates ONNX Runtime's tokens from a shipped cache, with its key cache in place") {
   const Ended made =
-      run({build_folder() / "onnx/bin/python", "-B", PROJECT_FOLDER "/tests/onnx/tiny_decoder.py", "model.onnx"});
+      run({build_folder() / "venv/bin/python", "-B", PROJECT_FOLDER "/tests/onnx/tiny_decoder.py", "model.onnx"});
   const nlohmann::json texts = made.json();
   const std::string choice = PROJECT_FOLDER "/examples/generate/next_token.fuse";
   const Ended warmed = run({"fusion-cache", "warm", "model.onnx", choice, "--no-tune", "--dim", "seq=range(1, 13)",
