@@ -17,9 +17,9 @@ struct Flattened {
     const Container container = container_of(value, depth);
     if (container == Container::None) return add_leaf(value);
     structure += fmt::format("({}:{}", static_cast<int>(container), nb::len(value));
-    if (container == Container::NamedTuple) statics.push_back(value.type());
+    if (container == Container::NamedTuple) statics.push_back(nb::borrow(value.type()));
     for (const nb::handle item : value) {
-      if (container == Container::Dict) statics.push_back(item);
+      if (container == Container::Dict) statics.push_back(nb::borrow(item));
       add(container == Container::Dict ? nb::handle(value[item]) : item, depth + 1);
     }
   }
@@ -30,8 +30,12 @@ struct Flattened {
     const std::optional<Place> place = number ? std::nullopt : place_of(leaf);
     if (!number && !place) {
       structure += 's';
-      return statics.push_back(leaf);
+      return statics.push_back(nb::borrow(leaf));
     }
+    // Its methods would get NumPy's meanings.
+    if (place == Place::Host && !nb::isinstance(leaf, NumPy::get().ndarray))
+      refuse("a fused function takes NumPy's arrays, not a {}; convert it with np.asarray",
+             nb::inst_name(leaf).c_str());
     const Launch::Tensor* tensor = place ? &launch.add_input(leaf, *place) : nullptr;
     inputs.push_back(number ? *number : frontend::TraceInput{tensor->type, true});
     structure += static_cast<char>('A' + static_cast<int>(inputs.back().type));
@@ -42,7 +46,7 @@ struct Flattened {
 
   Launch launch;
   std::string structure;  ///< the containers, and each leaf's kind, type and rank
-  std::vector<nb::handle> statics;
+  std::vector<nb::object> statics;
   std::vector<frontend::TraceInput> inputs;
 };
 
@@ -114,8 +118,7 @@ class Dispatcher {
       const frontend::Override tracing(tracing_depth, tracing_depth + 1);
       program = call.self.attr("_trace")(call.args, call.kwargs);
     }
-    const auto statics = mapped(call.flat.statics, [](nb::handle leaf) { return nb::borrow(leaf); });
-    auto entry = std::make_shared<const Entry>(call.flat.structure, statics, program,
+    auto entry = std::make_shared<const Entry>(call.flat.structure, call.flat.statics, program,
                                                nb::cast<frontend::Traced>(program.attr("traced")),
                                                program.attr("results"), nb::len(nb::getattr(program, "constants")) > 0);
     call.sizes = entry->traced.example_sizes;

@@ -91,7 +91,7 @@ std::optional<Place> place_of(nb::handle value) {
 }
 
 Launch::Tensor Launch::described(nb::handle array, Place place, bool is_written) {
-  Tensor tensor{array, place};
+  Tensor tensor{nb::borrow(array), place};
   if (place == Place::Host) {
     tensor.host = std::make_unique<HostArray>(array, is_written);
     tensor.type = tensor.host->type();

@@ -14,11 +14,11 @@ enum class Place : std::uint8_t { Host, Device, PyOpenCL };
 /// Nothing for what is no array.
 std::optional<Place> place_of(nb::handle value);
 
-/// One launch. It is made and destroyed with the GIL, and its arrays must outlive it.
+/// One launch. It is made and destroyed with the GIL.
 class Launch {
  public:
   struct Tensor {
-    nb::handle array;
+    nb::object array;  ///< held, since another thread may take it out of its list or dict
     Place place;
     DType type{};
     TensorView view = {};

@@ -1,4 +1,4 @@
-// `frontend::Trace`, on Python's values. The stand-ins that NumPy calls are in _tracer.py.
+// `frontend::Trace`, on Python's values. The tracers that NumPy calls are in _tracer.py.
 
 #include "api/access.hpp"
 #include "base/collections.hpp"

@@ -12,7 +12,7 @@ class BadInputError(Error, ValueError):
     """A description, file or argument is wrong. The message names the cause and the place."""
 
 
-class TraceError(BadInputError, TypeError):
+class TraceError(Error, TypeError):
     """A function does something that a fusion cannot, such as branching on an array's values."""
 
 
@@ -33,7 +33,7 @@ class TuningError(Error, RuntimeError):
 
 
 class CacheWarning(UserWarning):
-    """Something costs time, such as a damaged cache, and the results are still right."""
+    """Something needs a look, such as a damaged cache or a function that is traced again and again."""
 
 
 def warn(message: str) -> None:

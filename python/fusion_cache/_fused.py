@@ -2,6 +2,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import pickle
+import sys
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +18,10 @@ from ._errors import BadInputError, TraceError, warn
 from ._tracer import Tensor, Tracer, current, record
 
 MANY_TRACES = 16
+
+
+def _random_state() -> bytes:
+    return pickle.dumps(np.random.get_state(legacy=False) if "numpy.random" in sys.modules else None)
 
 
 @dataclass
@@ -87,6 +93,10 @@ class Fused(_core.Dispatcher):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __reduce__(self) -> str:
+        """By its name, as a function is."""
+        return self.__wrapped__.__qualname__
+
     def trace(self, *args: Any, **kwargs: Any) -> Trace:
         """What a call with these arguments would launch. It needs no device."""
         program, sizes, home = self._find(*args, **kwargs)
@@ -115,7 +125,7 @@ class Fused(_core.Dispatcher):
             for number, leaf in enumerate(leaves):
                 if _core.is_passed_at_launch(leaf):
                     named.append((name if leaf is argument else f"{name}{number}", leaf))
-                elif type(leaf).__hash__ is None:
+                elif type(leaf).__hash__ is None or type(leaf).__module__.startswith("numpy.random"):
                     raise TraceError(
                         f"'{name}' holds a {type(leaf).__name__}, which may change; pass its arrays in a dict"
                     )
@@ -127,7 +137,7 @@ class Fused(_core.Dispatcher):
         numbers = iter(range(len(named)))
         outputs = []
 
-        def stand_in(leaf: Any) -> Any:
+        def as_tracer(leaf: Any) -> Any:
             if not _core.is_passed_at_launch(leaf):
                 return leaf
             tracer = record("input", next(numbers))
@@ -145,15 +155,17 @@ class Fused(_core.Dispatcher):
             outputs.append(leaf)
             return ...
 
-        outer = current.set(trace)
+        outer, randomness = current.set(trace), _random_state()
         try:
-            traced_args, traced_kwargs = _core.map_leaves(stand_in, (args, kwargs))
+            traced_args, traced_kwargs = _core.map_leaves(as_tracer, (args, kwargs))
             results = _core.map_leaves(output, self.__wrapped__(*traced_args, **traced_kwargs))
             if not outputs:
                 raise TraceError(f"{self._name} returns no array")
             program = Program(record("finish", tuple(outputs)), results, trace.captured)
         finally:
             current.reset(outer)
+        if _random_state() != randomness:
+            warn(f"np.random was used while {self._name} was traced; every call will have the same random numbers")
         self._traces += 1
         if self._traces == MANY_TRACES:
             warn(

@@ -140,8 +140,10 @@ class Tracer:
                 raise TraceError("np.copyto cannot be traced with options; write np.where")
             _stored(arguments[1] if name == "copyto" else record("call", "", name, arguments, keywords), arguments[0])
             return None
-        if name in ("asarray", "asanyarray") and keywords.get("dtype") is None and type(arguments[0]) is Tensor:
-            return arguments[0]
+        if name in ("asarray", "asanyarray", "ascontiguousarray") and type(arguments[0]) is Tensor:
+            return arguments[0].astype(keywords.get("dtype") or (*arguments, None)[1] or arguments[0].dtype, copy=False)
+        if name == "einsum" and len(arguments) == 2:
+            return _stored(_shared("transpose", arguments[1], record("call", "numpy", name, arguments, keywords)), out)
         result = record("call", function.__module__, name, arguments, keywords)
         return _stored(_shared(name, arguments[0], result) if arguments else result, out)
 
@@ -286,6 +288,8 @@ class Tensor(Tracer):
             out = keywords.pop("out", None)
             if name == "astype" and arguments:
                 arguments = (np.dtype(arguments[0]), *arguments[1:])
+                if keywords.get("copy") is False and arguments[0] == self.dtype:
+                    return self
             return _stored(_shared(name, self, record("method", name, (self, *arguments), _with_dtype(keywords))), out)
 
         return method
@@ -296,8 +300,8 @@ class Tensor(Tracer):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise TraceError(
-            "a traced array has no values yet, so it cannot become a plain one; leave out np.asarray or np.array, "
-            "or pass them like=x"
+            "a traced array has no values yet, so it cannot become a plain one. Leave out np.asarray, and write "
+            "np.stack for np.array, x.astype(np.float32) for np.float32(x), and fc.ops.take(table, i, 0) for table[i]"
         )
 
     def __len__(self) -> int:
@@ -310,6 +314,9 @@ class Tensor(Tracer):
 
     def __abs__(self) -> Any:
         return np.abs(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._constant()) if digits is None else np.round(self, digits)
 
     def __repr__(self) -> str:
         return (

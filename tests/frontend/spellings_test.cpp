@@ -53,6 +53,7 @@ TEST_CASE("where NumPy and PyTorch differ, the one that was named counts") {
   check_same("i / 2", "cast(i, f64) / 2", kNumPy);
   check_same("i / 2", "cast(i, f32) / 2", kTorch);
   check_same("F = x\n    return F.var(axis=1)", "var(x, 1)");
+  CHECK_REFUSED(spelt("w @ w.transpose(-2, -1) / np.sqrt(6)", kTorch), "ambiguous");
   for (const char* body : {"x.var(1)", "x.std()", "x.max(1)", "x.transpose(0, 1)", "i / 2"}) {
     CHECK_REFUSED(spelt(body), "ambiguous");
     CHECK_REFUSED(spelt(body, std::string(kNumPy) + kTorch), "ambiguous");
@@ -80,6 +81,8 @@ TEST_CASE("a list is a tensor, and a tensor is an index") {
   CHECK(compute("def f(x: u8[N, 2]): return x.astype(float32) / 2 - [0.5, 1]", {{{1, 2}, {3, 4}}})[0] == Numbers{1, 1});
   CHECK(compute("def f(x: f32[N, C], k: i64[N]): return x[arange(N), k], x[[1], 0]",
                 {{{2, 2}, {1, 2, 3, 4}}, {{2}, {1, 0}}}) == std::vector<Numbers>{{2, 3}, {3}});
+  CHECK(compute("def f(x: u8[N, 2], y: f16[2]): return x * [100, 2], y * [100, 2]", {{{1, 2}, {3, 4}}, {{2}, {1}}}) ==
+        std::vector<Numbers>{{300, 8}, {100, 2}});
   CHECK_REFUSED(spelt("x[x > 0]"), "depends on the mask's values");
 }
 

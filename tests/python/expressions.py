@@ -36,6 +36,7 @@ NUMPY = _groups(
         np.select([x > 1, x > 0], [x, y], 2); np.divmod(i, 4); x.astype(np.int8); np.exp(u // 64); np.sign(i)
     """,
     special="""
+        np.cbrt(odd); np.floor(np.cbrt(np.full_like(v, 1000, dtype=np.float64))); np.nanstd(odd[::5])
         np.isfinite(odd); np.isposinf(odd); np.signbit(odd[1:]); np.fmax(odd, v); np.fmin(v, odd); np.nan_to_num(odd)
         np.hypot(odd, odd[::-1]); np.logaddexp(odd, odd); np.isclose(odd, odd); np.nan_to_num(odd, nan=1, posinf=2)
         np.nansum(odd[::5]); np.nanmean(odd[::5]); np.nanmax(odd); np.nanmin(odd[:1]); np.median(odd)
@@ -47,11 +48,13 @@ NUMPY = _groups(
         np.linalg.norm(x); np.linalg.norm(x, 1, axis=1); np.linalg.norm(x, np.inf, 1, True); np.linalg.norm(v, 3)
     """,
     orders="""
+        np.diff(x, prepend=x[:, :2], append=x[0, 0]); np.sum(x, where=m); np.allclose(x, y)
         np.median(x, axis=1); np.median(i, axis=1, keepdims=True); np.sort(x); np.argsort(x, axis=1); x.cumsum(1)
         np.cumsum(m); np.diff(x); np.diff(i, 2, axis=0); np.trace(w, 1); np.convolve(v, v[:3], "same")
         np.correlate(v, v[:2], "full"); np.convolve(v, v[:4], "same")
     """,
     products="""
+        np.cross(x[:, :3], y[:, 3:]); np.cov(x); u @ np.array([77, 150, 29, 1, 2, 3]) >> 8; u * [200] + u
         x @ w; np.dot(x, v); x.dot(w); np.outer(v, k); np.inner(x, y); np.tensordot(t, x, 2); m @ m.T; i @ i.T
         np.einsum("bij,jk->bki", t, w); np.einsum("ii", w); np.dot(x, t.mT); np.vecdot(x, y); np.vdot(x, y)
     """,
@@ -76,6 +79,7 @@ NUMPY = _groups(
 # A trace sees these only with `like=`, since they take no array.
 NUMPY_SOURCES = _groups(
     sources="""
+        np.linspace(-3, 3, 5, dtype=int); np.linspace(v[0], v[1], 3); np.where(m, 200, 100) + u
         np.zeros((2, 3), np.int8); np.ones(x.shape, dtype=x.dtype); np.full((2,), 7, np.float32); np.arange(1, 9, 3)
         np.arange(0, 1, 0.25); np.linspace(0, 1, 7); np.eye(3, 4, 1, dtype=np.float32); np.tri(3, dtype=bool)
         np.array([[1, 2], [3, 4]], dtype=np.uint8); x * np.float32(0.5); x.clip(np.finfo(x.dtype).eps)
@@ -92,12 +96,16 @@ TORCH = _groups(
         x / math.sqrt(x.size(-1)); x.masked_fill(~m, torch.finfo(x.dtype).min); torch.addcmul(x, y, y, value=0.5)
     """,
     reductions="""
+        torch.sum(x, dim=()); odd.sign(); torch.cdist(x, y); F.adaptive_avg_pool2d(image, 1); F.relu(x, inplace=False)
         x.sum(dim=-1, keepdim=True); u.sum(); x.mean(1, True); x.var(1); x.std(dim=1, unbiased=False); x.max()
         x.max(1).values; x.min(dim=1, keepdim=True)[1]; torch.var_mean(x, dim=1, correction=0); x.amax(dim=1)
         x.norm(dim=1); x.norm(1); x.logsumexp(1); x.softmax(-1); F.log_softmax(x, dim=1); F.normalize(x); m.any(dim=1)
         F.layer_norm(x, (6,), v); F.layer_norm(t, t.shape[1:]); F.rms_norm(x, [6], v); F.cosine_similarity(x, y)
     """,
     losses="""
+        F.cross_entropy(x, k, v.abs()); F.cross_entropy(x, k, v.abs(), ignore_index=0, label_smoothing=0.1)
+        F.cross_entropy(x, y.softmax(1), v.abs(), label_smoothing=0.1); F.nll_loss(x, k, v, reduction="sum")
+        F.huber_loss(x, y, delta=0.5); F.smooth_l1_loss(x, y, beta=2.0); F.binary_cross_entropy(x.sigmoid(), m.float())
         F.cross_entropy(x, k); F.cross_entropy(x, k, ignore_index=2); F.cross_entropy(x, y.softmax(1), reduction="none")
         F.mse_loss(x, y); F.l1_loss(x, y, reduction="sum"); F.binary_cross_entropy_with_logits(x, m.float())
         x.sort(descending=True); x.topk(2).indices; x.cumsum(1)

@@ -102,3 +102,15 @@ def test_threads_share_a_function(cache):
     fused = fc.fuse(affine, cache=cache)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert_same(list(pool.map(lambda i: fused(X + i), range(200))), [affine(X + i) for i in range(200)])
+
+
+def test_a_call_holds_the_arrays_that_it_took_from_a_container(cache):
+    arrays = {"x": cache.array(X)}
+
+    @fc.fuse(cache=cache)
+    def swaps_while_traced(given):
+        arrays.clear()
+        cache.array(-X)
+        return affine(given["x"])
+
+    assert_same(swaps_while_traced(arrays).numpy(), affine(X))

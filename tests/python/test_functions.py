@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,15 +36,32 @@ def evaluated(expressions, names):
         return [eval(expression, names) for expression in expressions]
 
 
-def in_a_file(cache, imports, expressions, expected):
-    """Each first axis is named, where the expressions allow that."""
+def parsed(imports, results):
     spelt = {"f4": "f32", "i4": "i32", "i8": "i64", "u1": "u8", "b1": "bool"}
     parameters = [f"{name}: {spelt[array.dtype.str[1:]]}{list(array.shape)}" for name, array in ARRAYS.items()]
+    return fc.parse_fusions(f"{imports}\ndef f({', '.join(parameters)}): return {results}")[0]
+
+
+def in_a_file(cache, imports, expressions, expected):
     stars = ["*" * isinstance(right, tuple | list) + text for text, right in zip(expressions, expected, strict=True)]
-    (fusion,) = fc.parse_fusions(
-        f"{imports}\ndef f({', '.join(parameters)}):\n    return (\n" + ",\n".join(stars) + ")"
-    )
-    return fusion, cache.run(fusion, *ARRAYS.values())
+    return cache.run(parsed(imports, ", ".join(stars)), *ARRAYS.values())
+
+
+def test_each_expression_keeps_its_released_ids():
+    """After adding expressions, run this with FUSION_CACHE_TEST_REPIN=1, which only ever adds lines."""
+    ids = {}
+    for imports, groups in ("import numpy as np", NUMPY | NUMPY_SOURCES), ("import torch", TORCH):
+        ids |= {f"{imports}: {text}": parsed(imports, text).id for group in groups.values() for text in group}
+    for text in itertools.chain(*NUMPY.values()):
+        ids[f"traced: {text}"] = (
+            fc.fuse(lambda arrays, text=text: eval(text, {"np": np, **arrays})).trace(ARRAYS).fusion.id
+        )
+    file = Path(__file__).with_name("golden_ids.txt")
+    golden = {line[17:]: line[:16] for line in file.read_text().splitlines()}
+    if os.environ.get("FUSION_CACHE_TEST_REPIN"):
+        golden |= {text: id[:16] for text, id in ids.items() if text not in golden}
+        file.write_text("".join(f"{id} {text}\n" for text, id in golden.items()))
+    assert {text: id[:16] for text, id in ids.items()} == golden
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -59,7 +78,7 @@ def test_numpys_functions_in_a_trace(cache, group):
 def test_numpys_functions_in_a_file(cache, group):
     expressions = {**NUMPY, **NUMPY_SOURCES}[group]
     expected = evaluated(expressions, {"np": np, **ARRAYS})
-    check_each(expressions, in_a_file(cache, "import numpy as np", expressions, expected)[1], expected)
+    check_each(expressions, in_a_file(cache, "import numpy as np", expressions, expected), expected)
 
 
 @pytest.mark.parametrize("group", TORCH)
@@ -68,7 +87,7 @@ def test_pytorchs_functions_in_a_file(cache, group):
     names = {"torch": torch, "F": torch.nn.functional, "math": math}
     expected = evaluated(TORCH[group], names | {name: torch.from_numpy(array) for name, array in ARRAYS.items()})
     imports = "import math\nimport torch\nimport torch.nn.functional as F"
-    check_each(TORCH[group], in_a_file(cache, imports, TORCH[group], expected)[1], expected)
+    check_each(TORCH[group], in_a_file(cache, imports, TORCH[group], expected), expected)
 
 
 def test_scipys_and_our_own_functions_in_a_trace(cache):

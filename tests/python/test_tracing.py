@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -84,6 +85,18 @@ def test_arithmetic_on_python_floats_keeps_its_digits(cache):
     assert fc.fuse(lambda x, s: x * s).trace(random(4), 0.1).fusion.scalars[0].dtype == np.float32
 
 
+@pytest.mark.parametrize("n", [3, -2, 70])
+def test_a_power_of_python_integers_is_pythons(cache, n):
+    Counted(lambda x, n: x * 2**-n + x / float(2**n), cache).check(random(4), n)
+
+
+def test_random_numbers_are_not_frozen_silently():
+    with pytest.warns(fc.CacheWarning, match="the same random numbers"):
+        fc.fuse(lambda x: x * np.random.rand(3)).trace(random(3))
+    with pytest.raises(fc.TraceError, match="holds a Generator"):
+        fc.fuse(lambda x, generator: x * generator.random(3)).trace(random(3), np.random.default_rng())
+
+
 def test_a_number_that_does_not_fit_is_never_wrapped():
     f = fc.fuse(lambda x, n: np.minimum(x, n))
     assert f.trace(np.ones(2, "u1"), 200).fusion.outputs[0].dtype == np.uint8
@@ -142,7 +155,8 @@ def test_writes_reach_the_arrays_that_numpy_would_change(cache):
     def function(x, k):
         y = x * 2
         alias, row, copy, first = y, y[1], y[[1]], y[0, 0]
-        y += 1
+        same = y.astype("f4", copy=False)
+        same += 1
         y[1:, ::2] *= x[1:, ::2]
         row[-1] = 7
         first += 1
@@ -185,7 +199,8 @@ def fills_a_plain_array(x):
         (lambda x: max(x[0], x[1]), "branches on the value of a tensor"),
         (lambda x: x * float(x[0]), "needs the value of a tensor"),
         (lambda x: x[x > 0], "depends on the mask's values"),
-        (lambda x: np.asarray(x), "leave out np.asarray"),
+        (lambda x: np.asarray(x), "Leave out np.asarray"),
+        (lambda x: np.eye(3)[x.argsort()], "fc.ops.take"),
         (lambda x: np.unique(x), "numpy.unique is not supported"),
         (lambda x: fc.ops.gleu(x), "did you mean 'gelu'"),
         (lambda x: x + x[:2], r"cannot broadcast \[3\] against \[2\]"),
@@ -212,6 +227,8 @@ def test_arguments_that_would_give_wrong_results_are_refused():
         f.trace(random(3), Settings(2))
     with pytest.raises(fc.BadInputError, match="MaskedArray has arithmetic of its own"):
         f.trace(np.ma.masked_less(random(3), 0))
+    with pytest.raises(fc.BadInputError, match="not a .*Series; convert it"):
+        f.trace(type("Series", (), {"__array__": lambda self: random(3)})())
     with pytest.raises(fc.BadInputError, match="complex64 is not supported"):
         f.trace(np.ones(3, "c8"))
 
@@ -250,3 +267,17 @@ def test_a_gradient_inside_a_function_follows_only_its_own_argument(cache):
     assert_same(fc.grad(fc.grad(lambda t: t**3), cache=cache)(2.0), np.float64(12))
     with pytest.raises(fc.TraceError, match="returns one number"):
         fc.grad(np.tanh).trace(random(4))
+
+
+def test_gradients_are_right_where_operands_tie(cache):
+    slopes = fc.grad(lambda x: np.logaddexp(0, x[0]) + np.hypot(x[1], 2) + np.sinc(x[2]), cache=cache)
+    assert_same(slopes(np.array([0, 2, 0], "f4")), np.array([0.5, 0.5**0.5, 0], "f4"))
+
+
+@fc.fuse
+def doubled(x):
+    return x * 2
+
+
+def test_a_fused_function_is_pickled_by_its_name():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled

@@ -34,7 +34,12 @@ ir::Operand Context::tensor(const FuseValue& value, std::string_view what) {
   const std::vector<ir::Operand> rows = mapped(value.items(), [&](const FuseValue& item) {
     return composer.subscript(settled(tensor(item, what)), {{ir::Subscript::Kind::NewAxis}});
   });
-  return concat_promoted(*this, rows, 0);
+  return as_array(concat_promoted(*this, rows, 0));
+}
+
+ir::Operand Context::as_array(ir::Operand value) {
+  const ir::Node& node = composer.node(value);
+  return value.is_literal && node.type == DType::I64 && !node.shape.empty() ? composer.cast(value, DType::I64) : value;
 }
 
 ir::Operand Context::settled(ir::Operand value) {

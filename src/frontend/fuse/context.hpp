@@ -27,6 +27,8 @@ struct Context {
   ir::Operand tensor(const FuseValue& value, std::string_view what);
   /// In a trace, a number gets the type that NumPy would give it.
   ir::Operand settled(ir::Operand value);
+  /// Integers with axes become `i64`, as in NumPy and PyTorch. Without a type, they would wrap in a narrower one.
+  ir::Operand as_array(ir::Operand value);
   /// Python's truth of a value. Refuses one that only a launch can know.
   bool truth(const FuseValue& value);
 };

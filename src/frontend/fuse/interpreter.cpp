@@ -28,6 +28,7 @@ std::optional<double> named_number(std::string_view name) {
 }  // namespace
 
 FuseProgram::FuseProgram(const SourceText& text, Module statements) : source(text), module(std::move(statements)) {
+  std::set<Library> libraries;
   std::vector<Import> imports = module.star_imports;
   for (const auto& [name, import] : module.imports) imports.push_back(import);
   for (const auto& [path, span] : imports) {
@@ -44,6 +45,7 @@ FuseProgram::FuseProgram(const SourceText& text, Module statements) : source(tex
   }
   for (const std::string& prefix : prefixes) libraries.insert(library_of(path_of(prefix).value_or("")));
   libraries.erase(Library::Unnamed);
+  if (libraries.size() == 1) library = *libraries.begin();
 }
 
 std::optional<std::string> FuseProgram::path_of(const std::string& name) const {
@@ -51,18 +53,10 @@ std::optional<std::string> FuseProgram::path_of(const std::string& name) const {
   return imported != module.imports.end() ? imported->second.path : customary_module(name);
 }
 
-Library FuseProgram::library_for(const Function& function) const {
-  std::set<Library> own;
-  for (const std::string& prefix : function.prefixes) own.insert(library_of(path_of(prefix).value_or("")));
-  own.erase(Library::Unnamed);
-  const std::set<Library>& named = own.empty() ? libraries : own;
-  return named.size() == 1 ? *named.begin() : Library::Unnamed;
-}
-
 Interpreter::Interpreter(FuseProgram& program, const std::string& fusion_name, ir::Composer::Views views)
     : program_(program), context_{ir::Composer(fusion_name, views)} {
   context_.steps = program.steps;
-  context_.library = program.library_for({});
+  context_.library = program.library;
   for (const char* name : {"inf", "nan", "pi"}) globals_[name] = context_.number(named_number(name).value());
   for (const Statement& constant : program.module.constants) {
     Frame top;
@@ -82,9 +76,6 @@ FuseValue Interpreter::evaluate(const Expression& expression, Scope names) {
 }
 
 Interpreter::Returned Interpreter::run(const Function& function, Scope parameters) {
-  const Library own = program_.library_for(function);
-  // A helper that names no library follows its caller.
-  const Override library(context_.library, own != Library::Unnamed || depth_ == 0 ? own : context_.library);
   Frame frame{std::move(parameters), &function};
   return execute(function.body, frame).value();
 }

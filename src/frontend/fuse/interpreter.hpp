@@ -10,16 +10,14 @@ namespace fusion_cache::frontend {
 struct FuseProgram {
   FuseProgram(const SourceText& text, Module statements);
 
-  /// The one that the function's own prefixes name, or else the file's.
-  [[nodiscard]] Library library_for(const Function& function) const;
   /// The whole name of what is imported as `name`, or of the module that is customarily called so.
   [[nodiscard]] std::optional<std::string> path_of(const std::string& name) const;
 
   const SourceText& source;
   Module module;
   std::map<std::string, const Function*> functions;
-  std::set<Library> libraries;  ///< that the file names
-  std::size_t steps = 0;        ///< of all its fusions
+  Library library = Library::Unnamed;  ///< the only one that the file imports or uses
+  std::size_t steps = 0;               ///< of all its fusions
 };
 
 /// Evaluates a `.fuse` file and the library into one composer. Functions are inlined as they are called.

@@ -161,8 +161,12 @@ FuseValue Interpreter::call(const ModuleName& module, const std::string& name, c
     refuse("there are no functions of {}; there are those of numpy, torch, scipy.special and math", module.path);
   const Override library(context_.library, known->library != Library::Unnamed ? known->library : context_.library);
   const std::vector<std::string> names = library_names(known->section, known->prefix);
-  if (contains(names, name)) return call_in(known->section, std::string(known->prefix) + name, arguments).value();
-  if (builtin_parameters(name) && known->section != Section::Python) return call_builtin(context_, name, arguments);
+  const bool is_listed = contains(names, name);
+  if (is_listed || (builtin_parameters(name) && known->section != Section::Python)) {
+    const FuseValue result = is_listed ? call_in(known->section, std::string(known->prefix) + name, arguments).value()
+                                       : call_builtin(context_, name, arguments);
+    return result.with_operands([&](ir::Operand value) { return context_.as_array(value); });
+  }
   if (const auto type = type_called(name); type && arguments.positional.size() == 1)
     return call_builtin(context_, "cast", {{arguments.positional[0], {*type}}});
   refuse("{}.{} is not supported{}", module.path, name, nearest(name, names));

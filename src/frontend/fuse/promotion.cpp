@@ -1,5 +1,7 @@
 #include "frontend/fuse/promotion.hpp"
 
+#include <set>
+
 #include "base/collections.hpp"
 #include "base/fail.hpp"
 
@@ -28,19 +30,18 @@ DType joined(DType a, DType b, Library library) {
   return size_of(a) == 1 ? DType::I16 : size_of(a) == 2 ? DType::I32 : size_of(a) == 4 ? DType::I64 : DType::F64;
 }
 
-/// Whether it is a mask, or integer arithmetic on masks and numbers alone, such as a count.
+/// Whether it is a mask, a list of integers, or integer arithmetic on those alone, such as a count.
 bool is_made_of_masks(const ir::Graph& graph, ir::NodeId id) {
-  constexpr std::size_t kMostVisits = 256;
-  std::vector<ir::NodeId> found{id};
-  bool has_mask = false;
-  for (std::size_t next = 0; next < found.size() && next < kMostVisits; ++next) {
-    const ir::Node& node = graph[found[next]];
-    has_mask = has_mask || node.type == DType::Bool;
-    if (node.type == DType::Bool) continue;
+  std::set<ir::NodeId> seen;
+  for (std::vector<ir::NodeId> left{id}; !left.empty();) {
+    const ir::Node& node = graph[left.back()];
+    const bool is_new = seen.insert(left.back()).second;
+    left.pop_back();
+    if (!is_new || node.type == DType::Bool) continue;
     if (node.type != DType::I64 || node.is_parameter() || node.op == Op::Arange) return false;
-    for (const ir::NodeId operand : node.operands) intern(found, operand);
+    append(left, node.operands);
   }
-  return has_mask && found.size() <= kMostVisits;
+  return true;
 }
 
 /// The type in which a library applies the operation. At least one operand is no number.
@@ -121,6 +122,11 @@ Operands as_numbers(Context& context, Operands operands, const ir::Operation* ro
       row != nullptr && row->op == Op::Power ? composer.as_size(operands[1]) : std::nullopt;
   if ((has_weak || context.is_trace()) && exponent && exponent->is_constant() && exponent->constant() < 0)
     operands[1] = context.composer.literal(Scalar(static_cast<double>(exponent->constant())));
+  // Python's result may be a float, or have any number of bits.
+  const bool grows =
+      row != nullptr && (row->op == Op::Power || row->name == "<<") && std::ranges::none_of(operands, is_real);
+  if (grows && (has_weak || context.is_trace()) && !composer.as_constant(operands[1]))
+    refuse("'{}' of two integers needs a constant on its right; make the left one a float", row->name);
   if (!has_weak || !(std::ranges::any_of(operands, is_real) || (row != nullptr && row->accepts == ir::kFloats)))
     return operands;
   const bool only_negates = row != nullptr && row->op == Op::Negative;

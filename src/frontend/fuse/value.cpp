@@ -116,8 +116,9 @@ Arguments Arguments::respelt(const std::vector<std::string>& parameters) const {
   Arguments ours{positional};
   for (const auto& [name, value] : keywords) {
     const auto found = contains(parameters, name) ? kOurs.end() : kOurs.find(name);
-    // A fusion runs wherever it is launched.
-    if (name != "device")
+    // A fusion runs wherever it is launched, and has no other order.
+    const auto* text = value.as<std::string>();
+    if (name != "device" && !(name == "order" && text != nullptr && *text == "C"))
       ours.keywords.emplace_back(found != kOurs.end() && contains(parameters, found->second) ? found->second : name,
                                  value);
   }

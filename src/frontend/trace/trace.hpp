@@ -1,4 +1,4 @@
-// A fusion from the calls that a Python function makes on stand-ins for its arguments.
+// A fusion from the calls that a Python function makes on tracers, which replace its arguments.
 
 #pragma once
 

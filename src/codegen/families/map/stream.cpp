@@ -243,7 +243,12 @@ void write_for_gpu(ProgramWriter& program, const GpuConfig& config) {
 }  // namespace
 
 Family map_stream_cpu_family() {
-  return {plan::Domain::Kind::Map, CpuConfig::kFamily, serial_groups, cpu_space, write_typed<CpuConfig, write_for_cpu>};
+  return {plan::Domain::Kind::Map,
+          CpuConfig::kFamily,
+          serial_groups,
+          cpu_space,
+          write_typed<CpuConfig, write_for_cpu>,
+          /*version=*/1};
 }
 
 Family map_stream_gpu_family() {
