@@ -20,7 +20,7 @@ OnMiss policy_called(const std::string& name) {
 }
 
 nb::str text_object(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 void show_progress(nb::handle callback, const std::optional<std::string>& line) {

@@ -91,13 +91,13 @@ class Dispatcher {
     Call(nb::handle function, const nb::args& given, const nb::kwargs& keywords)
         : self(function), args(nb::borrow<nb::tuple>(given)), kwargs(keywords) {
       // However they are passed, the same arguments give the same trace.
-      if (keywords.size() > 0) {
+      if (!keywords.empty()) {
         const nb::object bound = self.attr("_bound")(given, keywords);
         args = nb::cast<nb::tuple>(bound[0]);
         kwargs = nb::cast<nb::dict>(bound[1]);
       }
       for (const nb::handle argument : args) flat.add(argument, 0);
-      if (kwargs.size() > 0) flat.structure += '=', flat.add(kwargs, 0);
+      if (!kwargs.empty()) flat.structure += '=', flat.add(kwargs, 0);
       flat.launch.give_shapes(flat.inputs);
     }
 

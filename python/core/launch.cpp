@@ -42,10 +42,9 @@ struct Bridge {
 
 template <class Handle>
 Handle handle_of(nb::handle object) {
+  if (object.is_none()) return nullptr;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how PyOpenCL gives its objects.
-  return object.is_none()
-             ? nullptr
-             : reinterpret_cast<Handle>(nb::cast<std::uintptr_t>(nb::getattr(object, Names::get().int_ptr)));
+  return reinterpret_cast<Handle>(nb::cast<std::uintptr_t>(nb::getattr(object, Names::get().int_ptr)));
 }
 
 Extents extents_of(nb::handle tuple, std::int64_t unit = 1) {

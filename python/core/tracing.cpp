@@ -1,6 +1,7 @@
 // `frontend::Trace`, on Python's values. The tracers that NumPy calls are in _tracer.py.
 
 #include "api/access.hpp"
+#include "base/archive.hpp"
 #include "base/collections.hpp"
 #include "launch.hpp"
 #include "trees.hpp"

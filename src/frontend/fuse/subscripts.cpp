@@ -62,6 +62,7 @@ FuseValue item_of_list(Context& context, const List& list, const FuseValue& inde
   if (!first.is_constant() || !count.is_constant()) refuse("a slice of a list needs constant bounds");
   context.spend(static_cast<std::size_t>(count.constant()));
   std::vector<FuseValue> picked;
+  picked.reserve(static_cast<std::size_t>(count.constant()));
   for (std::int64_t i = 0; i < count.constant(); ++i)
     picked.push_back(all[static_cast<std::size_t>(first.constant() + i * step)]);
   return FuseValue::list(std::move(picked), list.kind);

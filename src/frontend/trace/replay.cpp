@@ -164,6 +164,7 @@ std::unique_ptr<Trace::Run> Trace::with_constants(const Arguments& arguments) co
   for (const auto& [name, value] : arguments.keywords) static_cast<void>(value.with_operands(add));
   // In the order in which they are best kept: batches come first, and a number is cheaper to give up than a size.
   std::vector<std::function<void(Choices&)>> sacrifices;
+  sacrifices.reserve(sources.symbols.size() + inputs_.size());
   for (const std::uint32_t symbol : sources.symbols)
     sacrifices.emplace_back([this, symbol](Choices& choices) { fix(symbol, choices.ties); });
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
