@@ -2,6 +2,7 @@
 """A language model from examples/generate/export.py beside ONNX Runtime, on the CPU and by the wall clock.
 
 Each side is a new process. Every token must be ONNX Runtime's choice after the same text, or nearly tie with it.
+It needs onnxruntime, and tokenizers before version 1.
 """
 
 import argparse

@@ -50,11 +50,14 @@ class Probe {
     cl_uint index = 0;
     (opencl::check(clSetKernelArg(kernel_.get(), index++, sizeof(Values[1]), &values), "setting up a probe"), ...);
     return [this](cl_event* first, cl_event* last) {
-      opencl::check(
-          clEnqueueNDRangeKernel(queue_.get(), kernel_.get(), 1, nullptr, &global_, &local_, 0, nullptr, last),
-          "launching a probe");
+      enqueue(last);
       clRetainEvent(*first = *last);
     };
+  }
+
+  void enqueue(cl_event* event) const {
+    opencl::check(clEnqueueNDRangeKernel(queue_.get(), kernel_.get(), 1, nullptr, &global_, &local_, 0, nullptr, event),
+                  "launching a probe");
   }
 
  private:
@@ -151,6 +154,26 @@ double measure_product(const opencl::Queue& queue, const opencl::Timer& timer, D
          });
 }
 
+/// Compares two chains of empty kernels, of which one has an event for each.
+double measure_event(const opencl::Queue& queue, const opencl::Timer& timer) {
+  constexpr int kInnerKernels = 32;
+  constexpr int kFlushes = 16;
+  const opencl::ProgramHandle program = opencl::build_from_source(queue, {"kernel void nothing() {}", "-w"});
+  const Probe probe(queue, program.get(), "nothing", Probe::group_size(queue.device().target));
+  const opencl::CacheFlusher flusher(queue);
+  const auto chain_ns = [&](bool has_events) {
+    return quickest_ns(timer, [&](cl_event* first, cl_event* last) {
+      // These keep the device busy until the whole chain is enqueued.
+      for (int i = 0; i < kFlushes; ++i) flusher.flush();
+      std::vector<opencl::Event> events(kInnerKernels);
+      probe.enqueue(first);
+      for (opencl::Event& event : events) probe.enqueue(has_events ? event.out() : nullptr);
+      probe.enqueue(last);
+    });
+  };
+  return std::max(0.0, chain_ns(true) - chain_ns(false)) / kInnerKernels;
+}
+
 double measured_or_zero(std::string_view what, const std::function<double()>& measure) {
   try {
     return measure();
@@ -165,6 +188,12 @@ double measured_or_zero(std::string_view what, const std::function<double()>& me
 double DeviceLimits::bandwidth() {
   if (!bandwidth_) bandwidth_ = measured_or_zero("bandwidth", [&] { return measure_memory(queue_, timer_); });
   return *bandwidth_;
+}
+
+double DeviceLimits::event_cost() {
+  if (queue_.device().target.is_cpu) return 0;
+  if (!event_cost_) event_cost_ = measured_or_zero("cost of an event", [&] { return measure_event(queue_, timer_); });
+  return *event_cost_;
 }
 
 double DeviceLimits::peak(DType type) {

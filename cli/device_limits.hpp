@@ -19,6 +19,8 @@ class DeviceLimits {
   double bandwidth();
   /// In flops a nanosecond, for products of this type. Only tensor cores compute in less than `f32`.
   double peak(DType type);
+  /// The nanoseconds that an event adds to a kernel between others. A CPU's driver keeps one for each command anyway.
+  double event_cost();
   /// Those that were asked for.
   [[nodiscard]] double known_bandwidth() const { return bandwidth_.value_or(0); }
   [[nodiscard]] const std::map<DType, double>& known_peaks() const { return peaks_; }
@@ -27,6 +29,7 @@ class DeviceLimits {
   const opencl::Queue& queue_;
   const opencl::Timer& timer_;
   std::optional<double> bandwidth_;
+  std::optional<double> event_cost_;
   std::map<DType, double> peaks_;
 };
 

@@ -97,7 +97,8 @@ int profile_command(const Arguments& arguments) {
   Cache cache(queue.get(), cache_options(arguments));
   Profiles profiles{file.filename(), queue.device().name};
   for (const runtime::Case& wanted : cases) {
-    const LaunchTimes times = time_case(cache, timer, wanted, arrays, arguments);
+    LaunchTimes times = time_case(cache, timer, wanted, arrays, arguments);
+    if (times.has_extra_events()) times.discount_events(limits.event_cost());
     Profile profile = Profile::of(times, detail::Access::engine(cache)->catalog(), queue.device(), limits);
     if (profile.untuned_share() > kUntunedWorthMention)
       profile.tune_command = command_that_tunes(wanted, arrays, arguments);

@@ -57,6 +57,14 @@ Sample sample_of(const runtime::Recording& recording) {
 
 }  // namespace
 
+void LaunchTimes::discount_events(double cost) {
+  for (std::size_t i = 1; i + 1 < kernels.size(); ++i) {
+    const double in_gap = std::min(cost, gaps[i]);
+    gaps[i] -= in_gap;
+    kernels[i] -= std::min(cost - in_gap, kernels[i] / 2);
+  }
+}
+
 LaunchTimes time_launches(runtime::Engine& engine, const opencl::Timer& timer, const opencl::Timer::Work& launch,
                           std::optional<int> rounds) {
   const opencl::CacheFlusher flusher(engine.queue());

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Answers a question with the model that export.py saved. The tokens come from example-generate.
 
-Needs tokenizers.
+Needs tokenizers before version 1.
 """
 
 import argparse

@@ -42,6 +42,7 @@ NUMPY = _groups(
         np.nansum(odd[::5]); np.nanmean(odd[::5]); np.nanmax(odd); np.nanmin(odd[:1]); np.median(odd)
     """,
     reductions="""
+        x.sum().sum(0); x.max().any(-1); x.min().argmax(0); np.cumsum(x.max(), 0); np.repeat(x.max(), 2, -1)
         x.sum(axis=-1); u.sum(); m.sum(0); np.sum(i, axis=(0, 1), dtype=np.float32); i.mean(1, keepdims=True); m.mean()
         np.prod(x, 1); x.max(1); np.amin(i, axis=0); np.ptp(x, axis=1); m.any(0); np.all(i, axis=1); x.argmax(1)
         x.var(1); np.std(x, axis=1, ddof=1); np.count_nonzero(i, axis=1); np.average(x, axis=1, weights=np.abs(v))
