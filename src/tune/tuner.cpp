@@ -246,6 +246,8 @@ class Session {
     const std::vector<store::Trial>& trials = job.trials();
     if (job.problem().is_generated() || trials.size() < 2 || job.ranking().size() != 1 || job.has_met_group_limit())
       return;
+    // One failure says nothing against a description that an independent reference has vouched for.
+    if (trials.size() == 2 && job.problem().provenance().judge.kind != store::Judge::Kind::Default) return;
     const store::Trial& failed = *std::ranges::find(trials, false, &store::Trial::is_right);
     catalog_.warn(fmt::format("every candidate of {} but {} fails; {}: {}: {}{}", job.problem().identity().name,
                               job.ranking()[0].config, failed.config, name_of(failed.outcome), failed.detail,
