@@ -3,7 +3,7 @@
 import matplotlib.pyplot as plt
 from programs import ROOT
 
-DEVICES = {"NVIDIA H100": 1, "PoCL on 2 cores": 3}  # their columns
+DEVICES = {"NVIDIA H200": 1, "PoCL on 2 cores": 3}  # their columns
 
 
 def start_table() -> list[list[str]]:

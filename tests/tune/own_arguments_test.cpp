@@ -217,6 +217,24 @@ TEST_CASE_FIXTURE(Warmed, "where no candidate works, the error names the likely 
                 "the reference computes something else");
 }
 
+TEST_CASE_FIXTURE(Warmed, "a reference that rejects one of two candidates is not doubted") {
+  const auto sixes = [](auto /*inputs*/, auto outputs, auto /*dimensions*/) {
+    std::ranges::fill(outputs[0], std::byte{6});
+  };
+  const auto fill = [&](const std::vector<std::int64_t>& values) {
+    return KernelBuilder("fill", "kernel void fill(global uchar* y) { y[get_global_id(0)] = VALUE; }")
+        .parameter("VALUE", values)
+        .output("y", DType::U8, {"N"})
+        .geometry({"N"}, {"1"})
+        .reference(sixes)
+        .finish();
+  };
+  warm(fill({5, 6}), {{"N", 8}});
+  CHECK(warnings.empty());
+  warm(fill({4, 5, 6}), {{"N", 8}});
+  CHECK(warnings.c_str() == doctest::Contains("every candidate of fill N=8 but VALUE=6 fails"));
+}
+
 TEST_SUITE_END();
 
 }  // namespace
